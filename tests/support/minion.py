@@ -11,6 +11,8 @@ from tests.support.root import Root
 
 FILE_ROOT = "/srv/formula"
 PILLAR_ROOT = "/srv/test-pillar"
+# Only what a master would serve: Salt walks the whole of a file root.
+SERVED = ("kubernetes", "_modules", "_states", "_grains")
 
 
 @dataclass
@@ -49,17 +51,15 @@ class Minion(Root):
     """A bare node that has never synced a module. Files and Salt's cache persist between calls.
 
     `pillar` is a dict, the text of an sls, or the Path of one. `grains` and `config` add to the minion's.
+    `tree` is the copy of the formula that the minion is served at first.
     """
 
-    def __init__(self, pillar, salt="3008", id="ctl01", grains=None, config=None, share=()):
-        super().__init__(share)
+    def __init__(self, pillar, salt="3008", id="ctl01", grains=None, config=None, share=(), tree=CHECKOUT):
+        super().__init__(share if tree == CHECKOUT else (*share, tree))
         self.salt = salt
         self.run("hostname", id.split(".")[0], privileged=True)
         self.write("/etc/hosts", f"127.0.0.1 localhost\n192.0.2.10 {id} {id.split('.')[0]}\n")
-        # Only what a master would serve: Salt walks the whole of a file root.
-        self.run("mkdir", "-p", FILE_ROOT)
-        served = [CHECKOUT / name for name in ("kubernetes", "_modules", "_states", "_grains")]
-        self.run("ln", "-s", *served, FILE_ROOT)
+        self.serve(tree)
         defaults = {
             "id": id,
             "file_client": "local",
@@ -72,6 +72,13 @@ class Minion(Root):
         self.write("/etc/salt/minion", yaml.safe_dump(defaults | (config or {})))
         self.write(f"{PILLAR_ROOT}/top.sls", "base: {'*': [node]}\n")
         self.set_pillar(pillar)
+
+    def serve(self, tree):
+        """Put this copy of the formula in the file root. The modules that the minion has synced stay."""
+        # Salt would answer from its cached list of files for another 20 seconds.
+        self.run("rm", "-rf", FILE_ROOT, "/var/cache/salt/minion/file_lists")
+        self.run("mkdir", "-p", FILE_ROOT)
+        self.run("ln", "-s", *(tree / name for name in SERVED), FILE_ROOT)
 
     def set_pillar(self, pillar):
         if isinstance(pillar, Path):

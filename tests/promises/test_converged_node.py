@@ -1,0 +1,86 @@
+"""With each released test pillar, the checkout keeps the released state ids and files."""
+
+import json
+
+import pytest
+import yaml
+
+from tests.support.minion import FILE_ROOT
+from tests.support.paths import CHECKOUT
+from tests.support.released import LIBRARY
+
+pytestmark = pytest.mark.slow
+
+PILLARS = (
+    "all_in_one",
+    "control",
+    "master_cluster",
+    "master_contrail",
+    "master_contrail4_0",
+    "pool_cluster",
+    "pool_cluster_with_domain",
+    "pool_contrail4_0",
+)
+RECORDS = "/var/lib/kubernetes-formula/owned/"
+SYNCED = "/var/cache/salt/minion/extmods/modules"
+
+
+def released_node(minion, released, pillar, salt):
+    """A bare node of the released Kitchen suite with this name, which is served the released tree."""
+    suites = yaml.safe_load((released / "kitchen.yml").read_text())["suites"]
+    (minion_id,) = (suite["provisioner"]["salt_minion_id"] for suite in suites if suite["name"] == pillar)
+    node = minion(released / f"tests/pillar/{pillar}.sls", salt, id=minion_id, tree=released)
+    # With services, an MCP master reads this key from the file server while its states render.
+    node.write("/srv/site/_certs/kubernetes/kubernetes-server.key", "a stand-in for the key\n")
+    return node
+
+
+def ids_with_services(node):
+    """The state ids that the node would have without the noservices grain. Nothing is applied."""
+    config = {"grains": {"noservices": False}, "file_roots": {"base": [FILE_ROOT, "/srv/site"]}}
+    node.write("/etc/salt/minion.d/services.conf", yaml.safe_dump(config))
+    call = node.call("state.show_low_sls", "kubernetes")
+    node.run("rm", "/etc/salt/minion.d/services.conf")
+    assert call.returncode == 0, call.output
+    return {state["__id__"] for state in call.value}
+
+
+def files(node):
+    """The mode, owner and contents of all that the formula wrote, apart from the copies of its own Python."""
+    written = node.snapshot().items()
+    found = {path: facts for path, facts in written if not path.startswith((f"{LIBRARY}/", FILE_ROOT))}
+    for path in [path for path in found if path.startswith(RECORDS)]:
+        record = json.loads(node.path(path).read_text())
+        record["paths"] = [listed for listed in record["paths"] if not listed.startswith(f"{LIBRARY}/")]
+        found[path] = (*found[path][:-1], record)
+    return found
+
+
+def python_files(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.glob("**/*.py")}
+
+
+@pytest.mark.parametrize(("pillar", "salt"), [*((name, "3008") for name in PILLARS), ("all_in_one", "3006")])
+def test_the_checkout_takes_over_a_node_that_the_release_converged(minion, released, pillar, salt):
+    node = released_node(minion, released, pillar, salt)
+    # Only a run that syncs modules has the state that reloads them.
+    old_ids = set(node.converge().ids) - {"kubernetes.modules"}
+    old_service_ids = ids_with_services(node)
+    old_files = files(node)
+    assert "kubernetes.healthy" in old_service_ids - old_ids
+    assert {"/etc/default/kubelet", f"{RECORDS}kubelet.json"} <= old_files.keys()
+
+    node.serve(CHECKOUT)
+    update = node.converge()
+
+    synced, served = python_files(node.path(SYNCED)), python_files(CHECKOUT / "_modules")
+    stale = [name for name in synced.keys() | served.keys() if synced.get(name) != served.get(name)]
+    assert stale == [], "The minion did not sync the checkout's modules. Has `make format` run?"
+    assert old_ids - set(update.ids) == set()
+    assert old_service_ids - ids_with_services(node) == set()
+    new_files = files(node)
+    assert {path: new_files.get(path) for path in old_files} == old_files
+
+    updated = node.snapshot()
+    assert node.converge().changed == {}
+    assert node.snapshot() == updated
