@@ -67,9 +67,10 @@ kitchen: setup ## run Test Kitchen, each instance in a throwaway root [SUITE=reg
 			$(KITCHEN) test "^$$instance\$$" || exit; \
 	done
 
-lint: $(SALT_3008) ## ruff, mypy and salt-lint
+lint: $(SALT_3008) ## ruff, import-linter, mypy and salt-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	PYTHONPATH=_modules $(BIN)/lint-imports --no-cache
 	$(PYTHON) tools/generate.py --check
 	$(BIN)/mypy $(wildcard _modules lab tools)
 	@# Salt loads each folder by itself, so a file name may repeat between them.

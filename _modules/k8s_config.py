@@ -6,11 +6,16 @@ import json
 import logging
 from typing import Any
 
-import k8s_download
-import k8s_keys
-import k8s_migrate
-import k8s_minion
-from k8s_schema import Invalid
+import _k8s_formula
+
+_k8s_formula.forget_if_updated()
+
+from _k8s_formula import minion
+from _k8s_formula.core.errors import Refused
+from _k8s_formula.host import downloads
+from _k8s_formula.mcp import migration
+from _k8s_formula.pillar.declarations import Invalid
+from _k8s_formula.pillar.schema import root
 
 log = logging.getLogger(__name__)
 
@@ -18,31 +23,34 @@ __context__: dict[str, Any]
 __pillar__: dict[str, Any]
 
 
+@minion.command
 def check() -> dict[str, list[str]]:
     """Errors and warnings, each with its pillar key. The exit status is non-zero if there are errors.
 
     CLI example: ``salt '*' k8s_config.check``
     """
-    findings = k8s_minion.node(globals()).findings
+    findings = minion.node().findings
     if findings.errors:
-        __context__["retcode"] = 1
+        minion.fail_job()
     return {"errors": findings.errors, "warnings": findings.warnings}
 
 
+@minion.command
 def show() -> dict[str, Any]:
     """The settings with defaults merged and secrets masked. ``node`` holds what follows from them.
 
     CLI example: ``salt ctl01 k8s_config.show``
     """
-    node = k8s_minion.valid_node(globals())
+    node = minion.valid_node()
     derived = ("name", "addresses", "trust", "api_url", "masters", "pod_ranges", "dns_address", "runs_etcd")
     shown = {
-        **k8s_keys.PILLAR.masked(node.settings),
+        **root.PILLAR.masked(node.settings),
         "node": {"version": node.release.version, **{name: getattr(node, name) for name in derived}},
     }
-    return dict(json.loads(k8s_download.without_passwords(json.dumps(shown))))
+    return dict(json.loads(downloads.without_passwords(json.dumps(shown))))
 
 
+@minion.command
 def migrate(version: str) -> dict[str, Any]:
     """The pillar overrides that move this minion's model to a release. It changes nothing itself.
 
@@ -51,9 +59,9 @@ def migrate(version: str) -> dict[str, Any]:
     CLI example: ``salt-call --out=yaml k8s_config.migrate version=1.34.3``
     """
     try:
-        overrides = k8s_migrate.overrides(dict(__pillar__), version, k8s_minion.node(globals()).facts)
+        overrides = migration.overrides(dict(__pillar__), version, minion.node())
     except Invalid as cause:
-        raise k8s_minion.refusal(f"version={version} {cause}") from None
-    for caution in k8s_migrate.cautions(overrides):
+        raise Refused(f"version={version} {cause}") from None
+    for caution in migration.cautions(overrides):
         log.warning("%s", caution)
     return overrides

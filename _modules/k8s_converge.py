@@ -7,229 +7,209 @@ units that earlier states of a dry run would have changed.
 
 from __future__ import annotations
 
-import functools
-from typing import Any, Callable, Sequence
+from typing import Any, Sequence
 
-import k8s_api
-import k8s_apply
-import k8s_controllers
-import k8s_disk
-import k8s_download
-import k8s_kubeconfig
-import k8s_labels
-import k8s_minion
-import k8s_owned
-import k8s_plan
-import k8s_render
-import k8s_sls
-import k8s_systemd
-import k8s_trust
-import k8s_x509
-from k8s_model import ADDONS, ADMIN_KUBECONFIG, Objects
-from k8s_node import endpoint
+import _k8s_formula
+
+_k8s_formula.forget_if_updated()
+
+from _k8s_formula import minion
+from _k8s_formula.api import apply, node_labels
+from _k8s_formula.api.client import ApiError, Client
+from _k8s_formula.base import trust
+from _k8s_formula.components import addon_manager, plan
+from _k8s_formula.core import disk, formats, kubeconfigs
+from _k8s_formula.core.addresses import endpoint
+from _k8s_formula.core.parts import ObjectSet
+from _k8s_formula.core.paths import ADDONS, ADMIN_KUBECONFIG
+from _k8s_formula.core.results import state_result
+from _k8s_formula.host import downloads as host_downloads
+from _k8s_formula.host import owned, pki, systemd
 
 __context__: dict[str, Any]
 
-_FAILURES = (OSError, k8s_api.ApiError, k8s_download.DownloadError, k8s_systemd.UnitError)
 _API_TIMEOUT = 180
 
 
-def _result(
-    changes: dict[str, Any], test: bool, errors: Sequence[str] = (), comment: str = ""
-) -> dict[str, Any]:
-    done = ("Would change." if test else "Changed.") if changes else "Already as wanted."
-    outcome = False if errors else None if test and changes else True
-    return {"changes": changes, "result": outcome, "comment": "\n".join(errors) or comment or done}
-
-
-def _reported(work: Callable[..., dict[str, Any]]) -> Callable[..., dict[str, Any]]:
-    """A failure that the world can cause is a failed state with a message, not a traceback."""
-
-    @functools.wraps(work)
-    def reporting(*args: Any, **kwargs: Any) -> dict[str, Any]:
-        try:
-            return work(*args, **kwargs)
-        except _FAILURES as cause:
-            return _result({}, test=False, errors=[str(cause)])
-
-    return reporting
-
-
+@minion.state
 def valid() -> dict[str, Any]:
-    node = k8s_minion.node(globals())
+    node = minion.node()
     comment = "The pillar is valid." if node.is_node else "This minion is no Kubernetes node."
-    warnings = {"warnings": node.findings.warnings} if node.findings.warnings else {}
-    return {**_result({}, False, node.findings.errors, comment), **warnings}
+    return state_result({}, False, node.findings.errors, comment=comment, warnings=node.findings.warnings)
 
 
-@_reported
+@minion.state
 def downloads(part: str, test: bool) -> dict[str, Any]:
-    wanted = k8s_sls.decided(globals(), part).downloads
-    changes = {path: change for download in wanted for path, change in k8s_download.changes(download).items()}
+    wanted = plan.in_this_job(part).downloads
+    changes = {
+        path: change for download in wanted for path, change in host_downloads.changes(download).items()
+    }
     if changes and not test:
-        k8s_download.install(wanted, functools.partial(k8s_minion.locate, globals()))
-    return _result(changes, test)
+        host_downloads.install(wanted, minion.locate)
+    return state_result(changes, test)
 
 
-@_reported
+@minion.state
 def prune(part: str, test: bool) -> dict[str, Any]:
-    if not k8s_plan.PARTS[part].pruned:
-        return _result({}, test)
-    wanted, services = k8s_sls.decided(globals(), part), not k8s_minion.node(globals()).facts.noservices
-    changes = k8s_owned.leftovers(part, wanted, services=services)
+    if not plan.PARTS[part].pruned:
+        return state_result({}, test)
+    wanted, services = plan.in_this_job(part), not minion.node().facts.noservices
+    changes = owned.leftovers(part, wanted, services=services)
     if not test:
-        k8s_owned.prune(part, wanted, services=services)
-    return _result(changes, test)
+        owned.prune(part, wanted, services=services)
+    return state_result(changes, test)
 
 
-@_reported
+@minion.state
 def secret_file(name: str, part: str, test: bool) -> dict[str, Any]:
-    wanted = next(file for file in k8s_sls.decided(globals(), part).files if file.path == name)
+    wanted = next(file for file in plan.in_this_job(part).files if file.path == name)
     return _write(name, wanted.contents, int(wanted.mode, 8), test)
 
 
-@_reported
+@minion.state
 def bulk_files(part: str, test: bool) -> dict[str, Any]:
-    wanted = [file for file in k8s_sls.decided(globals(), part).files if file.bulk]
+    wanted = [file for file in plan.in_this_job(part).files if file.bulk]
     results = [_write(file.path, file.contents, int(file.mode, 8), test) for file in wanted]
-    return _result({path: change for result in results for path, change in result["changes"].items()}, test)
-
-
-@_reported
-def certificate(name: str, part: str, test: bool) -> dict[str, Any]:
-    wanted = next(
-        item for item in k8s_sls.decided(globals(), part).certificates if f"{item.base}.crt" == name
+    return state_result(
+        {path: change for result in results for path, change in result["changes"].items()}, test
     )
-    fault = k8s_x509.fault(wanted)
+
+
+@minion.state
+def certificate(name: str, part: str, test: bool) -> dict[str, Any]:
+    wanted = next(item for item in plan.in_this_job(part).certificates if f"{item.base}.crt" == name)
+    fault = pki.fault(wanted)
     if fault and not test:
-        k8s_x509.issue(wanted)
-    return _result({name: f"issued, because {fault}"} if fault else {}, test)
+        pki.issue(wanted)
+    return state_result({name: f"issued, because {fault}"} if fault else {}, test)
 
 
-@_reported
+@minion.state
 def exported_kubeconfig(name: str, pending: Sequence[str], test: bool) -> dict[str, Any]:
-    node = k8s_minion.valid_node(globals())
+    node = minion.valid_node()
     vip = node.master.apiserver.vip_address
     outside = f"https://{endpoint(vip, node.api_port)}" if vip else node.local_api_url
-    config = k8s_kubeconfig.self_contained(
+    config = kubeconfigs.self_contained(
         node.common.cluster_name,
         node.api_url if node.pool.apiserver.host else outside,
         node.local_api_url,
         node.ca_file,
-        k8s_trust.credential(node, "admin"),
+        trust.credential(node, "admin"),
     )
-    result = _write(name, k8s_render.as_yaml(config), 0o600, test)
-    if not result["changes"] and set(pending) & set(k8s_trust.credential_files(node, "admin")):
-        return _result({name: "contents changed"}, test)
+    result = _write(name, formats.as_yaml(config), 0o600, test)
+    if not result["changes"] and set(pending) & set(trust.credential_files(node, "admin")):
+        return state_result({name: "contents changed"}, test)
     return result
 
 
 def _write(path: str, text: str, mode: int, test: bool) -> dict[str, Any]:
-    difference = k8s_disk.difference(path, text, mode)
+    difference = disk.difference(path, text, mode)
     if difference and not test:
-        k8s_disk.write(path, text, mode)
-    return _result({path: difference} if difference else {}, test)
+        disk.write(path, text, mode)
+    return state_result({path: difference} if difference else {}, test)
 
 
-@_reported
+@minion.state
 def unit(name: str, part: str, pending: Sequence[str], test: bool) -> dict[str, Any]:
-    wanted = next(item for item in k8s_sls.decided(globals(), part).units if item.name == name)
-    changes = k8s_systemd.changes(wanted, pending)
+    wanted = next(item for item in plan.in_this_job(part).units if item.name == name)
+    changes = systemd.changes(wanted, pending)
     if not test:
-        k8s_systemd.run(wanted, changes)
-    return _result(changes, test)
+        systemd.run(wanted, changes)
+    return state_result(changes, test)
 
 
-@_reported
+@minion.state
 def healthy(names: Sequence[str], enabled_any: bool, timeout: float, test: bool) -> dict[str, Any]:
     if test:
-        return _result({}, test, comment="A real run waits here until the units answer.")
-    parts = __context__.get("k8s.parts", {}).values()
+        return state_result({}, test, comment="A real run waits here until the units answer.")
+    parts = minion.decided_parts().values()
     units = [item for part in parts for item in part.units if item.name in names]
     if enabled_any:
-        k8s_systemd.reload()
-    k8s_systemd.wait_until_ready(units, timeout)
+        systemd.reload()
+    systemd.wait_until_ready(units, timeout)
     comment = f"Running: {', '.join(item.name for item in units) or 'no unit in this run'}."
-    node = k8s_minion.node(globals())
+    node = minion.node()
     # No warning: when all nodes start at once, a worker is done before any master answers.
-    if "kubelet" in names and k8s_trust.joins(node) and not node.facts.exists(k8s_trust.KUBELET_ROTATED):
+    if "kubelet" in names and trust.joins(node) and not node.facts.exists(trust.KUBELET_ROTATED):
         comment += (
             f" The kubelet has not joined yet; it will once a master answers at {node.api_url}."
             f" If the cluster already has a node {node.name}, run `kubectl delete node {node.name}` first."
         )
-    return _result({}, test, comment=comment)
+    return state_result({}, test, comment=comment)
 
 
-@_reported
+@minion.state
 def objects(
     name: str, part: str | None, given: Sequence[Any], pending: Sequence[str], test: bool
 ) -> dict[str, Any]:
-    wanted = Objects(name, given)
+    wanted = ObjectSet(name, given)
     if part:
-        wanted = next(item for item in k8s_sls.decided(globals(), part).objects if item.name == name)
+        wanted = next(item for item in plan.in_this_job(part).objects if item.name == name)
     client = _client(pending, test)
     if not client:
-        return _result(k8s_apply.preview(list(wanted.present)), test)
-    applied = k8s_apply.sync(
+        return state_result(apply.preview(list(wanted.present)), test)
+    applied = apply.sync(
         client,
         name,
-        k8s_minion.node(globals()).name,
+        minion.node().name,
         list(wanted.present),
         test,
         namespaces=_namespaces(pending),
     )
-    deleted = k8s_apply.delete(client, list(wanted.absent), test)
-    return _result({**applied.changes, **deleted.changes}, test, [*applied.errors, *deleted.errors])
+    deleted = apply.delete(client, list(wanted.absent), test)
+    return state_result({**applied.changes, **deleted.changes}, test, [*applied.errors, *deleted.errors])
 
 
-@_reported
+@minion.state
 def addons(pending: Sequence[str], test: bool) -> dict[str, Any]:
     overrides: dict[str, str | None] = {}
     if test:
         overrides.update(dict.fromkeys(path for path in pending if path.startswith(f"{ADDONS}/")))
-        overrides.update((file.path, file.contents) for file in k8s_sls.decided(globals(), "addons").files)
+        overrides.update((file.path, file.contents) for file in plan.in_this_job("addons").files)
     client = _answering_client()
     if client:
-        outcome = k8s_apply.sync_directory(
-            client, k8s_minion.node(globals()).name, ADDONS, overrides, test, namespaces=_namespaces(pending)
+        outcome = apply.sync_directory(
+            client, minion.node().name, ADDONS, overrides, test, namespaces=_namespaces(pending)
         )
-        return _result(outcome.changes, test, outcome.errors)
+        return state_result(outcome.changes, test, outcome.errors)
     if "kube-apiserver" in pending:
-        return _result(k8s_apply.preview(k8s_apply.read_directory(ADDONS, overrides)), test)
-    return _result({}, test, comment="The API does not answer yet; kube-addon-manager will apply the files.")
+        return state_result(apply.preview(apply.read_directory(ADDONS, overrides)), test)
+    return state_result(
+        {}, test, comment="The API does not answer yet; kube-addon-manager will apply the files."
+    )
 
 
-@_reported
+@minion.state
 def labels(pending: Sequence[str], test: bool) -> dict[str, Any]:
     client = _client(pending, test)
     if not client:
-        return _result({}, test)
-    node = k8s_minion.valid_node(globals())
-    outcome = k8s_labels.give(client, k8s_controllers.given_labels(node), test, holder=node.name)
-    return _result(outcome.changes, test, outcome.errors)
+        return state_result({}, test)
+    node = minion.valid_node()
+    outcome = node_labels.give(client, addon_manager.given_labels(node), test, holder=node.name)
+    return state_result(outcome.changes, test, outcome.errors)
 
 
 def _namespaces(pending: Sequence[str]) -> list[str]:
     return [name.partition("/")[2] for name in pending if name.startswith("Namespace/")]
 
 
-def _client(pending: Sequence[str], test: bool) -> k8s_api.Client | None:
+def _client(pending: Sequence[str], test: bool) -> Client | None:
     """Waits for the API. None in a dry run that would first start it."""
     client = _answering_client()
     if client or (test and "kube-apiserver" in pending):
         return client
-    node = k8s_minion.node(globals())
-    units = k8s_sls.decided(globals(), "apiserver").units if node.is_master else ()
-    k8s_systemd.wait_until_ready(units, 0 if test else _API_TIMEOUT)
-    return k8s_api.Client(ADMIN_KUBECONFIG)
+    node = minion.node()
+    units = plan.in_this_job("apiserver").units if node.is_master else ()
+    systemd.wait_until_ready(units, 0 if test else _API_TIMEOUT)
+    return Client(ADMIN_KUBECONFIG)
 
 
-def _answering_client() -> k8s_api.Client | None:
+def _answering_client() -> Client | None:
     """One for the whole job, so that the connection and the discovery are reused."""
     context = __context__
     try:
-        client: k8s_api.Client = context.get("k8s.client") or k8s_api.Client(ADMIN_KUBECONFIG)
-    except k8s_api.ApiError:
+        client: Client = context.get("k8s.client") or Client(ADMIN_KUBECONFIG)
+    except ApiError:
         return None
     context["k8s.client"] = client if client.ready() else None
     return client if context["k8s.client"] else None

@@ -8,81 +8,75 @@ import stat
 import subprocess
 from typing import Any, Callable, Sequence
 
-import k8s_etcd
-import k8s_etcd_member
-import k8s_minion
-import k8s_systemd
-from k8s_etcd_client import EtcdError
-from k8s_etcd_member import Seat
-from k8s_model import Unit
-from k8s_node import endpoint
+import _k8s_formula
 
-__load__ = ("admitted", "voting")
+_k8s_formula.forget_if_updated()
+
+from _k8s_formula import minion
+from _k8s_formula.base import etcd_unit
+from _k8s_formula.core.addresses import endpoint
+from _k8s_formula.core.parts import Unit
+from _k8s_formula.etcd import membership
+from _k8s_formula.etcd.client import EtcdError
+from _k8s_formula.etcd.membership import LocalMember
+from _k8s_formula.host import systemd
+from _k8s_formula.host.systemd import UnitError
+
 _USER = "etcd"
 
 
-class Systemd:
+class _Systemd:
     """The k8s_etcd_member.Machine of a real master."""
 
     def claim(self) -> None:
-        k8s_systemd.run(k8s_etcd.CLAIM, k8s_systemd.changes(k8s_etcd.CLAIM))
+        systemd.run(etcd_unit.CLAIM, systemd.changes(etcd_unit.CLAIM))
 
     def release(self) -> None:
-        k8s_systemd.retire(k8s_etcd.CLAIM.name)
+        systemd.retire(etcd_unit.CLAIM.name)
 
     def stop_etcd(self) -> None:
-        stop("etcd")
+        systemd.stop("etcd")
 
 
+@minion.state
 def admitted(pending: Sequence[str], test: bool) -> dict[str, Any]:
-    def work(seat: Seat, changes: dict[str, str]) -> str:
-        changes.update(_private_directory(seat.data_dir, test))
-        claim = k8s_systemd.changes(k8s_etcd.CLAIM, pending)
-        how = k8s_etcd_member.admit(seat, Systemd(), test)
+    def work(local: LocalMember, changes: dict[str, str]) -> str:
+        changes.update(_private_directory(local.data_dir, test))
+        claim = systemd.changes(etcd_unit.CLAIM, pending)
+        how = membership.admit(local, _Systemd(), test)
         if claim:
-            changes[k8s_etcd.CLAIM.name] = "listening"
+            changes[etcd_unit.CLAIM.name] = "listening"
         if claim and not (test or how):
-            Systemd().claim()
+            _Systemd().claim()
         if how:
             changes["member"] = "admitted"
-        return f"{seat.name} {how or 'has its data'}."
+        return f"{local.name} {how or 'has its data'}."
 
     return _state(work, test)
 
 
+@minion.state
 def voting(test: bool) -> dict[str, Any]:
-    def work(seat: Seat, changes: dict[str, str]) -> str:
-        if not k8s_etcd_member.is_settled(seat):
+    def work(local: LocalMember, changes: dict[str, str]) -> str:
+        if not membership.is_settled(local):
             if not test:
-                started = Unit("etcd", ready=f"tcp://{endpoint(seat.address, seat.ports.peer)}")
-                k8s_systemd.wait_until_ready([started], 60)
-                k8s_etcd_member.settle(seat)
-            changes["member"] = f"votes at {seat.peer_url}"
-        return f"{seat.name} is a voting member."
+                started = Unit("etcd", ready=f"tcp://{endpoint(local.address, local.ports.peer)}")
+                systemd.wait_until_ready([started], 60)
+                membership.settle(local)
+            changes["member"] = f"votes at {local.peer_url}"
+        return f"{local.name} is a voting member."
 
     return _state(work, test)
 
 
-def stop(*units: str) -> None:
-    """They stay enabled. One that is not installed counts as stopped."""
-    for unit in units:
-        answer = subprocess.run(["systemctl", "stop", unit], capture_output=True, text=True, check=False)
-        if answer.returncode not in (0, 5):
-            raise k8s_systemd.UnitError(f"systemctl stop {unit} failed: {answer.stderr.strip()}")
-
-
-def kill(unit: str) -> None:
-    """For a program whose orderly end would wait for an etcd that is gone."""
-    subprocess.run(["systemctl", "kill", "--signal=KILL", unit], capture_output=True, check=False)
-    stop(unit)
-
-
-def _state(work: Callable[[Seat, dict[str, str]], str], test: bool) -> dict[str, Any]:
-    node = k8s_minion.valid_node(globals())
+def _state(work: Callable[[LocalMember, dict[str, str]], str], test: bool) -> dict[str, Any]:
+    node = minion.valid_node()
     changes: dict[str, str] = {}
     try:
-        comment = work(k8s_etcd.seat(node), changes) if node.runs_etcd else "Something else runs etcd."
-    except (OSError, subprocess.CalledProcessError, EtcdError, k8s_systemd.UnitError) as cause:
+        comment = (
+            work(etcd_unit.local_member(node), changes) if node.runs_etcd else "Something else runs etcd."
+        )
+    except (OSError, subprocess.CalledProcessError, EtcdError, UnitError) as cause:
         return {"changes": changes, "result": False, "comment": str(cause)}
     return {"changes": changes, "result": None if test and changes else True, "comment": comment}
 

@@ -13,23 +13,30 @@ from typing import Any, Mapping, Sequence
 
 import yaml
 
-import k8s_download
-import k8s_helm_program
-import k8s_minion
-import k8s_types
-from k8s_helm_program import Helm, HelmError
-from k8s_helm_work import Release, Work
-from k8s_model import ADMIN_KUBECONFIG
-from k8s_schema import Invalid
+import _k8s_formula
+
+_k8s_formula.forget_if_updated()
+
+from _k8s_formula import minion
+from _k8s_formula.control import helm_cli
+from _k8s_formula.control.helm_cli import Helm, HelmError
+from _k8s_formula.control.helm_releases import HelmRelease, HelmRun
+from _k8s_formula.core.errors import Refused
+from _k8s_formula.core.paths import ADMIN_KUBECONFIG
+from _k8s_formula.host import downloads
+from _k8s_formula.pillar import types as t
+from _k8s_formula.pillar.declarations import Invalid
 
 __context__: dict[str, Any]
 
 
+@minion.command
 def list_repos(**options: Any) -> dict[str, str]:
     """Addresses by name. CLI example: ``salt ctl01 k8s_helm.list_repos``"""
-    return {name: k8s_download.shown(item.url) for name, item in _ask(_helm(options).repositories).items()}
+    return {name: downloads.shown(item.url) for name, item in _ask(_helm(options).repositories).items()}
 
 
+@minion.command
 def manage_repos(
     present: Mapping[str, str] | None = None,
     absent: Sequence[str] = (),
@@ -42,16 +49,19 @@ def manage_repos(
     return _result(work)
 
 
+@minion.command
 def add_repo(name: str, url: str, **options: Any) -> dict[str, Any]:
     """CLI example: ``salt ctl01 k8s_helm.add_repo site https://charts.example.org``"""
     return manage_repos({name: url}, **options)
 
 
+@minion.command
 def remove_repo(name: str, **options: Any) -> dict[str, Any]:
     """CLI example: ``salt ctl01 k8s_helm.remove_repo site``"""
     return manage_repos(absent=[name], **options)
 
 
+@minion.command
 def update_repos(**options: Any) -> dict[str, Any]:
     """Fetch every repository's index."""
     work = _work(options)
@@ -59,17 +69,20 @@ def update_repos(**options: Any) -> dict[str, Any]:
     return _result(work)
 
 
+@minion.command
 def get_release(name: str, namespace: str | None = None, **options: Any) -> dict[str, str] | None:
     """A release's namespace, chart and status, or None."""
     found = _ask(_helm(options).installed, name, namespace)
     return dict(found._asdict()) if found else None
 
 
+@minion.command
 def release_exists(name: str, namespace: str | None = None, **options: Any) -> bool:
     """CLI example: ``salt ctl01 k8s_helm.release_exists web``"""
     return get_release(name, namespace, **options) is not None
 
 
+@minion.command
 def release_upgrade(
     name: str,
     chart_name: str,
@@ -88,18 +101,19 @@ def release_upgrade(
         return _result(work)
     try:
         text = Path(values_file).read_text(encoding="utf-8-sig") if values_file else ""
-        values = k8s_types.mapping(yaml.safe_load(text) or {})
+        values = t.mapping(yaml.safe_load(text) or {})
     except (OSError, ValueError, yaml.YAMLError) as cause:  # a parser's message would quote the file
         reason = cause if isinstance(cause, (OSError, Invalid)) else "is not valid YAML"
         work.errors.append(f"values_file {values_file}: {reason}")
     else:
-        work.present(Release(name, chart_name, namespace, str(version) if version else None, values))
+        work.present(HelmRelease(name, chart_name, namespace, str(version) if version else None, values))
     return _result(work)
 
 
 release_create = release_upgrade
 
 
+@minion.command
 def release_delete(name: str, namespace: str | None = None, **options: Any) -> dict[str, Any]:
     """Uninstall a release, with its history."""
     work = _work(options)
@@ -113,14 +127,14 @@ def _helm(options: Mapping[str, Any]) -> Helm:
     return Helm(options.get("kube_config") or own, *map(options.get, names))
 
 
-def _work(options: Mapping[str, Any]) -> Work:
+def _work(options: Mapping[str, Any]) -> HelmRun:
     test = bool(options.get("test"))
-    return Work(_helm(options), test, bare=test and not k8s_helm_program.program())
+    return HelmRun(_helm(options), test, bare=test and not helm_cli.program())
 
 
-def _result(work: Work) -> dict[str, Any]:
+def _result(work: HelmRun) -> dict[str, Any]:
     if work.errors:
-        __context__["retcode"] = 1
+        minion.fail_job()
     return work.result()
 
 
@@ -128,4 +142,4 @@ def _ask(question: Any, *arguments: Any) -> Any:
     try:
         return question(*arguments)
     except HelmError as error:
-        raise k8s_minion.refusal(str(error)) from None
+        raise Refused(str(error)) from None

@@ -11,11 +11,15 @@ from typing import Any, Mapping
 
 import yaml
 
-import k8s_bundle
-import k8s_disk
-import k8s_minion
-import k8s_render
-from k8s_model import KEPT_BUNDLE
+import _k8s_formula
+
+_k8s_formula.forget_if_updated()
+
+from _k8s_formula import minion
+from _k8s_formula.base import secrets_bundle
+from _k8s_formula.core import disk, formats
+from _k8s_formula.core.errors import Refused
+from _k8s_formula.core.paths import KEPT_BUNDLE
 
 _DIRECTORY = "/srv/pillar/kubernetes"
 _NOTES = {
@@ -24,24 +28,27 @@ _NOTES = {
 }
 
 
+@minion.command
 def secrets(directory: str = _DIRECTORY) -> dict[str, str]:
     """Write a new bundle as two pillar files, and return their paths. An existing one is never replaced.
 
     CLI example, on the salt master: ``salt-call k8s_pki.secrets directory=/srv/pillar/kubernetes``
     """
-    return _write(directory, k8s_bundle.generate())
+    return _write(directory, secrets_bundle.generate())
 
 
+@minion.command
 def export(directory: str = "/root/kubernetes-pillar") -> dict[str, str]:
     """Write the bundle that a lone master made for itself as two pillar files, so that the cluster can grow.
 
     CLI example, on that master: ``salt-call k8s_pki.export``
     """
     if not os.path.exists(KEPT_BUNDLE):
-        raise k8s_minion.refusal(f"This node keeps no bundle of its own in {KEPT_BUNDLE}.")
+        raise Refused(f"This node keeps no bundle of its own in {KEPT_BUNDLE}.")
     return _write(directory, json.loads(Path(KEPT_BUNDLE).read_text()))
 
 
+@minion.command
 def add_key(directory: str = _DIRECTORY) -> dict[str, Any]:
     """Begin a rotation: add an encryption key that masters can read with, but do not yet write with.
 
@@ -49,13 +56,12 @@ def add_key(directory: str = _DIRECTORY) -> dict[str, Any]:
     """
     path, masters = _read(directory, "masters", "encryption_keys")
     if len(masters["encryption_keys"]) > 1:
-        raise k8s_minion.refusal(
-            f"{path} has several keys; finish that rotation, or end it with retire_keys."
-        )
-    masters["encryption_keys"].append({**k8s_bundle.new_encryption_key(), "name": _next_name(masters)})
+        raise Refused(f"{path} has several keys; finish that rotation, or end it with retire_keys.")
+    masters["encryption_keys"].append({**secrets_bundle.new_encryption_key(), "name": _next_name(masters)})
     return _save_keys(path, masters)
 
 
+@minion.command
 def promote_key(directory: str = _DIRECTORY) -> dict[str, Any]:
     """Make the key that add_key added the one that masters write with. Calling it again changes nothing.
 
@@ -63,11 +69,12 @@ def promote_key(directory: str = _DIRECTORY) -> dict[str, Any]:
     """
     path, masters = _read(directory, "masters", "encryption_keys")
     if len(masters["encryption_keys"]) < 2:
-        raise k8s_minion.refusal(f"{path} has one key; k8s_pki.add_key comes first.")
+        raise Refused(f"{path} has one key; k8s_pki.add_key comes first.")
     masters["encryption_keys"].sort(key=_generation, reverse=True)
     return _save_keys(path, masters)
 
 
+@minion.command
 def retire_keys(directory: str = _DIRECTORY) -> dict[str, Any]:
     """Keep only the key that masters write with. A copy of the file stays, for older snapshots.
 
@@ -82,13 +89,14 @@ def retire_keys(directory: str = _DIRECTORY) -> dict[str, Any]:
     return {**_save_keys(path, masters), "former keys": copy}
 
 
+@minion.command
 def rotate_join_token(directory: str = _DIRECTORY) -> dict[str, str]:
     """Replace the token with which new kubelets ask in. Nodes that have joined do not depend on it.
 
     CLI example, on the salt master: ``salt-call k8s_pki.rotate_join_token``
     """
     path, cluster = _read(directory, "cluster", "join_token")
-    _save(path, "cluster", {**cluster, "join_token": k8s_bundle.new_token()}, like=path)
+    _save(path, "cluster", {**cluster, "join_token": secrets_bundle.new_token()}, like=path)
     return {"cluster": path}
 
 
@@ -100,7 +108,7 @@ def _generation(key: Mapping[str, str]) -> int:
 
 def _next_name(masters: Mapping[str, Any]) -> str:
     number = max(map(_generation, masters["encryption_keys"])) + 1
-    return k8s_bundle.new_encryption_key()["name"].replace("key-", f"key-{number}-")
+    return secrets_bundle.new_encryption_key()["name"].replace("key-", f"key-{number}-")
 
 
 def _read(directory: str, name: str, field: str) -> tuple[str, Any]:
@@ -113,10 +121,10 @@ def _read(directory: str, name: str, field: str) -> tuple[str, Any]:
         if half[field] and document == _as_pillar(name, half) and not re.search(r"\A#!|\{[{%#]", text):
             return path, half
     except OSError as error:
-        raise k8s_minion.refusal(f"Cannot read {path}: {error.strerror}.") from None
+        raise Refused(f"Cannot read {path}: {error.strerror}.") from None
     except (yaml.YAMLError, LookupError, TypeError, ValueError):
         pass  # the parser's message would quote the file
-    raise k8s_minion.refusal(f"{path} is not as k8s_pki.secrets writes it; change {field} in it yourself.")
+    raise Refused(f"{path} is not as k8s_pki.secrets writes it; change {field} in it yourself.")
 
 
 def _save_keys(path: str, masters: Mapping[str, Any]) -> dict[str, Any]:
@@ -128,7 +136,7 @@ def _save_keys(path: str, masters: Mapping[str, Any]) -> dict[str, Any]:
 def _save(path: str, name: str, half: Mapping[str, Any], like: str) -> None:
     """With the owner and mode of another file, so that the salt master can still read it."""
     before = os.stat(like)
-    k8s_disk.write(path, _text(name, half), before.st_mode & 0o777)
+    disk.write(path, _text(name, half), before.st_mode & 0o777)
     os.chown(path, before.st_uid, before.st_gid)
 
 
@@ -137,18 +145,16 @@ def _as_pillar(name: str, half: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _text(name: str, half: Mapping[str, Any]) -> str:
-    return _NOTES[name] + k8s_render.as_yaml(_as_pillar(name, half))[len(k8s_render.HEADER) :]
+    return _NOTES[name] + formats.as_yaml(_as_pillar(name, half))[len(formats.HEADER) :]
 
 
 def _write(directory: str, bundle: Mapping[str, Any]) -> dict[str, str]:
     paths = {name: os.path.abspath(f"{directory}/{name}.sls") for name in _NOTES}
     existing = [path for path in paths.values() if os.path.lexists(path)]
     if existing:
-        raise k8s_minion.refusal(
-            f"{existing[0]} exists, and a cluster may depend on it. Nothing was written."
-        )
+        raise Refused(f"{existing[0]} exists, and a cluster may depend on it. Nothing was written.")
     for name, path in paths.items():
-        k8s_disk.write(path, _text(name, bundle[name]))
+        disk.write(path, _text(name, bundle[name]))
         # Salt's packages run the master as the user who owns the pillar, not as root.
         owner = next((folder.stat() for folder in Path(path).parents if folder.stat().st_uid), None)
         if owner and os.geteuid() == 0:

@@ -8,26 +8,24 @@ from __future__ import annotations
 import re
 from typing import Any
 
-import k8s_fresh
+import _k8s_formula
 
-k8s_fresh.forget_outdated()
+_k8s_formula.forget_if_updated()
 
-# ruff: noqa: E402
-import k8s_minion
-import k8s_plan
-import k8s_render
-import k8s_runtime
-from k8s_model import Part
+from _k8s_formula import minion
+from _k8s_formula.base import runtime
+from _k8s_formula.components import plan
+from _k8s_formula.core import formats
 
 __context__: dict[str, Any]
-__load__ = ("node", "states", "part", "image_pulls")
 
 
+@minion.command
 def node(saltenv: str = "base", synced: bool = False) -> dict[str, bool]:
     """The node's roles. It has none while the pillar has errors, so that nothing but the check runs."""
-    __context__["k8s.saltenv"] = saltenv
+    minion.use_environment(saltenv)
     __context__["k8s.synced"] = synced or __context__.get("k8s.synced", False)
-    settings = k8s_minion.node(globals())
+    settings = minion.node()
     valid = not settings.findings.errors
     return {
         "just_synced": __context__["k8s.synced"],
@@ -37,18 +35,20 @@ def node(saltenv: str = "base", synced: bool = False) -> dict[str, bool]:
     }
 
 
+@minion.command
 def states(name: str, after: list[Any]) -> str:
     """The text of a part's states; none if this node lacks the part."""
     found = part(name)
     template = "salt://kubernetes/part.jinja"
-    return k8s_minion.files(globals()).render(template, name=name, after=after, part=found) if found else ""
+    return minion.files().render(template, name=name, after=after, part=found) if found else ""
 
 
+@minion.command
 def part(name: str) -> dict[str, Any] | None:
     """The names of a part's things, or None if this node lacks the part."""
-    if not k8s_plan.applies(k8s_minion.node(globals()), name):
+    if not plan.applies(minion.node(), name):
         return None
-    found = decided(globals(), name)
+    found = plan.in_this_job(name)
     return {
         "packages": [dict([item.split("=", 1)]) if "=" in item else item for item in found.packages],
         "kernel_modules": found.kernel_modules,
@@ -58,7 +58,7 @@ def part(name: str) -> dict[str, Any] | None:
             {
                 **file._asdict(),
                 "id": re.sub(r"[^-\w./]", "_", file.path),
-                "contents": None if file.secret else k8s_render.inline(file.contents),
+                "contents": None if file.secret else formats.inline(file.contents),
             }
             for file in found.files
             if not file.bulk
@@ -68,20 +68,11 @@ def part(name: str) -> dict[str, Any] | None:
         "certificates": [f"{certificate.base}.crt" for certificate in found.certificates],
         "units": [unit.name for unit in found.units],
         "objects": [objects.name for objects in found.objects],
-        "problems": found.problems and k8s_render.inline("\n".join(found.problems)),
+        "problems": found.problems and formats.inline("\n".join(found.problems)),
     }
 
 
+@minion.command
 def image_pulls() -> list[dict[str, Any]]:
     """The commands for pool:images."""
-    return k8s_runtime.image_pulls(k8s_minion.node(globals()))
-
-
-def decided(salt: dict[str, Any], name: str) -> Part:
-    """A part, decided once in a job."""
-    settings = k8s_minion.valid_node(salt)
-    parts = salt["__context__"]["k8s.parts"]
-    if name not in parts:
-        parts[name] = k8s_plan.part(settings, k8s_minion.files(salt), name)
-    found: Part = parts[name]
-    return found
+    return runtime.image_pulls(minion.node())

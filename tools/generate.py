@@ -10,8 +10,12 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(CHECKOUT / "_modules"))
 
-import k8s_keys  # noqa: E402
-from k8s_schema import Declaration, Key, Unread  # noqa: E402
+from _k8s_formula.pillar.declarations import (
+    Declaration,
+    Key,
+    Unread,
+)
+from _k8s_formula.pillar.schema import root
 
 INTRODUCTION = """\
 ================
@@ -28,7 +32,7 @@ list. Keys marked *secret* appear in no output.
 def reference() -> str:
     first_seen: dict[int, str] = {}
     pages = [INTRODUCTION]
-    for branch, declaration in k8s_keys.PILLAR.keys.items():
+    for branch, declaration in root.PILLAR.keys.items():
         pages.append(f"{branch}\n{'=' * len(branch)}\n")
         pages.append(
             ".. list-table::\n   :header-rows: 1\n\n   * - Key\n     - Type\n     - Default\n     - Meaning"
@@ -69,7 +73,7 @@ def _shown(value: object) -> str:
 
 
 def map_jinja() -> str:
-    sources = sorted(path for folder in ("_modules", "_states") for path in (CHECKOUT / folder).glob("*.py"))
+    sources = sorted(path for folder in ("_modules", "_states") for path in (CHECKOUT / folder).rglob("*.py"))
     digest = hashlib.sha256(b"".join(path.name.encode() + path.read_bytes() for path in sources)).hexdigest()
     return re.sub(r"(?<=set digest = ')\w+", digest[:16], (CHECKOUT / "kubernetes/map.jinja").read_text())
 

@@ -18,12 +18,18 @@ ROOT = Path(__file__).resolve().parents[1]
 # The formula's modules are flat files that import each other by name, as Salt loads them.
 sys.path.insert(0, str(ROOT / "_modules"))
 
-import k8s_keys  # noqa: E402
-import k8s_settings  # noqa: E402
-from k8s_facts import Facts  # noqa: E402
-from k8s_node import Node  # noqa: E402
-from k8s_schema import Declaration, Group, Key, ListOf, MapOf  # noqa: E402
-from tools.model_tree import REFERENCE, ModelError, Stack, Tree  # noqa: E402
+from _k8s_formula.host.facts import Facts
+from _k8s_formula.pillar.declarations import (
+    Declaration,
+    Group,
+    Key,
+    ListOf,
+    MapOf,
+)
+from _k8s_formula.pillar.node import Node
+from _k8s_formula.pillar.schema import root
+from _k8s_formula.validation import loader
+from tools.model_tree import REFERENCE, ModelError, Stack, Tree
 
 MODELS = ROOT / "metadata"
 OVERRIDES = "cluster.overrides"
@@ -158,7 +164,7 @@ def _ballots(node: Node) -> Iterator[Ballot]:
     }
     roles = {"master": node.is_master, "pool": node.is_pool}
     settings = {branch: value for branch, value in node.settings.items() if roles.get(branch, True)}
-    for key, declaration, value in _cluster_wide(k8s_keys.PILLAR, settings, "kubernetes"):
+    for key, declaration, value in _cluster_wide(root.PILLAR, settings, "kubernetes"):
         # A value that was refused stands at its default, which the node never asked for.
         if not any(message.startswith(f"{key}:") for message in node.findings.errors):
             yield Ballot(
@@ -222,7 +228,7 @@ def _check_node(tree: Tree, layout: Layout, name: str) -> Verdict:
         except ModelError as cause:
             return Verdict(findings + (list(_unresolved(stack)) or [error("compile", str(cause))]))
         if "kubernetes" in pillar:
-            node = k8s_settings.build(pillar, Facts(minion_id=name))
+            node = loader.build(pillar, Facts(minion_id=name))
             findings += [error("pillar", message) for message in node.findings.errors]
             findings += [Finding("warning", "pillar", message) for message in node.findings.warnings]
             if node.is_node:

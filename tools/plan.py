@@ -15,15 +15,21 @@ from tools import model_check, pillar_file
 CHECKOUT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(CHECKOUT / "_modules"))
 
-import k8s_download  # noqa: E402
-import k8s_kubeconfig  # noqa: E402
-import k8s_object  # noqa: E402
-import k8s_plan  # noqa: E402
-import k8s_render  # noqa: E402
-import k8s_settings  # noqa: E402
-import k8s_units  # noqa: E402
-from k8s_facts import Facts  # noqa: E402
-from k8s_model import File, Object, Part  # noqa: E402
+from _k8s_formula.api import object_data
+from _k8s_formula.components import plan
+from _k8s_formula.core import (
+    kubeconfigs,
+    paths,
+    templates,
+)
+from _k8s_formula.core.parts import (
+    File,
+    Object,
+    Part,
+)
+from _k8s_formula.host import downloads
+from _k8s_formula.host.facts import Facts
+from _k8s_formula.validation import loader
 
 USAGE = "make plan PILLAR=file [NODE=minion-id], or make plan MODEL=name NODE=name"
 # Stands in for the node's own address where the pillar names none; reserved for documentation.
@@ -39,9 +45,9 @@ def describe(part: Part) -> Iterator[str]:
     for name, value in part.sysctls:
         yield f"sysctl {name} = {value}"
     for download in part.downloads:
-        check = download.hash or k8s_download.shown(download.hash_url or "")
+        check = download.hash or downloads.shown(download.hash_url or "")
         yield _entry(
-            f"download {k8s_download.shown(download.url)}",
+            f"download {downloads.shown(download.url)}",
             f"into {download.directory}\nchecked against {check}",
         )
     for file in part.files:
@@ -56,7 +62,7 @@ def describe(part: Part) -> Iterator[str]:
         yield f"unit {unit.name}"
     for objects in part.objects:
         for item in objects.present:
-            yield _entry(f"object {_name(item)}", yaml.safe_dump(k8s_object.masked(item), sort_keys=False))
+            yield _entry(f"object {_name(item)}", yaml.safe_dump(object_data.masked(item), sort_keys=False))
         for item in objects.absent:
             yield f"delete {_name(item)}"
 
@@ -68,7 +74,7 @@ def _entry(title: str, body: str) -> str:
 def _contents(file: File) -> str:
     if file.source:
         return f"(a copy of {file.source})"
-    if file.path.startswith(k8s_units.LIBRARY):
+    if file.path.startswith(paths.LIBRARY):
         return "(the formula's own code)"
     return "(secret, not shown)" if file.secret else file.contents
 
@@ -80,10 +86,10 @@ def _name(item: Object) -> str:
 
 def show(pillar: dict[str, Any], minion_id: str) -> int:
     """Print the plan, and return the exit status."""
-    node = k8s_settings.build(pillar, Facts(minion_id=minion_id, addresses=(ADDRESS,)))
-    parts = k8s_plan.summary(node, k8s_render.from_tree(CHECKOUT))
+    node = loader.build(pillar, Facts(minion_id=minion_id, addresses=(ADDRESS,)))
+    parts = plan.summary(node, templates.from_tree(CHECKOUT))
     if parts and node.is_master:  # master.setup assembles this one on the node, from the files above
-        parts["export"] = Part(files=[File(k8s_kubeconfig.EXPORTED, secret=True)])
+        parts["export"] = Part(files=[File(kubeconfigs.EXPORTED, secret=True)])
     lines = [f"warning: {warning}" for warning in node.findings.warnings]
     lines += [f"error: {error}" for error in node.findings.errors]
     if parts:
@@ -95,7 +101,7 @@ def show(pillar: dict[str, Any], minion_id: str) -> int:
     for name, part in parts.items():
         if entries := list(describe(part)):
             lines += [f"\n== {name} ==", *entries]
-    print(k8s_download.without_passwords("\n".join(lines)))
+    print(downloads.without_passwords("\n".join(lines)))
     return 1 if node.findings.errors else 0
 
 

@@ -5,8 +5,9 @@ import json
 import pytest
 
 import k8s_addons
-import k8s_api
-import k8s_apply
+from _k8s_formula.addons import directory
+from _k8s_formula.api import apply
+from _k8s_formula.api.client import Client
 from tests.support.addons import FILES, SECRET, everything, node, objects
 from tests.support.control_plane import ControlPlane
 
@@ -59,10 +60,10 @@ def api(request, tmp_path_factory):
 def sync(api, master, test=False):
     """What master.kube-addons does, from the files that it would write."""
     assert master.findings.errors == []
-    part = k8s_addons.part(master, FILES)
+    part = directory.part(master, FILES, k8s_addons.placement_of)
     texts = {file.path.partition("/addons/")[2]: file.contents for file in part.files}
-    client = k8s_api.Client(str(api.kubeconfig))
-    outcome = k8s_apply.sync_directory(
+    client = Client(str(api.kubeconfig))
+    outcome = apply.sync_directory(
         client, "ctl01", str(api.folder / "empty"), texts, test, lock=str(api.folder / "lock")
     )
     assert [*part.problems, *outcome.errors] == []
@@ -134,7 +135,7 @@ def test_switching_off_removes_all_but_users_data(api, tmp_path):
     api.kubectl("create", "configmap", "mine", "--namespace=netchecker")
 
     changes = converge(api, nothing(api))
-    stayed = k8s_apply.preview(objects(master)).keys() - changes.keys()
+    stayed = apply.preview(objects(master)).keys() - changes.keys()
     assert set(changes.values()) == {"deleted"}
     assert stayed == {
         "CustomResourceDefinition/virtletimagemappings.virtlet.k8s",

@@ -9,9 +9,9 @@ import pytest
 import yaml
 from pytestshellutils.utils.ports import get_unused_localhost_port
 
-import k8s_apply
-import k8s_inventory
-from k8s_api import Client
+from _k8s_formula.api import apply
+from _k8s_formula.api import inventory as api_inventory
+from _k8s_formula.api.client import Client
 from lab.host import wait_for
 
 RBAC = "rbac.authorization.k8s.io"
@@ -40,7 +40,7 @@ class Set:
     def run(self, objects, holder="m1", test=False):
         client = RecordingClient(self.api.kubeconfig)
         client._minor = self.minor
-        outcome = k8s_apply.sync(client, self.name, holder, objects, test)
+        outcome = apply.sync(client, self.name, holder, objects, test)
         return outcome, client.calls
 
     def sync(self, objects, holder="m1"):
@@ -101,10 +101,10 @@ def test_a_set_is_created_in_order_and_pruned_to_nothing(s):
     objects = [s.widget("one"), s.deployment(), service, role, s.definition(), s.namespace]
     created = s.sync(objects)
     assert len(created) == len(objects)
-    assert created == k8s_apply.preview(objects)
+    assert created == apply.preview(objects)
     assert s.sync([]) == dict.fromkeys(created, "deleted")
     assert s.client.find(s.path("deployments", "web")) is None
-    assert s.name not in [each.set_name for each in k8s_inventory.read(s.client)]
+    assert s.name not in [each.set_name for each in api_inventory.read(s.client)]
 
 
 def test_changed_and_dropped_fields_give_a_real_diff(s):
@@ -199,7 +199,7 @@ def test_a_deployment_can_stop_rolling(s):
 
 def test_a_webhook_that_is_down_is_retried_and_stops_nothing_else(control_plane, monkeypatch):
     closed_port = get_unused_localhost_port(use_cache=True)
-    monkeypatch.setattr(k8s_apply, "RETRY_SECONDS", 1)
+    monkeypatch.setattr(apply, "RETRY_SECONDS", 1)
     s = Set(control_plane("1.34.3"))
     webhook = {
         "name": "down.example.com",
@@ -221,7 +221,7 @@ def test_a_webhook_that_is_down_is_retried_and_stops_nothing_else(control_plane,
     assert list(outcome.changes) == [f"Deployment/{s.name}/web"]
     assert "failed calling webhook" in outcome.errors[0]
     assert calls.count("PATCH") > 2
-    k8s_apply.delete(s.client, [hook])
+    apply.delete(s.client, [hook])
 
 
 def test_a_service_takes_over_the_address_of_one_that_goes(s):
@@ -274,7 +274,7 @@ def test_secret_data_shows_nowhere(s, caplog):
         assert seen[-1].errors
     live = s.client.get(s.path("secrets", "key"))
     assert live["data"] == {"b": base64.b64encode(b"marker-2").decode()}
-    text = json.dumps([seen, live["metadata"], s.client.list(k8s_inventory.CONFIG_MAPS), caplog.text])
+    text = json.dumps([seen, live["metadata"], s.client.list(api_inventory.CONFIG_MAPS), caplog.text])
     assert "marker" not in text
     assert base64.b64encode(b"marker").decode() not in text
 
@@ -289,8 +289,8 @@ def test_the_digest_of_a_secret_differs_between_clusters(control_plane):
             "metadata": {"name": "salted"},
             "stringData": {"a": "b"},
         }
-        assert k8s_apply.sync(client, "salted", "m1", [secret]).errors == []
-        [inventory] = [each for each in k8s_inventory.read(client) if each.set_name == "salted"]
+        assert apply.sync(client, "salted", "m1", [secret]).errors == []
+        [inventory] = [each for each in api_inventory.read(client) if each.set_name == "salted"]
         digests |= {entry.digest for entry in inventory.entries.values()}
     assert len(digests) == 2
 
@@ -326,8 +326,7 @@ def test_masters_with_different_files_do_not_undo_each_other(s):
     assert s.sync(old, "m1") == s.sync(old, "m3") == s.sync(new, "m1") == {}
     assert s.data() == {"a": "new"}
     assert (
-        f"ConfigMap/kube-system/salt-formula-kubernetes.{s.name}.m3"
-        in k8s_apply.forget(s.client, "m3").changes
+        f"ConfigMap/kube-system/salt-formula-kubernetes.{s.name}.m3" in apply.forget(s.client, "m3").changes
     )
     assert s.sync(new, "m1") == {f"ConfigMap/{s.name}/extra": "deleted"}
     s.sync(old, "m2")
@@ -368,22 +367,22 @@ def test_calls_grow_with_kinds_not_objects(control_plane):
         assert s.run(objects, s.name)[0].errors == []
         calls.append(s.run(objects, s.name)[1])
     assert calls == [["GET"] * 6] * 2
-    k8s_apply.forget(s.client, s.name)  # or every later test reads this inventory
+    apply.forget(s.client, s.name)  # or every later test reads this inventory
 
 
 def test_explicit_removal(s):
     s.sync([s.namespace])
     system = {**s.namespace, "metadata": {"name": "kube-system"}}
-    foretold = k8s_apply.delete(s.client, [s.namespace, system], test=True)
+    foretold = apply.delete(s.client, [s.namespace, system], test=True)
     assert foretold.changes == {f"Namespace/{s.name}": "deleted"}
     assert len(foretold.errors) == 1
-    assert k8s_apply.delete(s.client, [s.namespace, system]) == foretold
-    assert k8s_apply.delete(s.client, [s.namespace, s.widget("unknown")]) == ({}, [])
+    assert apply.delete(s.client, [s.namespace, system]) == foretold
+    assert apply.delete(s.client, [s.namespace, s.widget("unknown")]) == ({}, [])
 
 
 def test_a_broken_file_blocks_no_other_and_prunes_nothing(s, tmp_path):
     def sync(**options):
-        return k8s_apply.sync_directory(s.client, s.name, str(tmp_path), lock=tmp_path / "lock", **options)
+        return apply.sync_directory(s.client, s.name, str(tmp_path), lock=tmp_path / "lock", **options)
 
     first, second = tmp_path / "first.yaml", tmp_path / "second.json"
     first.write_text(yaml.safe_dump_all([s.namespace, s.config_map("first")]))

@@ -14,10 +14,10 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from pytestshellutils.utils.ports import get_unused_localhost_port
 
-import k8s_apply
-import k8s_verify
-from k8s_api import ApiError, Client
-from k8s_watch import follow
+from _k8s_formula.api import apply
+from _k8s_formula.api.client import ApiError, Client
+from _k8s_formula.api.watch import follow
+from _k8s_formula.operations import smoke_test
 from lab.host import wait_for
 from tests.support.control_plane import ControlPlane
 
@@ -64,13 +64,13 @@ def test_certificates_rotating_or_embedded_and_a_cluster_without_nodes(tmp_path)
         embedded = {"certificate-authority": None, "certificate-authority-data": ca}
         assert user_of(Client(kubeconfig(tmp_path, api, user, **embedded))) == "first"
 
-        assert k8s_verify.run(str(api.kubeconfig), "busybox", "cluster.local", 0) == {
+        assert smoke_test.run(str(api.kubeconfig), "busybox", "cluster.local", 0) == {
             "ok": False,
             "checks": {"nodes": "FAILED: no node is registered and schedulable"},
         }
         ready = {"conditions": [{"type": "Ready", "status": "True"}]}
         Client(api.kubeconfig).create("/api/v1/nodes", {"metadata": {"name": "idle"}, "status": ready})
-        report = k8s_verify.run(str(api.kubeconfig), "busybox", "cluster.local", 0)
+        report = smoke_test.run(str(api.kubeconfig), "busybox", "cluster.local", 0)
         assert (report["ok"], report["checks"]["nodes"]) == (False, "1 Ready")
         assert report["checks"]["pods"].startswith("FAILED: ")
         [left] = [each for each in api.get("namespaces")["items"] if "verify-" in each["metadata"]["name"]]
@@ -103,7 +103,7 @@ def test_failures_name_their_cause(control_plane, tmp_path):
         (Client(tmp_path / "broken"), "is not a complete kubeconfig"),
         (Client(kubeconfig(tmp_path, api, {}, **{"certificate-authority": "other.crt"})), "verify failed"),
     ]:
-        changes, [error] = k8s_apply.sync(client, "none", "m1", [])
+        changes, [error] = apply.sync(client, "none", "m1", [])
         assert not changes and cause in error and "marker" not in error
 
 

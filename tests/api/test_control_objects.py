@@ -2,8 +2,8 @@
 
 import pytest
 
-import k8s_apply
-from k8s_api import Client
+from _k8s_formula.api import apply
+from _k8s_formula.api.client import Client
 from tests.support.control import control_sets, every_kind, mcp_pillar, migrated
 
 
@@ -11,8 +11,8 @@ def converge(api, pillar, holder, test=False):
     client, changes = Client(api.kubeconfig), {}
     for objects in control_sets(pillar):
         for outcome in (
-            k8s_apply.sync(client, objects.name, holder, objects.present, test),
-            k8s_apply.delete(client, objects.absent, test),
+            apply.sync(client, objects.name, holder, objects.present, test),
+            apply.delete(client, objects.absent, test),
         ):
             assert not outcome.errors
             changes |= outcome.changes

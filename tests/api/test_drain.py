@@ -2,14 +2,14 @@
 
 import pytest
 
-import k8s_drain
-import k8s_gate
-import k8s_preflight
-import k8s_removal
-import k8s_status
-from k8s_api import Client
-from k8s_labels import NODES
-from k8s_schema import Section
+from _k8s_formula.api import draining
+from _k8s_formula.api.client import Client
+from _k8s_formula.api.draining import Blocked
+from _k8s_formula.api.node_labels import NODES
+from _k8s_formula.core.errors import Refused
+from _k8s_formula.operations import cluster_status, health, preflight, removal
+from _k8s_formula.operations.health import Kubelets, Unhealthy
+from _k8s_formula.pillar.declarations import Section
 from tests.support.control_plane import ControlPlane
 from tests.support.nodes import build
 
@@ -98,10 +98,10 @@ def test_a_drain_evicts_tenants_and_only_our_cordon_is_lifted(scene):
     scene.pod("web", "a")
     scene.pod("daemon", "a", owner="DaemonSet")
 
-    assert k8s_drain.drain(scene.client, ["a", "b"], 60) == ["default/web"]
+    assert draining.drain(scene.client, ["a", "b"], 60) == ["default/web"]
     assert (scene.pods(), scene.cordoned()) == (["daemon"], ["a", "b"])
-    assert k8s_drain.drain(scene.client, ["a", "b"], 60) == []  # as after a killed run
-    assert k8s_drain.release(scene.client, ["a", "b"]) == ["a"]
+    assert draining.drain(scene.client, ["a", "b"], 60) == []  # as after a killed run
+    assert draining.uncordon(scene.client, ["a", "b"]) == ["a"]
     assert scene.cordoned() == ["b"]
 
 
@@ -109,8 +109,8 @@ def test_a_blocked_drain_names_the_pod_and_leaves_each_cordon_as_it_was(scene):
     scene.pod("db", "a", app="db")
     scene.budget("db", {"matchLabels": {"app": "db"}})
 
-    with pytest.raises(k8s_drain.Blocked, match=r"pod default/db on a: .*disruption budget"):
-        k8s_drain.drain(scene.client, ["a", "b"], 0)
+    with pytest.raises(Blocked, match=r"pod default/db on a: .*disruption budget"):
+        draining.drain(scene.client, ["a", "b"], 0)
     assert (scene.pods(), scene.cordoned()) == (["db"], ["b"])
 
 
@@ -119,9 +119,9 @@ def test_a_drain_waits_for_pods_to_end_unless_their_node_is_dead(scene):
     scene.pod("slow", "a", grace=30)
     scene.pod("lost", "dead", grace=30)
 
-    assert k8s_drain.drain(scene.client, ["dead"], 0) == ["default/lost"]
-    with pytest.raises(k8s_drain.Blocked, match="default/slow on a: it is still terminating"):
-        k8s_drain.drain(scene.client, ["a"], 0)
+    assert draining.drain(scene.client, ["dead"], 0) == ["default/lost"]
+    with pytest.raises(Blocked, match="default/slow on a: it is still terminating"):
+        draining.drain(scene.client, ["a"], 0)
 
 
 def test_obstacles(scene):
@@ -138,11 +138,11 @@ def test_obstacles(scene):
     )
     scene.budget("twice", {"matchLabels": {"app": "twice"}})
 
-    lasting, passing = k8s_drain.obstacles(scene.client, ["a"])
+    lasting, passing = draining.obstacles(scene.client, ["a"])
 
     assert [cause.split()[1] for cause in lasting] == ["default/bare", "default/full", "default/twice"]
     assert [cause.split()[1] for cause in passing] == ["default/healing"]
-    assert k8s_drain.obstacles(scene.client, ["a"], force=True).lasting == lasting[1:]
+    assert draining.obstacles(scene.client, ["a"], force=True).lasting == lasting[1:]
 
 
 def test_the_checks_name_skew_strangers_and_missing_masters(scene):
@@ -150,9 +150,7 @@ def test_the_checks_name_skew_strangers_and_missing_masters(scene):
     scene.node("old", version=f"1.{minor - 3}.0")
     master = scene.described("a", master=True, release=f"1.{minor + 1}", masters=["a", "b"])
 
-    refusals = k8s_preflight.of_cluster(
-        scene.client, "upgrade", [master, scene.described("c")], OPTIONS
-    ).refusals
+    refusals = preflight.of_cluster(scene.client, "upgrade", [master, scene.described("c")], OPTIONS).refusals
 
     assert [cause[:20] for cause in refusals] == [
         "c is not registered ",
@@ -161,15 +159,15 @@ def test_the_checks_name_skew_strangers_and_missing_masters(scene):
     ]
     assert (
         "use kubernetes.orchestrate.upgrade"
-        in k8s_preflight.of_cluster(scene.client, "deploy", [master], OPTIONS).refusals[0]
+        in preflight.of_cluster(scene.client, "deploy", [master], OPTIONS).refusals[0]
     )
 
 
 def test_the_gate_wants_the_release_and_a_new_heartbeat(scene):
-    assert "reports" in k8s_gate.Kubelets([scene.described("a", release="1.99")]).faults(scene.client)[0]
-    gate = k8s_gate.Kubelets([scene.described("a")])
-    with pytest.raises(k8s_gate.Unhealthy, match="a has sent no heartbeat"):
-        k8s_gate.wait(lambda: gate.faults(scene.client), 0)
+    assert "reports" in Kubelets([scene.described("a", release="1.99")]).faults(scene.client)[0]
+    gate = Kubelets([scene.described("a")])
+    with pytest.raises(Unhealthy, match="a has sent no heartbeat"):
+        health.wait(lambda: gate.faults(scene.client), 0)
 
     beat = {"type": "Ready", "status": "True", "lastHeartbeatTime": "2030-01-01T00:00:00Z"}
     scene.client.patch(f"{NODES}/a/status", {"status": {"conditions": [beat]}})
@@ -181,21 +179,21 @@ def test_a_node_out_of_salts_reach_is_removed_only_when_dead(scene):
     me = build("master", {"master": {"etcd": {"managed": False}}})
     scene.node("a2", ready=False)
 
-    with pytest.raises(k8s_removal.Refused, match="a is Ready, but Salt cannot reach it"):
-        k8s_removal.vacate(me, scene.client, "a", False, OPTIONS, test=False)
-    with pytest.raises(k8s_removal.Refused, match="nothing of typo; its nodes are a, a2, b"):
-        k8s_removal.vacate(me, scene.client, "typo", False, OPTIONS, test=False)
-    assert k8s_removal.vacate(me, scene.client, "a2", False, OPTIONS, test=False) == {}
-    runs = [k8s_removal.remove(me, scene.client, "a2", test) for test in (True, False, False)]
+    with pytest.raises(Refused, match="a is Ready, but Salt cannot reach it"):
+        removal.vacate(me, scene.client, "a", False, OPTIONS, test=False)
+    with pytest.raises(Refused, match="nothing of typo; its nodes are a, a2, b"):
+        removal.vacate(me, scene.client, "typo", False, OPTIONS, test=False)
+    assert removal.vacate(me, scene.client, "a2", False, OPTIONS, test=False) == {}
+    runs = [removal.remove(me, scene.client, "a2", test) for test in (True, False, False)]
     assert runs == [{"Node/a2": "deleted"}, {"Node/a2": "deleted"}, {}]
 
 
 def test_status_tells_of_a_dead_node_and_a_cordon_left_behind(scene):
     scene.node("dead", ready=False)
-    k8s_drain.cordon(scene.client, "a")
+    draining.cordon(scene.client, "a")
     problems = []
 
-    assert k8s_status.nodes(scene.client, problems)["b"]["cordoned"]
+    assert cluster_status.nodes(scene.client, problems)["b"]["cordoned"]
     assert problems == [
         "the node a is cordoned by a rollout that has not finished",
         "the node dead is not Ready",
@@ -206,11 +204,11 @@ def test_use_of_an_api_that_a_later_release_removes(tmp_path):
     flags = ["--runtime-config=networking.k8s.io/v1beta1=true"]
     with ControlPlane("1.34.3", tmp_path, flags) as api:
         client = Client(api.kubeconfig)
-        assert k8s_preflight.removed_apis(client, "1.37") == []
+        assert preflight.removed_apis(client, "1.37") == []
 
         client.list("/apis/networking.k8s.io/v1beta1/servicecidrs")
 
-        assert k8s_preflight.removed_apis(client, "1.35") == []
-        assert k8s_preflight.removed_apis(client, "1.37") == [
+        assert preflight.removed_apis(client, "1.35") == []
+        assert preflight.removed_apis(client, "1.37") == [
             "networking.k8s.io/v1beta1/servicecidrs, which 1.37 removes"
         ]

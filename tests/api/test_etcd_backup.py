@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
-import k8s_backup
-import k8s_backup_restore
-from k8s_etcd_client import EtcdError, Refused
+from _k8s_formula.core.errors import Refused
+from _k8s_formula.etcd import restore, snapshots
+from _k8s_formula.etcd.client import EtcdError
+from _k8s_formula.etcd.snapshots import Backups
 from lab.artifacts import binaries
 from tests.support.etcd_masters import masters
 
@@ -26,13 +27,11 @@ def lone(tmp_path_factory):
 
 def backups_of(master, directory, keep=2):
     seat = master.seat
-    return k8s_backup.Backups(
-        str(directory), keep, 3600, str(binaries("etcd")), seat.client_url, seat.tls, ["key1"]
-    )
+    return Backups(str(directory), keep, 3600, str(binaries("etcd")), seat.client_url, seat.tls, ["key1"])
 
 
 def stage(master, snapshot, keys=("key1",)):
-    return k8s_backup_restore.stage(master.seat, str(binaries("etcd")), str(snapshot), keys)
+    return restore.stage(master.seat, str(binaries("etcd")), str(snapshot), keys)
 
 
 def revision(master):
@@ -42,30 +41,30 @@ def revision(master):
 def test_retention_counts_each_label_and_spares_other_files(lone, tmp_path):
     backups = backups_of(lone, tmp_path)
     (tmp_path / "etcd-copied-by-hand.db").write_text("mine")
-    manual = k8s_backup.take(backups, "manual")
-    assert k8s_backup.is_due(backups, time.time())
+    manual = snapshots.take(backups, "manual")
+    assert snapshots.is_due(backups, time.time())
     started = time.time()
-    scheduled = [k8s_backup.take(backups) for _ in range(3)]
-    assert k8s_backup.proven(str(tmp_path)) == [manual, *scheduled[1:]]
+    scheduled = [snapshots.take(backups) for _ in range(3)]
+    assert snapshots.proven(str(tmp_path)) == [manual, *scheduled[1:]]
     assert len(os.listdir(tmp_path)) == 3 * 2 + len([".lock", "etcd-copied-by-hand.db"])
     assert manual["revision"] == revision(lone)
     assert os.stat(manual["path"]).st_mode & 0o777 == 0o600
-    assert not (k8s_backup.is_due(backups, started) and k8s_backup.is_due(backups, time.time()))
-    assert k8s_backup.is_due(backups, time.time() + 3600)
+    assert not (snapshots.is_due(backups, started) and snapshots.is_due(backups, time.time()))
+    assert snapshots.is_due(backups, time.time() + 3600)
 
 
 def test_a_snapshot_that_fails_its_trial_is_not_kept_and_displaces_none(lone, tmp_path, monkeypatch):
     backups = backups_of(lone, tmp_path, keep=1)
-    good = k8s_backup.take(backups)
-    restore = k8s_backup.restore
+    good = snapshots.take(backups)
+    restore = snapshots.restore
 
     def after_a_bad_disk(programs, snapshot, into):
         os.truncate(snapshot, 8192)
         return restore(programs, snapshot, into)
 
-    monkeypatch.setattr(k8s_backup, "restore", after_a_bad_disk)
+    monkeypatch.setattr(snapshots, "restore", after_a_bad_disk)
     with pytest.raises(EtcdError, match="etcdutl failed"):
-        k8s_backup.take(backups)
+        snapshots.take(backups)
     assert [str(path) for path in tmp_path.rglob("*.db")] == [good["path"]]
 
 
@@ -82,7 +81,7 @@ def test_a_snapshot_that_fails_its_trial_is_not_kept_and_displaces_none(lone, tm
     ids=["empty", "no hash", "half", "middle gone", "changed"],
 )
 def test_a_damaged_snapshot_is_refused_and_nothing_is_touched(lone, tmp_path, damage, with_proof):
-    snapshot = Path(k8s_backup.take(backups_of(lone, tmp_path))["path"])
+    snapshot = Path(snapshots.take(backups_of(lone, tmp_path))["path"])
     snapshot.write_bytes(damage(snapshot.read_bytes()))
     if not with_proof:
         os.unlink(f"{snapshot}.json")
@@ -94,7 +93,7 @@ def test_a_damaged_snapshot_is_refused_and_nothing_is_touched(lone, tmp_path, da
 
 def test_a_snapshot_under_a_dropped_encryption_key_is_refused(lone, tmp_path):
     with pytest.raises(Refused, match="encrypted with key1"):
-        stage(lone, k8s_backup.take(backups_of(lone, tmp_path))["path"], keys=["key2"])
+        stage(lone, snapshots.take(backups_of(lone, tmp_path))["path"], keys=["key2"])
 
 
 def test_a_restore_goes_back_in_data_and_forward_in_revision(tmp_path):
@@ -103,8 +102,8 @@ def test_a_restore_goes_back_in_data_and_forward_in_revision(tmp_path):
         for master in pair:
             master.converge()
         holder.etcdctl("put", "kept", "yes")
-        snapshot = shutil.copy(k8s_backup.take(backups_of(holder, tmp_path / "backups"))["path"], tmp_path)
-        old_cluster = holder.etcd.roster().cluster
+        snapshot = shutil.copy(snapshots.take(backups_of(holder, tmp_path / "backups"))["path"], tmp_path)
+        old_cluster = holder.etcd.member_list().cluster
 
         for _ in range(2):  # the second time from the same snapshot, after the first has raised the revision
             holder.etcdctl("put", "later", "yes")
@@ -113,10 +112,10 @@ def test_a_restore_goes_back_in_data_and_forward_in_revision(tmp_path):
             holder.stop_etcd()
             if other.process:
                 with pytest.raises(Refused, match="still runs on ctl2"):
-                    k8s_backup_restore.install(holder.seat)
+                    restore.install(holder.seat)
                 other.stop_etcd()
-            kept = k8s_backup_restore.vacate(holder.seat)
-            k8s_backup_restore.install(holder.seat)
+            kept = restore.vacate(holder.seat)
+            restore.install(holder.seat)
             holder.converge()
             assert revision(holder) > seen
             assert list(Path(kept, "member/wal").glob("*.wal"))
@@ -126,7 +125,7 @@ def test_a_restore_goes_back_in_data_and_forward_in_revision(tmp_path):
 
         with pytest.raises(Refused, match="missed its restore"):
             other.admit()
-        k8s_backup_restore.vacate(other.seat)
+        restore.vacate(other.seat)
         other.converge()
         assert (other.get("kept"), other.get("later")) == ("yes", "")
         assert json.loads(Path(other.seat.record).read_text())["cluster"] != old_cluster

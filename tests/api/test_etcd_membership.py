@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-import k8s_etcd
-import k8s_etcd_member
-from k8s_etcd_client import EtcdError, Refused
+from _k8s_formula.base import etcd_unit
+from _k8s_formula.core.errors import Refused
+from _k8s_formula.etcd import membership
+from _k8s_formula.etcd.client import EtcdError
 from tests.support.etcd_masters import masters
 
 
@@ -24,7 +25,7 @@ def founded(tmp_path_factory):
     with masters(tmp_path_factory.mktemp("etcd"), 2, 21, 22) as made, ThreadPoolExecutor(3) as pool:
         ways = list(pool.map(lambda master: master.converge(), made))
         made[0].etcdctl("put", "greeting", "hello")
-        yield made, ways, made[0].etcd.roster().cluster
+        yield made, ways, made[0].etcd.member_list().cluster
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def three(founded):
     yield made
     for master in made:
         master.wait()
-        assert master.etcd.roster().cluster == cluster
+        assert master.etcd.member_list().cluster == cluster
         assert master.get("greeting") == "hello"
         # etcd notes on disk that a change of members is committed only with the next write.
         master.etcdctl("put", "flush", "")
@@ -42,11 +43,11 @@ def three(founded):
 
 
 def voters(master):
-    return sorted(member.name for member in master.etcd.roster().members if not member.learner)
+    return sorted(member.name for member in master.etcd.member_list().members if not member.learner)
 
 
 def ids(master):
-    return {member.name: member.id for member in master.etcd.roster().members}
+    return {member.name: member.id for member in master.etcd.member_list().members}
 
 
 def test_of_three_that_start_at_once_exactly_one_founds(founded, three):
@@ -73,7 +74,7 @@ def test_a_plain_start_without_data_fails(three):
     third.wipe()
     third.start_etcd()
     assert third.process.wait(120) != 0
-    assert not k8s_etcd_member.has_data(third.seat.data_dir)
+    assert not membership.has_data(third.seat.data_dir)
     assert third.converge().startswith("joins")
 
 
@@ -81,7 +82,7 @@ def test_a_join_that_was_cut_short_is_finished_by_the_next_run(three):
     second = three[1]
     second.rebuild()
     second.admit()
-    assert [name for name, row in k8s_etcd.health(three[0].seat).items() if row["learner"]] == ["ctl21"]
+    assert [name for name, row in etcd_unit.health(three[0].seat).items() if row["learner"]] == ["ctl21"]
     second.converge()
 
 
@@ -125,18 +126,18 @@ def test_a_second_machine_cannot_take_a_working_members_name(three, tmp_path):
     address = first.seat.address.rpartition(".")[0] + ".250"
     twin = first.seat._replace(address=address, data_dir=str(tmp_path), record=str(tmp_path / "record"))
     with pytest.raises(Refused, match="Another machine"):
-        k8s_etcd_member.admit(twin, None, test=False)
+        membership.admit(twin, None, test=False)
 
 
 def test_one_grows_to_two_moves_and_shrinks_to_one(bare):
     _, second, third = bare
     assert third.admit(test=True) == "founds a cluster"
-    assert not k8s_etcd_member.listens(third.seat.address, third.seat.ports.claim)
+    assert not membership.listens(third.seat.address, third.seat.ports.claim)
     assert third.converge() == "founds a cluster"
     third.stop_etcd()
     third.seat = third.seat._replace(address=third.seat.address.rpartition(".")[0] + ".250")
     third.converge()
-    assert [member.peer_url for member in third.etcd.roster().members] == [third.seat.peer_url]
+    assert [member.peer_url for member in third.etcd.member_list().members] == [third.seat.peer_url]
 
     second.seat = second.seat._replace(others={"ctl22": third.seat.address})
     second.converge()
@@ -167,13 +168,13 @@ def test_closed_ports_beside_an_api_server_are_a_firewall(bare):
 
 def test_a_master_that_founded_alone_finds_the_others_missing(bare):
     bare[0].converge()
-    assert k8s_etcd.faults(k8s_etcd.health(bare[0].seat)) == [
+    assert etcd_unit.faults(etcd_unit.health(bare[0].seat)) == [
         f"the etcd member {name} is not healthy (a listed master, but no member)"
         for name in ("ctl21", "ctl22")
     ]
 
 
 def test_a_silent_master_may_hold_a_cluster(bare, monkeypatch):
-    monkeypatch.setattr(k8s_etcd_member, "listens", lambda address, port: None)
+    monkeypatch.setattr(membership, "listens", lambda address, port: None)
     with pytest.raises(EtcdError, match="ctl21 may hold an old one"):
         bare[0].admit(timeout=0)

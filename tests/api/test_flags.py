@@ -12,12 +12,12 @@ import shlex
 import pytest
 import yaml
 
-import k8s_plan
-import k8s_release
-import k8s_render
-import k8s_settings
-import k8s_x509
-from k8s_facts import Facts
+from _k8s_formula.components import plan
+from _k8s_formula.core import formats, releases
+from _k8s_formula.core.releases import Release
+from _k8s_formula.host import pki
+from _k8s_formula.host.facts import Facts
+from _k8s_formula.validation import loader
 from lab import wait_for
 from lab.artifacts import binaries, has_hyperkube
 from tests.support.nodes import FILES, bundle
@@ -62,9 +62,9 @@ def parts(version, kind):
     }[kind]
     name, address = ("cmp01", "192.0.2.20") if kind == "worker" else ("ctl01", ADDRESS)
     facts = Facts(minion_id=name, addresses=(address,), cgroup_v1=True, may_tune_conntrack=False)
-    node = k8s_settings.build({"kubernetes": tree}, facts)
+    node = loader.build({"kubernetes": tree}, facts)
     assert node.findings.errors == []
-    return [k8s_plan.part(node, FILES, name) for name in PARTS if k8s_plan.applies(node, name)]
+    return [plan.part(node, FILES, name) for name in PARTS if plan.applies(node, name)]
 
 
 @functools.cache
@@ -116,9 +116,9 @@ def test_every_flag_is_known(root, version):
 
 @pytest.mark.parametrize("version", RELEASES)
 def test_the_table_keeps_no_flag_that_is_gone(root, version):
-    release = k8s_release.Release(version)
+    release = Release(version)
     for program in PROGRAMS:
-        rows = [row.name for row in k8s_release.TABLE if row.name.startswith(f"{program} --")]
+        rows = [row.name for row in releases.TABLE if row.name.startswith(f"{program} --")]
         kept = [name.split()[1] for name in rows if release.has(name)]
         samples = {"duration": "1s", "period": "1s", "deadline": "1s", "address": "127.0.0.1"}
         arguments = [f"{flag}={samples.get(flag.rpartition('-')[2], 1)}" for flag in kept]
@@ -159,7 +159,7 @@ def master(request, tmp_path):
         (file := tmp_path / path.lstrip("/")).parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text)
     for item in parts(version, "master")[0].certificates:
-        k8s_x509.issue(item._replace(base=f"{tmp_path}{item.base}", ca=f"{tmp_path}{item.ca}"))
+        pki.issue(item._replace(base=f"{tmp_path}{item.base}", ca=f"{tmp_path}{item.ca}"))
     for name in ("kubernetes", "etcd"):
         binaries(name, version if name == "kubernetes" else None)
     with Root(share=[tmp_path]) as root:
@@ -202,7 +202,7 @@ def test_each_component_starts_on_its_configuration(master):
 
     if not has_hyperkube(version):  # the same search finds a field that is wrong
         config = yaml.safe_load(root.read("/etc/kubernetes/kubelet.yaml"))
-        root.write("/etc/kubernetes/kubelet.yaml", k8s_render.as_yaml({**config, "noSuchField": 1}))
+        root.write("/etc/kubernetes/kubelet.yaml", formats.as_yaml({**config, "noSuchField": 1}))
         root.run("rm", "/run/kubelet")
         start("kubelet")
         wait("kubelet", LENIENT.pattern)

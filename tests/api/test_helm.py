@@ -12,8 +12,8 @@ import pytest
 
 import k8s_client_converge
 import k8s_helm
-import k8s_minion
-import k8s_settings
+from _k8s_formula import minion
+from _k8s_formula.validation import loader
 from lab.artifacts import VERSIONS, binaries
 from tests.support.paths import CHECKOUT
 
@@ -77,7 +77,7 @@ def test_the_pillars_charts_are_installed_upgraded_and_removed(
     chart = {"chart_name": "site/greeter", "namespace": namespace, "version": "1.0.0", "values": values}
     repos = {"site": {"repository": {"site": repository}}}
     client = {"kubeconfig": str(api.kubeconfig), "helm": {"repos": repos, "charts": {"hi": chart}}}
-    monkeypatch.setattr(k8s_minion, "node", lambda _: k8s_settings.build({"kubernetes": {"client": client}}))
+    monkeypatch.setattr(minion, "node", lambda _: loader.build({"kubernetes": {"client": client}}))
     run, release = functools.partial(k8s_client_converge.charts, []), f"release {namespace}/hi"
 
     def live():

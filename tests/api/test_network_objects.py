@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-import k8s_apply
-import k8s_catalog_pinned
-from k8s_api import Client
+from _k8s_formula.addons.framework import published
+from _k8s_formula.api import apply
+from _k8s_formula.api.client import Client
 from lab.host import wait_for
 from tests.support.networks import ETCD, ON, from_pillar, manifest, objects_of, with_network
 
@@ -76,22 +76,22 @@ def may(client, who, request):
     ],
 )
 def test_a_network_is_applied_and_removed(control_plane, name, version, monkeypatch, tmp_path):
-    monkeypatch.setattr(k8s_catalog_pinned, "CACHE", str(tmp_path))
+    monkeypatch.setattr(published, "CACHE", str(tmp_path))
     api, objects = control_plane(version), objects_of(NODES[name](version))
     client = Client(api.kubeconfig)
     listing = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
 
-    first = k8s_apply.sync(client, "networks", "ctl01", objects)
+    first = apply.sync(client, "networks", "ctl01", objects)
     try:
         assert first.errors == []
         assert len(first.changes) == len(objects) > 0
-        assert k8s_apply.sync(client, "networks", "ctl01", objects) == ({}, [])
+        assert apply.sync(client, "networks", "ctl01", objects) == ({}, [])
         for who, requests in NEEDS.get(name, {}).items():
             for request in requests:  # the authorizer learns of new roles a moment later
                 wait_for(lambda who=who, request=request: may(client, who, request), timeout=30)
             assert not may(client, who, "list secrets")
     finally:
-        removed = k8s_apply.sync(client, "networks", "ctl01", [])
+        removed = apply.sync(client, "networks", "ctl01", [])
     assert removed.errors == []
     left = api.kubectl(
         "get", "--ignore-not-found", "-o", "name", "-f-", input=listing, check=False

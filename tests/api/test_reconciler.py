@@ -12,13 +12,13 @@ import uuid
 import pytest
 import requests
 
-import k8s_labels
-from k8s_api import Client
-from k8s_daemons import DAEMON_FILES
-from k8s_labels import NODES, ROLE, WANTED
-from k8s_ledger import Ledger
-from lab.host import CHECKOUT, wait_for
+from _k8s_formula.api import node_labels
+from _k8s_formula.api.client import Client
+from _k8s_formula.api.ledger import Ledger
+from _k8s_formula.api.node_labels import NODES, ROLE, WANTED
+from lab.host import wait_for
 from tests.support.certificate_requests import CONFIG, JOIN, KUBE_PROXY, as_node, client_spec, serving_spec
+from tests.support.nodes import install_daemon
 
 MASTERS = ("ctl01", "ctl02", "ctl03")
 
@@ -29,11 +29,9 @@ def eventually(condition):
 
 @contextlib.contextmanager
 def daemon(name, folder, config):
-    folder.mkdir()
-    for file in DAEMON_FILES[name]:
-        shutil.copy(CHECKOUT / "_modules" / file, folder)
+    program = install_daemon(name, folder)
     (folder / "config.json").write_text(json.dumps(config, default=str))
-    argv = [sys.executable, folder / DAEMON_FILES[name][0], folder / "config.json"]
+    argv = [sys.executable, program, folder / "config.json"]
     with (folder / "log").open("w") as log:
         process = subprocess.Popen(["setpriv", "--pdeathsig=KILL", *argv], stderr=log)
     try:
@@ -187,9 +185,9 @@ def test_a_master_gets_its_role_from_its_own_reconciler(cluster):
 
 def test_labels_from_the_masters_pillar(cluster):
     def give(labels, holder):
-        foretold = k8s_labels.give(cluster.client, labels, True, holder)
-        assert k8s_labels.give(cluster.client, labels, False, holder) == foretold
-        assert k8s_labels.give(cluster.client, labels, False, holder) == ({}, [])
+        foretold = node_labels.give(cluster.client, labels, True, holder)
+        assert node_labels.give(cluster.client, labels, False, holder) == foretold
+        assert node_labels.give(cluster.client, labels, False, holder) == ({}, [])
         return foretold.changes
 
     cluster.register("late", labels={"theirs": "1", "unwanted": "1"})

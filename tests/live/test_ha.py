@@ -8,8 +8,9 @@ import re
 import pytest
 from cryptography import x509
 
-import k8s_x509
-from k8s_model import SSL, Certificate
+from _k8s_formula.core.parts import Certificate
+from _k8s_formula.core.paths import SSL
+from _k8s_formula.host import pki
 from lab import StateRun
 from tests.support import runbook
 from tests.support.cluster import invocations, is_ready
@@ -83,11 +84,11 @@ def starts(lab, nodes, units=CONTROL_PLANE):
 def served(lab, node, port):
     """The certificate that a running program presents."""
     script = f"import ssl; print(ssl.get_server_certificate(('{lab.address(node)}', {port})))"
-    return k8s_x509.load(lab.run(node, ["python3", "-c", script], check=True).stdout)
+    return pki.load(lab.run(node, ["python3", "-c", script], check=True).stdout)
 
 
 def on_disk(lab, node, name):
-    return k8s_x509.load(lab.read(node, f"{SSL}/{name}.crt"))
+    return pki.load(lab.read(node, f"{SSL}/{name}.crt"))
 
 
 def now():
@@ -293,7 +294,7 @@ def test_a_worker_whose_certificate_expired_joins_again(lab, tmp_path):
     brief = Certificate(
         f"{tmp_path}/old", f"{tmp_path}/ca", "system:node:cmp02", ["system:nodes"], lifetime="0s"
     )
-    k8s_x509.issue(brief)
+    pki.issue(brief)
     expired = (tmp_path / "old.crt").read_text() + (tmp_path / "old.key").read_text()
     lab.run("cmp02", f"systemctl stop kubelet; cat >{WORKER_PEM}; systemctl start kubelet", stdin=expired)
     lab.wait_for(lambda: "kubectl delete node cmp02" in json.dumps(lab.kubectl("get csr")), PATIENCE)

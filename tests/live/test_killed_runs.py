@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from k8s_model import CONFIG, SSL, STATE
+from _k8s_formula.core.paths import CONFIG, SSL, STATE
 
 pytestmark = pytest.mark.slow
 

@@ -7,7 +7,7 @@ import textwrap
 import pytest
 import yaml
 
-import k8s_render
+from _k8s_formula.core import formats
 from tests.support import markers, runbook
 from tests.support.cluster import IMAGE, is_ready, pod_on
 from tests.support.paths import CHECKOUT
@@ -28,7 +28,7 @@ def test_the_readmes_pillar_makes_a_node_that_runs_pods(lab):
     site = lab.pillar("ctl01")
     del site["kubernetes"]["pool"], site["kubernetes"]["master"]["enabled"]
     del site["kubernetes"]["common"]["masters"], site["kubernetes"]["common"]["version"]
-    pillar = k8s_render.merged(site, yaml.safe_load(text))
+    pillar = formats.merged(site, yaml.safe_load(text))
     lab.run("ctl01", "dpkg --purge conntrack", check=True)
 
     predicted = lab.apply_masterless("ctl01", pillar, test=True).check()

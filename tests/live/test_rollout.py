@@ -6,8 +6,8 @@ import json
 
 import pytest
 
-from k8s_drain import HELD
-from k8s_model import SSL
+from _k8s_formula.api.draining import CORDONED_BY_US
+from _k8s_formula.core.paths import SSL
 from lab import network
 from tests.support import runbook
 from tests.support.cluster import fingerprint, is_ready
@@ -202,7 +202,7 @@ def test_an_upgrade_under_load_is_killed_then_blocked_then_finished(lab, capsys)
             assert lab.run("cfg01", "systemctl is-active upgrade").ok, lab.run(
                 "cfg01", "journalctl -u upgrade -o cat"
             )
-            return HELD in lab.run("ctl02", "kubectl get node cmp01 -o json").stdout
+            return CORDONED_BY_US in lab.run("ctl02", "kubectl get node cmp01 -o json").stdout
 
         lab.wait_for(has_reached_cmp01, 3 * PATIENCE, every=3)
         lab.run("cfg01", "systemctl kill --signal=KILL upgrade", check=True)

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-import k8s_plan
-import k8s_settings
-from k8s_facts import Facts
+from _k8s_formula.components import plan
+from _k8s_formula.host.facts import Facts
+from _k8s_formula.validation import loader
 from tests.support.mutations import KEYS, PLAUSIBLE, VALID, mutated
 from tests.support.nodes import FILES, bundle
 from tests.support.paths import SALTS
@@ -19,7 +19,7 @@ OUTSIDE = {"source", "cert_source", "file", "cni_bin_dir", "helm_home"}
 
 
 def accepted(tree):
-    node = k8s_settings.build({"kubernetes": tree}, FACTS)
+    node = loader.build({"kubernetes": tree}, FACTS)
     return node.is_node and not node.findings.errors and node
 
 
@@ -37,7 +37,7 @@ def test_a_pillar_with_many_accepted_mutations_converges_once(minion, seed):
             tree, kept = changed, kept + 1
     foreseen = {
         f"kubernetes.{name}:problems"
-        for name, part in k8s_plan.summary(accepted(tree), FILES).items()
+        for name, part in plan.summary(accepted(tree), FILES).items()
         if part.problems
     }
 

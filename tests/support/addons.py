@@ -4,12 +4,13 @@ import hashlib
 import json
 
 import k8s_addons
-import k8s_render
-import k8s_settings
-from k8s_facts import Facts
+from _k8s_formula.addons import directory
+from _k8s_formula.core import templates
+from _k8s_formula.host.facts import Facts
+from _k8s_formula.validation import loader
 from tests.support.paths import CHECKOUT
 
-FILES = k8s_render.from_tree(CHECKOUT)
+FILES = templates.from_tree(CHECKOUT)
 SECRET = 'a "secret" \\ $(HOME) {{ 7 * 7 }}: #é'
 
 
@@ -27,14 +28,14 @@ def node(addons=None, version="1.34.3", *, role="master", mcp=False, common=None
     if mcp:
         tree["_support"] = {}
         tree["common"].setdefault("trust", "own")
-    built = k8s_settings.build({"kubernetes": tree}, Facts(minion_id=name))
+    built = loader.build({"kubernetes": tree}, Facts(minion_id=name))
     built.facts = built.facts._replace(**(facts or {}))
     return built
 
 
 def objects(built, addon=None):
     assert built.findings.errors == []
-    return k8s_addons.objects_of(built, FILES, addon)
+    return directory.objects_of(built, FILES, k8s_addons.placement_of, addon)
 
 
 def one(found, kind, name=None):

@@ -5,13 +5,11 @@ import re
 import pytest
 import yaml
 
-import k8s_migrate
-import k8s_plan
-import k8s_release
-import k8s_render
-import k8s_settings
-from k8s_facts import Facts
-from tests.support.nodes import FILES
+from _k8s_formula.components import plan
+from _k8s_formula.core import formats, releases
+from _k8s_formula.host.facts import Facts
+from _k8s_formula.validation import loader
+from tests.support.nodes import FILES, overrides_for
 from tests.support.paths import PILLARS, SHARED
 
 FACTS = Facts(minion_id="ctl01", addresses=("192.0.2.10",))
@@ -29,22 +27,22 @@ def every_kind(version="1.34.3"):
 def mcp_pillar(name):
     if not MCP_NAMES:
         pytest.skip(ABSENT)
-    return k8s_render.documents((MCP_PILLARS / f"{name}.yml").read_text())[0]
+    return formats.documents((MCP_PILLARS / f"{name}.yml").read_text())[0]
 
 
 def migrated(pillar, version):
-    return k8s_render.merged(pillar, k8s_migrate.overrides(pillar, version))
+    return formats.merged(pillar, overrides_for(pillar, version))
 
 
 def _names_a_supported_release(name):
     hyperkube = str(mcp_pillar(name)["kubernetes"]["common"]["hyperkube"])
-    return int(re.search(r"hyperkube[-\w]*[:_]v1\.(\d+)", hyperkube)[1]) >= k8s_release.OLDEST
+    return int(re.search(r"hyperkube[-\w]*[:_]v1\.(\d+)", hyperkube)[1]) >= releases.OLDEST
 
 
 # Each pillar as it is (None), if its release is supported, and after migrate.
 MCP_CASES = [
     *((name, None) for name in MCP_NAMES if _names_a_supported_release(name)),
-    *((name, k8s_release.PROVEN) for name in MCP_NAMES),
+    *((name, releases.PROVEN) for name in MCP_NAMES),
 ] or [pytest.param(None, None, marks=pytest.mark.skip(reason=ABSENT))]
 
 
@@ -55,10 +53,10 @@ def mcp_case(name, version):
 
 
 def control_parts(pillar, facts=FACTS):
-    node = k8s_settings.build(pillar, facts)
+    node = loader.build(pillar, facts)
     assert not node.findings.errors
-    names = [name for name in k8s_plan.PARTS if name.startswith("control-") and k8s_plan.applies(node, name)]
-    return [k8s_plan.part(node, FILES, name) for name in names]
+    names = [name for name in plan.PARTS if name.startswith("control-") and plan.applies(node, name)]
+    return [plan.part(node, FILES, name) for name in names]
 
 
 def control_sets(pillar):

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from pytestshellutils.utils.ports import get_unused_localhost_port
 
-import k8s_etcd
-import k8s_etcd_member
-import k8s_x509
-from k8s_etcd_client import Tls
-from k8s_etcd_member import Ports, Seat
-from k8s_model import Certificate
+from _k8s_formula.base import etcd_unit
+from _k8s_formula.core.parts import Certificate
+from _k8s_formula.etcd import membership
+from _k8s_formula.etcd.client import Tls
+from _k8s_formula.etcd.membership import LocalMember, Ports
+from _k8s_formula.host import pki
 from lab import wait_for
 from lab.artifacts import binaries
 
@@ -46,10 +46,10 @@ class Master:
         self.process = None
 
     def start_etcd(self):
-        flags = k8s_etcd.flags(self.seat, f"{self.folder}/member")
+        flags = etcd_unit.flags(self.seat, f"{self.folder}/member")
         flags["listen-client-urls"] = self.seat.client_url  # 127.0.0.1 is shared here
         del flags["listen-metrics-urls"]
-        environment = k8s_etcd.environment(self.seat)
+        environment = etcd_unit.environment(self.seat)
         with contextlib.suppress(FileNotFoundError):
             environment.update(line.split("=", 1) for line in Path(self.seat.first_start).read_text().split())
         command = [
@@ -64,15 +64,15 @@ class Master:
             self.process = _SPAWNER.submit(subprocess.Popen, command, env=environment, stderr=log).result()
 
     def admit(self, test=False, timeout=120):
-        return k8s_etcd_member.admit(self.seat, self, test, timeout)
+        return membership.admit(self.seat, self, test, timeout)
 
     def converge(self, timeout=120):
         """What the three states do. Gives how the member came in, or None if it was one."""
         how = self.admit(timeout=timeout)
         if not self.process:
             self.start_etcd()
-        if not k8s_etcd_member.is_settled(self.seat):
-            k8s_etcd_member.settle(self.seat)
+        if not membership.is_settled(self.seat):
+            membership.settle(self.seat)
         return how
 
     def wipe(self):
@@ -109,18 +109,20 @@ def masters(folder, *hosts):
     network = f"127.{random.SystemRandom().randint(1, 250)}.{os.getpid() % 250}"
     addresses = {f"ctl{host}": f"{network}.{host}" for host in hosts}
     ports = Ports(*(get_unused_localhost_port(use_cache=True) for _ in Ports._fields))
-    for suffix, text in zip(("crt", "key"), k8s_x509.new_ca("etcd"), strict=True):
+    for suffix, text in zip(("crt", "key"), pki.new_ca("etcd"), strict=True):
         (folder / f"ca.{suffix}").write_text(text)
     made = []
     for name, address in addresses.items():
         home = folder / name
         (home / "data").mkdir(0o700, parents=True)
         names = [address, f"{network}.250", "127.0.0.1"]  # .250 is for a master that moves
-        k8s_x509.issue(Certificate(f"{home}/member", f"{folder}/ca", name, hosts=names))
-        k8s_x509.issue(Certificate(f"{home}/client", f"{folder}/ca", "client"))
+        pki.issue(Certificate(f"{home}/member", f"{folder}/ca", name, hosts=names))
+        pki.issue(Certificate(f"{home}/client", f"{folder}/ca", "client"))
         tls = Tls(f"{folder}/ca.crt", f"{home}/client.crt", f"{home}/client.key")
         others = {other: at for other, at in addresses.items() if other != name}
-        seat = Seat(name, address, others, f"{home}/data", f"{home}/record", f"{home}/first", tls, ports)
+        seat = LocalMember(
+            name, address, others, f"{home}/data", f"{home}/record", f"{home}/first", tls, ports
+        )
         made.append(Master(seat, home))
     try:
         yield made

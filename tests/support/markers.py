@@ -4,8 +4,8 @@ import base64
 import json
 import re
 
-import k8s_keys
-import k8s_render
+from _k8s_formula.core import formats
+from _k8s_formula.pillar.schema import root
 from tests.support.nodes import at
 
 # What makes each secret setting take effect.
@@ -33,7 +33,7 @@ IN_USE = {
 def planted(marker):
     """The kubernetes branch of a master, with the marker in every key that is declared secret."""
     tree = IN_USE
-    for key, declaration in k8s_keys.PILLAR.walk(""):
+    for key, declaration in root.PILLAR.walk(""):
         # The bundle is searched for as it is, pool: repeats master:, and init containers take no probes.
         if getattr(declaration, "secret", False) and not re.match(
             "secrets:|pool:|.*:init_containers:.*_probe", key
@@ -95,7 +95,7 @@ def assert_no_leak(lab, node):
     printed = []
 
     def apply(tree, *options):
-        lab.set_pillar(k8s_render.merged(before, {"kubernetes": tree}), node)
+        lab.set_pillar(formats.merged(before, {"kubernetes": tree}), node)
         result = lab.run(
             node,
             ["salt-call", "-l", "debug", "--log-file-level=debug", "state.apply", "kubernetes", *options],
@@ -120,7 +120,7 @@ def assert_no_leak(lab, node):
         at("control:secret:one:namespace", "missing"),
         at("common:binaries:kubelet:source", source),
     ):
-        assert not apply(k8s_render.merged(planted(markers[0]), fault)).ok, fault
+        assert not apply(formats.merged(planted(markers[0]), fault)).ok, fault
 
     keys = lab.run(node, "cat /etc/kubernetes/ssl/*.key /etc/kubernetes/ssl/etcd/*.key", check=True).stdout
     credentials = lab.run(node, "cat /etc/kubernetes/proxy.kubeconfig /etc/kubernetes/encryption.yaml").stdout

@@ -5,11 +5,11 @@ import hashlib
 import yaml
 
 import k8s_addons
-import k8s_networks
-import k8s_networks_addons
-import k8s_render
-import k8s_settings
-from k8s_facts import Facts
+from _k8s_formula.addons import directory
+from _k8s_formula.addons.networks import pod_networks
+from _k8s_formula.core import formats
+from _k8s_formula.host.facts import Facts
+from _k8s_formula.validation import loader
 from tests.support.nodes import FILES, build
 from tests.support.paths import CHECKOUT, PILLARS
 
@@ -33,17 +33,19 @@ def with_network(network, role="master", **common):
 
 def from_pillar(name, overrides=None):
     pillar = yaml.safe_load((PILLARS / f"{name}.sls").read_text())
-    return k8s_settings.build(k8s_render.merged(pillar, {"kubernetes": overrides or {}}), Facts())
+    return loader.build(formats.merged(pillar, {"kubernetes": overrides or {}}), Facts())
 
 
 def files_of(node):
     assert node.findings.errors == []
-    return {file.path: file.contents for file in k8s_networks.part(node, FILES).files}
+    return {file.path: file.contents for file in pod_networks.part(node, FILES).files}
 
 
 def objects_of(node):
     """The networks' API objects. For a pinned manifest, point k8s_catalog_pinned.CACHE elsewhere first."""
     assert node.findings.errors == []
     node.facts = node.facts._replace(on_disk=True)
-    rows = k8s_networks_addons.ROWS
-    return [item for row in rows for item in k8s_addons.objects_of(node, FILES, row.name)]
+    rows = pod_networks.ADDONS
+    return [
+        item for row in rows for item in directory.objects_of(node, FILES, k8s_addons.placement_of, row.name)
+    ]

@@ -2,29 +2,44 @@
 
 import functools
 
-import k8s_bundle
-import k8s_plan
-import k8s_render
-import k8s_settings
-from k8s_facts import Facts
+from _k8s_formula.base import secrets_bundle
+from _k8s_formula.components import plan
+from _k8s_formula.core import formats, templates
+from _k8s_formula.daemons.sources import sources
+from _k8s_formula.host.facts import Facts
+from _k8s_formula.mcp import migration
+from _k8s_formula.validation import loader
 from tests.support.paths import CHECKOUT
 
-FILES = k8s_render.from_tree(CHECKOUT)
+FILES = templates.from_tree(CHECKOUT)
 MASTERS = {"ctl01": "192.0.2.11"}
-bundle = functools.cache(k8s_bundle.generate)
+bundle = functools.cache(secrets_bundle.generate)
 
 
 def tree(role, overrides=None):
     """The kubernetes branch of a valid master or worker, with overrides merged in."""
     secrets = bundle() if role == "master" else {"cluster": bundle()["cluster"]}
     base = {"common": {"version": "1.34.3", "masters": MASTERS}, role: {"enabled": True}, "secrets": secrets}
-    return k8s_render.merged(base, overrides or {})
+    return formats.merged(base, overrides or {})
 
 
 def build(role, overrides=None, **facts):
     name, address = ("ctl01", "192.0.2.11") if role == "master" else ("cmp01", "192.0.2.101")
     facts = Facts(**{"minion_id": f"{name}.example.org", "addresses": (address,), **facts})
-    return k8s_settings.build({"kubernetes": tree(role, overrides)}, facts)
+    return loader.build({"kubernetes": tree(role, overrides)}, facts)
+
+
+def overrides_for(pillar, version, facts=None):
+    """What k8s_config.migrate returns on a minion with this pillar."""
+    return migration.overrides(pillar, version, loader.build(pillar, facts))
+
+
+def install_daemon(name, folder):
+    """Write a daemon's files as a node gets them, and return the one to start."""
+    for path, text in sources(name).items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(text)
+    return folder / f"k8s_{name}.py"
 
 
 def at(key, value):
@@ -35,6 +50,4 @@ def at(key, value):
 def written(node):
     """Path -> contents of every file of a valid node."""
     assert node.findings.errors == []
-    return {
-        file.path: file.contents for part in k8s_plan.summary(node, FILES).values() for file in part.files
-    }
+    return {file.path: file.contents for part in plan.summary(node, FILES).values() for file in part.files}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from k8s_model import ADMIN_KUBECONFIG
+from _k8s_formula.core.paths import ADMIN_KUBECONFIG
 from lab import Lab, LabError
 from lab.host import in_parallel
 from tools.bench import kubeadm

@@ -8,7 +8,8 @@ from typing import Any
 import yaml
 
 import k8s_addons
-import k8s_networks
+from _k8s_formula.addons import directory
+from _k8s_formula.addons.networks import pod_networks
 from lab import pillar
 from lab.artifacts import VERSIONS, binaries
 from lab.host import in_parallel
@@ -28,7 +29,10 @@ RestartSec=2
 [Install]
 WantedBy=multi-user.target
 """
-_BRIDGE = "import json, sys, k8s_bridge; k8s_bridge.converge(*json.load(sys.stdin))"
+_BRIDGE = (
+    "import json, sys; from _k8s_formula.daemons.bridge_network import converge; "
+    "converge(*json.load(sys.stdin))"
+)
 
 
 def prepare(stage: Stage) -> None:
@@ -36,7 +40,7 @@ def prepare(stage: Stage) -> None:
     lab = stage.lab
     in_parallel(partial(_prepare_node, stage, node) for node in lab.nodes)
     lab.write(MASTER, _CONFIG, yaml.safe_dump_all(_init_configuration(stage)))
-    objects = k8s_addons.objects_of(stage.settings, stage.files, "coredns")
+    objects = directory.objects_of(stage.settings, stage.files, k8s_addons.placement_of, "coredns")
     lab.write(MASTER, _COREDNS, json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
 
 
@@ -66,7 +70,7 @@ def _prepare_node(stage: Stage, node: str) -> None:
     # The formula's own bridge, with ranges that are fixed beforehand, so that no node waits for one.
     ranges = ipaddress.ip_network(stage.settings.pod_ranges[0]).subnets(new_prefix=24)
     nodes = {name: {"cidrs": [str(next(ranges))], "addresses": [lab.address(name)]} for name in lab.nodes}
-    arguments = json.dumps([k8s_networks.bridge_settings(stage.settings), node, nodes])
+    arguments = json.dumps([pod_networks.bridge_settings(stage.settings), node, nodes])
     python = ["env", "PYTHONPATH=/srv/formula/_modules", "/opt/salt/bin/python", "-Bc", _BRIDGE]
     lab.run(node, python, stdin=arguments, check=True)
     stage.start_containerd(node)

@@ -6,10 +6,10 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-import k8s_render
-import k8s_runtime
-import k8s_settings
-from k8s_facts import Facts
+from _k8s_formula.base import runtime
+from _k8s_formula.core import templates
+from _k8s_formula.host.facts import Facts
+from _k8s_formula.validation import loader
 from lab import Lab, provision
 from lab.artifacts import VERSIONS, binaries
 from lab.host import CHECKOUT, call, in_parallel, progress
@@ -28,15 +28,15 @@ class Stage:
     def __init__(self, lab: Lab) -> None:
         """Fill one node's disk, by the formula's own downloads and by pulls, and keep what arrived."""
         self.lab = lab
-        self.settings = k8s_settings.build(lab.pillar(MASTER), Facts(MASTER, may_lower_oom_score=False))
-        self.files = k8s_render.from_tree(CHECKOUT)
+        self.settings = loader.build(lab.pillar(MASTER), Facts(MASTER, may_lower_oom_score=False))
+        self.files = templates.from_tree(CHECKOUT)
         self.registry = lab.mirror.registry.removeprefix("http://")
         progress("Staging binaries and images")
         lab.apply(MASTER, "kubernetes._base").check()
         images = [
             *map(self._publish, _IMAGE_PROGRAMS),
             f"{self.registry}/etcd:{ETCD_TAG}",
-            k8s_runtime.pause_image(self.settings),
+            runtime.pause_image(self.settings),
             self.settings.image(self.settings.addons.coredns.image),
         ]
         self.start_containerd(MASTER)
@@ -54,7 +54,7 @@ class Stage:
 
     def start_containerd(self, node: str) -> None:
         """With the configuration that the formula would write."""
-        for file in k8s_runtime.part(self.settings, self.files).files:
+        for file in runtime.part(self.settings, self.files).files:
             self.lab.write(node, file.path, file.contents)
         self.lab.run(node, "systemctl start containerd", check=True)
 

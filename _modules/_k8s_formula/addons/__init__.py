@@ -1,0 +1,1 @@
+"""The addons, one in each file. catalog.py lists them."""

@@ -1,0 +1,1 @@
+"""What turns the definition of an addon into API objects."""

@@ -1,0 +1,87 @@
+"""Fetches pinned manifests. Each is checked and parsed once, and kept as JSON under its hash."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from _k8s_formula.addons.framework.addon import Pin
+from _k8s_formula.api import manifest_files
+from _k8s_formula.api.pruning import SYSTEM_NAMESPACES
+from _k8s_formula.core import disk
+from _k8s_formula.core.errors import FormulaError
+from _k8s_formula.core.parts import Object
+from _k8s_formula.core.templates import Files
+from _k8s_formula.host import downloads
+from _k8s_formula.host.downloads import DownloadError
+from _k8s_formula.pillar.node import Node
+
+CACHE = "/var/cache/kubernetes-formula/manifests"
+
+
+class Unavailable(FormulaError):
+    """A manifest could not be had. The message says why, and quotes none of it."""
+
+
+def objects(node: Node, files: Files, pin: Pin) -> list[Object] | None:
+    """The manifest's objects, or None where nothing may be downloaded and it is not in the cache."""
+    url = node.url(pin.source)
+    if not pin.is_trusted:
+        raise Unavailable(f"{downloads.shown(url)} needs a hash in the pillar")
+    if not pin.hash:
+        return _parsed(_read(files, url), url)
+    cached = Path(CACHE, pin.hash.replace("=", "-") + ".json")
+    if node.facts.exists(str(cached)):
+        return list(json.loads(cached.read_bytes()))
+    if not pin.is_local and (node.facts.noservices or not node.facts.on_disk):
+        return None
+    content = _read(files, url)
+    kind = pin.hash.partition("=")[0]
+    found = f"{kind}={hashlib.new(kind, content).hexdigest()}"
+    if found != pin.hash:
+        raise Unavailable(f"{downloads.shown(url)} has the hash {found}, not {pin.hash}")
+    parsed = _parsed(content, url)
+    if node.facts.on_disk:
+        disk.write(str(cached), json.dumps(parsed))
+    return parsed
+
+
+def moved(found: list[Object], old: str | None, new: str | None) -> list[Object]:
+    """The objects in another namespace, with the bindings and webhooks that point at them."""
+    if not old or not new or old == new:
+        return found
+
+    def move(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {
+                key: new if (key, item) == ("namespace", old) else move(item) for key, item in value.items()
+            }
+        return [move(item) for item in value] if isinstance(value, list) else value
+
+    result = []
+    for item in map(move, found):
+        if (item["kind"], item["metadata"]["name"]) == ("Namespace", old):
+            if new in SYSTEM_NAMESPACES:
+                continue
+            item["metadata"]["name"] = new
+        result.append(item)
+    return result
+
+
+def _read(files: Files, url: str) -> bytes:
+    try:
+        return b"".join(downloads.chunks(url, files.locate))
+    except (OSError, DownloadError) as cause:
+        raise Unavailable(str(cause)) from None
+
+
+def _parsed(content: bytes, url: str) -> list[Object]:
+    shown = downloads.shown(url)
+    try:
+        return manifest_files.parse(content.decode("utf-8-sig"), shown)
+    except UnicodeError:
+        raise Unavailable(f"{shown} is not UTF-8 text") from None
+    except ValueError as cause:
+        raise Unavailable(f"{shown}: {cause}") from None

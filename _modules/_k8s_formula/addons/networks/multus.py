@@ -1,0 +1,97 @@
+"""Multus, from its own manifest. It wraps the first network, and adds those that a pod asks for."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from _k8s_formula.addons.framework import build
+from _k8s_formula.addons.framework.addon import Addon, Pin, pinned
+from _k8s_formula.addons.networks import cni
+from _k8s_formula.base import binaries
+from _k8s_formula.core import formats
+from _k8s_formula.core.parts import Object, Part
+from _k8s_formula.core.templates import Files
+from _k8s_formula.pillar.node import Node
+
+VERSION = "v4.3.0"
+PIN = Pin(
+    f"https://raw.githubusercontent.com/k8snetworkplumbingwg/multus-cni/{VERSION}"
+    "/deployments/multus-daemonset-thick.yml",
+    "sha256=2d622f697809644a12704497bbf5c3256adc1e7f5b5504655e4993743651b585",
+    cni.SYSTEM,
+)
+_INTERFACE_FIELDS = {"bridge": "bridge", "host-device": "device"}  # for all others it is `master`
+
+
+def part(node: Node, files: Files) -> Part:
+    if not cni.runs_multus(node):
+        return Part()
+    return Part(adopted=[f"{cni.CONF}/00-multus.conf", cni.plugin_path(node, "multus-shim")])
+
+
+def check(node: Node) -> None:
+    key = f"{node.role}:network:multus"
+    if not cni.runs_multus(node):
+        cause = f"is not deployed: before 1.{cni.FIRST_FOR_PINNED} it needs common:addons:multus:manifest"
+        node.findings.warn(f"{key}:enabled", cause)
+    taken = [("default", name) for name in _networks(node)]
+    for index, delegate in enumerate(node.network.multus.delegates):
+        if (delegate.namespace, delegate.name) in taken:
+            node.findings.error(f"{key}:delegates:{index}:name", f"{delegate.name} names another network too")
+        taken.append((delegate.namespace, delegate.name))
+
+
+def _adapt(node: Node, objects: list[Object]) -> list[Object]:
+    for workload in build.workloads(objects):
+        cni.use_plugin_directory(node, workload)
+        for container in build.containers(workload):
+            # Even a release's manifest names the tag that moves with every commit.
+            container["image"] = container["image"].replace(":snapshot", f":{VERSION}")
+    for item in objects:
+        if item["kind"] == "ConfigMap" and "daemon-config.json" in item["data"]:
+            config = {
+                **json.loads(item["data"]["daemon-config.json"]),
+                "binDir": binaries.cni_bin_dir(node),
+            }
+            item["data"]["daemon-config.json"] = formats.as_json(config)
+    return objects
+
+
+def _networks(node: Node) -> list[str]:
+    return [name for name in cni.attached(node) if name != "sriov" or node.network.sriov.subnet]
+
+
+def _definition(namespace: str, name: str) -> Object:
+    """Without a spec, Multus takes the node's own configuration of that name."""
+    metadata = {"name": name, "namespace": namespace}
+    return {"apiVersion": "k8s.cni.cncf.io/v1", "kind": "NetworkAttachmentDefinition", "metadata": metadata}
+
+
+def _delegate(delegate: Any) -> Object:
+    config = {"cniVersion": "0.3.1", "name": delegate.name, "type": delegate.type, "ipam": delegate.ipam}
+    definition, resource = _definition(delegate.namespace, delegate.name), delegate.resource_name
+    if delegate.phy_interface:
+        config[_INTERFACE_FIELDS.get(delegate.type, "master")] = delegate.phy_interface
+        if delegate.type == "sriov":
+            resource = resource or f"intel.com/intel_sriov_netdevice_{delegate.phy_interface}"
+    if resource:
+        definition["metadata"]["annotations"] = {"k8s.v1.cni.cncf.io/resourceName": resource}
+    return {
+        **definition,
+        "spec": {"config": formats.as_json(formats.merged(config, delegate.configuration))},
+    }
+
+
+ROW = Addon(
+    "multus",
+    enabled=cni.runs_multus,
+    settings=lambda node: node.addons.multus,
+    objects=lambda node, files: [
+        *(_definition("default", name) for name in _networks(node)),
+        *map(_delegate, node.network.multus.delegates),
+    ],
+    pin=lambda node: pinned(node.addons.multus.manifest, PIN),
+    adapt=_adapt,
+    images=lambda node: {"install-multus-binary": node.addons.multus.image},
+)

@@ -1,0 +1,1 @@
+"""Addons whose makers have given them up. Running clusters still have them."""

@@ -1,0 +1,141 @@
+"""Virtlet, and criproxy, which lets a kubelet reach it beside the container runtime."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from _k8s_formula.addons.framework import images
+from _k8s_formula.addons.framework.addon import Addon
+from _k8s_formula.base import binaries, units
+from _k8s_formula.base import runtime as base_runtime
+from _k8s_formula.core.parts import Download, File, Part, Unit, join
+from _k8s_formula.core.templates import Files
+from _k8s_formula.pillar.node import Node
+
+_SOCKET = "/var/run/criproxy.sock"
+_DOCKERSHIM_SOCKET = "/var/run/dockershim.sock"
+_STREAM_PORT = 11250
+_PROFILES = "/etc/apparmor.d/kubernetes-virtlet"
+
+
+def _is_worker(node: Node) -> bool:
+    return node.is_pool and not node.is_master
+
+
+def _obstacle(node: Node) -> tuple[str, str] | None:
+    """The key and the reason why no criproxy can run."""
+    if not node.release.has("criproxy"):
+        cause = "criproxy cannot serve a kubelet from Kubernetes 1.26 on"
+        return "enabled", f"starts no virtual machine: {cause}; the kubevirt addon succeeds it"
+    if node.uses_docker and not images.value(node, "standalone dockershim"):
+        cause = "from Kubernetes 1.19 on criproxy cannot reach Docker"
+        return "enabled", f"starts no virtual machine: {cause}; use containerd, or the kubevirt addon"
+    if not node.addons.virtlet.criproxy_source:
+        return (
+            "criproxy_source",
+            "is unset, so criproxy is not installed and no virtual machine starts; give its digest",
+        )
+    return None
+
+
+def _has_proxy(node: Node) -> bool:
+    return _is_worker(node) and not _obstacle(node)
+
+
+def _flags(node: Node, program: str) -> dict[str, Any]:
+    if program != "kubelet" or not _has_proxy(node):
+        return {}
+    attaches = "enable-controller-attach-detach"
+    return {
+        "container-runtime": "remote",
+        "container-runtime-endpoint": f"unix://{_SOCKET}",
+        "image-service-endpoint": f"unix://{_SOCKET}",
+        attaches: None if attaches in node.own.given else False,  # the kubelet attaches Virtlet's volumes
+    }
+
+
+def _node_part(node: Node, files: Files) -> Part:
+    proxied = _has_proxy(node)
+    return join(
+        _criproxy(node, files) if proxied else Part(),
+        _dockershim(node, files) if proxied and node.uses_docker else Part(),
+        _apparmor(node, files) if _is_worker(node) and node.addons.virtlet.use_apparmor else Part(),
+    )
+
+
+def _criproxy(node: Node, files: Files) -> Part:
+    virtlet = node.addons.virtlet
+    official = f"https://github.com/Mirantis/criproxy/releases/download/v{virtlet.criproxy_version}/criproxy"
+    download = Download(
+        node.url(virtlet.criproxy_url or official),
+        f"{binaries.HOME}/criproxy-v{virtlet.criproxy_version}",
+        {"/usr/bin/criproxy": "criproxy"},
+        hash=virtlet.criproxy_source,
+    )
+    runtime = node.own["container-runtime-endpoint"] or ""
+    if not runtime or runtime.endswith("/criproxy.sock"):
+        runtime = _DOCKERSHIM_SOCKET if node.uses_docker else base_runtime.SOCKET
+    flags = {
+        "logtostderr": True,
+        "connect": [runtime.rpartition("://")[2], "virtlet.cloud:/run/virtlet.sock"],
+        "listen": _SOCKET,
+        "streamPort": _STREAM_PORT,
+    }
+    after = ["dockershim.service" if node.uses_docker else "containerd.service"]
+    unit = units.daemon(
+        files, "criproxy", "CRI proxy for Virtlet", "/usr/bin/criproxy", flags=flags, after=after
+    )
+    return join(Part(downloads=[download]), unit)
+
+
+def _dockershim(node: Node, files: Files) -> Part:
+    """A kubelet that talks to criproxy no longer starts the shim itself."""
+    flags = {
+        "experimental-dockershim": True,
+        "port": _STREAM_PORT,
+        "network-plugin": "cni",
+        "cni-bin-dir": binaries.cni_bin_dir(node),
+        "pod-infra-container-image": base_runtime.pause_image(node),
+    }
+    command = "/usr/bin/hyperkube kubelet" if units.uses_hyperkube(node) else "/usr/bin/kubelet"
+    return units.daemon(
+        files, "dockershim", "Docker as a CRI runtime", command, flags=flags, after=["docker.service"]
+    )
+
+
+def _apparmor(node: Node, files: Files) -> Part:
+    unit = "/etc/systemd/system/virtlet-apparmor.service"
+    return Part(
+        packages=[] if node.facts.has_command("apparmor_parser") else ["apparmor"],
+        files=[
+            File(_PROFILES, files.render("kube-addons/virtlet/apparmor.profiles"), mode="0644"),
+            File(unit, files.render("kube-addons/virtlet/apparmor.service", profiles=_PROFILES)),
+        ],
+        units=[Unit("virtlet-apparmor", [_PROFILES, unit])],
+    )
+
+
+def _values(node: Node) -> dict[str, Any]:
+    crd_api = node.release["api CustomResourceDefinition"]
+    return {
+        "image": images.image(node, "virtlet", node.addons.virtlet.image),
+        "crd_api": crd_api,
+        "needs_schema": crd_api.endswith("/v1"),
+    }
+
+
+def _check(node: Node) -> None:
+    if obstacle := _obstacle(node):
+        node.findings.warn(f"common:addons:virtlet:{obstacle[0]}", obstacle[1])
+
+
+ROW = Addon(
+    "virtlet",
+    enabled=lambda node: node.addons.virtlet.enabled,
+    settings=lambda node: node.addons.virtlet,
+    templates=lambda node: ["virtlet.yaml"],
+    values=_values,
+    check=_check,
+    node_part=_node_part,
+    flags=_flags,
+)

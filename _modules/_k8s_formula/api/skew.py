@@ -1,0 +1,58 @@
+"""Kubernetes' version skew policy."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Iterable, Mapping
+
+from _k8s_formula.api.client import ApiError, Client
+from _k8s_formula.api.node_labels import NODES
+from _k8s_formula.core.releases import numbers
+
+_ANSWER_SECONDS = 5
+
+
+def kubelet_fault(kubelet: str, apiserver: str) -> str | None:
+    """Why a kubelet of the one release may not use an API server of the other."""
+    own, served = numbers(kubelet)[1], numbers(apiserver)[1]
+    allowed = 3 if own >= 25 else 2
+    if own > served:
+        return f"a kubelet {kubelet} may not be newer than the API server {apiserver}"
+    if served - own > allowed:
+        return (
+            f"a kubelet {kubelet} may be at most {allowed} minor releases behind the API server {apiserver}"
+        )
+    return None
+
+
+def control_plane_faults(wanted: str, servers: Iterable[str], kubelets: Mapping[str, str]) -> list[str]:
+    """Why no API server of this release may start among these others and these nodes."""
+    apart = sorted({version for version in servers if abs(numbers(version)[1] - numbers(wanted)[1]) > 1})
+    faults = {name: kubelet_fault(version, wanted) for name, version in sorted(kubelets.items())}
+    return [
+        *(f"an API server runs {version}, more than one minor release from {wanted}" for version in apart),
+        *(f"{name}: {fault}" for name, fault in faults.items() if fault),
+    ]
+
+
+def served(clients: Iterable[Client]) -> list[str]:
+    """The releases of those API servers that answer."""
+    versions = []
+    for client in clients:
+        with contextlib.suppress(ApiError):
+            answer = client.request("GET", "/version", timeout=_ANSWER_SECONDS).json()
+            versions.append(answer["gitVersion"].lstrip("v"))
+    return versions
+
+
+def kubelets(client: Client) -> dict[str, str]:
+    """The release that each registered node last reported."""
+    reported = {
+        node["metadata"]["name"]: node["status"]["nodeInfo"]["kubeletVersion"] for node in client.list(NODES)
+    }
+    return {name: version.lstrip("v") for name, version in reported.items() if version}
+
+
+def is_release(reported: str, wanted: str) -> bool:
+    """Whether v1.13.6-4+abc is 1.13.6, or 1.13."""
+    return numbers(reported)[: len(numbers(wanted))] == numbers(wanted)

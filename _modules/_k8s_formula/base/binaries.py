@@ -1,0 +1,88 @@
+"""Which programs a node gets, and from where."""
+
+from __future__ import annotations
+
+from _k8s_formula.base import units
+from _k8s_formula.base.retired import hyperkube
+from _k8s_formula.core.parts import Download, Part
+from _k8s_formula.core.templates import Files
+from _k8s_formula.pillar.node import Node
+from _k8s_formula.pillar.schema.root import BINARIES
+
+HOME = "/opt/kubernetes"
+
+
+def part(node: Node, files: Files) -> Part:
+    """All come before any configuration, so that a failed download leaves the node as it was."""
+    if units.uses_hyperkube(node):
+        programs = [hyperkube.download(node, f"{HOME}/v{node.release.version}")]
+    else:
+        names = BINARIES if node.is_master else ("kubelet", "kube-proxy")
+        programs = [_kubernetes(node, name) for name in names]
+    others = [*([_etcd(node)] if node.runs_etcd else []), _cni_plugins(node), *_crictl(node)]
+    return Part(downloads=[*others, *programs])
+
+
+def cni_bin_dir(node: Node) -> str:
+    return str(node.own.apiserver.cni_bin_dir)
+
+
+def _kubernetes(node: Node, name: str) -> Download:
+    given = node.common.binaries[name]
+    official = node.release.version
+    if node.version_key != "common:version":
+        official = official.partition("-")[0]  # Mirantis' build number
+    url = node.url(
+        given.source or f"https://dl.k8s.io/release/v{official}/bin/linux/{node.facts.arch}/{name}"
+    )
+    return Download(
+        url,
+        f"{HOME}/v{node.release.version}",
+        {f"/usr/bin/{name}": name},
+        hash=given.hash,
+        hash_url=None if given.source else f"{url}.{node.release['checksum file']}",
+        reports=f"1.{node.release.minor}",
+    )
+
+
+def _etcd(node: Node) -> Download:
+    etcd = node.master.etcd
+    folder = f"https://github.com/etcd-io/etcd/releases/download/v{node.etcd_version}"
+    url = node.url(etcd.source or f"{folder}/etcd-v{node.etcd_version}-linux-{node.facts.arch}.tar.gz")
+    return Download(
+        url,
+        f"{HOME}/etcd-v{node.etcd_version}",
+        {f"/usr/local/bin/{name}": name for name in ("etcd", "etcdctl", "etcdutl")},
+        hash=etcd.hash,
+        hash_url=url.rpartition("/")[0] + "/SHA256SUMS",
+        archive=True,
+    )
+
+
+def _cni_plugins(node: Node) -> Download:
+    plugins = node.common.cni.plugins
+    folder = f"https://github.com/containernetworking/plugins/releases/download/v{plugins.version}"
+    url = node.url(plugins.source or f"{folder}/cni-plugins-linux-{node.facts.arch}-v{plugins.version}.tgz")
+    return Download(
+        url,
+        f"{HOME}/cni-{_edition(plugins.source) if plugins.source else 'v' + plugins.version}",
+        {},
+        hash=plugins.hash,
+        hash_url=None if plugins.source else f"{url}.sha256",
+        archive=True,
+        links_into=cni_bin_dir(node),
+    )
+
+
+def _crictl(node: Node) -> list[Download]:
+    crictl = node.common.containerd.crictl
+    if not crictl.source or node.uses_docker:
+        return []
+    url = node.url(crictl.source)
+    links = {"/usr/local/bin/crictl": "crictl"}
+    return [Download(url, f"{HOME}/{_edition(url)}", links, crictl.hash, archive=True)]
+
+
+def _edition(url: str) -> str:
+    """Names the directory of a download whose version the pillar does not state."""
+    return url.partition("?")[0].rstrip("/").rpartition("/")[2].replace(".tar.gz", "").replace(".tgz", "")

@@ -1,0 +1,1 @@
+"""Support for hyperkube and dockershim, which Kubernetes has removed."""

@@ -1,0 +1,200 @@
+"""containerd."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from _k8s_formula.base import binaries, system
+from _k8s_formula.base.retired import docker
+from _k8s_formula.core import formats, paths, releases
+from _k8s_formula.core.parts import File, Part, Unit
+from _k8s_formula.core.templates import Files
+from _k8s_formula.host import registry
+from _k8s_formula.pillar.node import Node
+
+SOCKET = "unix:///run/containerd/containerd.sock"
+CONFIG = "/etc/containerd/config.toml"
+HOSTS = "/etc/containerd/certs.d"
+_CRI = "io.containerd.grpc.v1.cri"
+KUBELET_CONFIGURATION = f"{paths.CONFIG}/kubelet.yaml"
+
+
+def part(node: Node, files: Files) -> Part:
+    containerd = node.common.containerd
+    if node.uses_docker or (containerd.enabled is False and endpoint(node) != SOCKET):
+        return Part()
+    config = formats.merged(
+        _first_layout(node) if _is_ancient(node) else _config(node), containerd.configuration
+    )
+    return Part(
+        packages=[containerd.package] if containerd.package else system.packages_for(node, "containerd"),
+        files=[
+            File(CONFIG, formats.as_toml(config), secret=True),  # this or the last may hold passwords
+            File("/etc/crictl.yaml", formats.as_yaml({"runtime-endpoint": SOCKET}), mode="0644"),
+            *_registry_hosts(node),
+        ],
+        units=[Unit("containerd", [CONFIG])],
+    )
+
+
+def endpoint(node: Node, key: str = "container-runtime-endpoint") -> str:
+    """Where the kubelet finds the runtime. Virtlet names criproxy itself, on the nodes that run it."""
+    given = node.own[key]
+    if not given or "criproxy" in given:
+        return SOCKET
+    return (f"unix://{given}" if given.startswith("/") else str(given)).replace("///var/run/", "///run/")
+
+
+def cgroup_driver(node: Node) -> str:
+    """A node keeps the driver that it has: another one would restart, or lose, every running pod."""
+    kubelet = node.own.kubelet
+    given = kubelet.daemon_opts.get("cgroup-driver") or kubelet.configuration.get("cgroupDriver")
+    if given:
+        return str(given)
+    if node.uses_docker:
+        return docker.cgroup_driver(node)
+    if stated := _stated_driver(node):
+        return stated
+    flags = node.facts.read("/etc/default/kubelet") or ""
+    in_use = re.search(
+        r"cgroup(?:-driver[= ]|Driver: )(\w+)", flags + (node.facts.read(KUBELET_CONFIGURATION) or "")
+    )
+    if in_use:
+        return in_use[1]
+    # Mirantis' formula named none, which means cgroupfs.
+    old = "--kubeconfig" in flags or _is_ancient(node)
+    return "cgroupfs" if old else node.release["cgroup driver"]
+
+
+def _stated_driver(node: Node) -> str | None:
+    """The one that the pillar's configuration of containerd names."""
+    runc = _below(node.common.containerd.configuration, "plugins", _CRI, "containerd", "runtimes", "runc")
+    systemd = _below(runc, "options").get("SystemdCgroup")
+    return None if systemd is None else "systemd" if systemd else "cgroupfs"
+
+
+def check(node: Node) -> None:
+    for key in ("container-runtime-endpoint", "image-service-endpoint"):
+        if "criproxy" in (node.own[key] or "") and not (
+            node.addons.virtlet.enabled and node.release.has("criproxy")
+        ):
+            cause = "names criproxy, which runs only with Virtlet and before 1.26; it is left out"
+            node.findings.warn(f"{node.role}:{key}", cause)
+    if not node.uses_docker:
+        _check_package(node)
+        _check_configuration(node)
+
+
+def _check_configuration(node: Node) -> None:
+    containerd, error, key = node.common.containerd, node.findings.error, "common:containerd:configuration"
+    for host, urls in containerd.mirrors.items():
+        if any("@" in url for url in urls):
+            cure = f"put it in kubernetes:{key}, under the CRI plugin's registry.configs.<host>.auth"
+            error(f"common:containerd:mirrors:{host}", f"holds a login, which containerd drops; {cure}")
+    if _stated_driver(node) not in (None, cgroup_driver(node)):
+        error(key, f"has a SystemdCgroup that contradicts the kubelet's driver, {cgroup_driver(node)}")
+    layout = 1 if _is_ancient(node) else 2
+    if containerd.configuration.get("version", layout) != layout:
+        error(f"{key}:version", f"must be {layout}, the layout that the formula writes for this containerd")
+    registry = _below(containerd.configuration, "plugins", _CRI, "registry")
+    configs = _below(registry, "configs")
+    if registry.get("mirrors") or any(_below(configs, host, "tls") for host in configs):
+        cure = f"use kubernetes:common:containerd:mirrors, and put a CA in {HOSTS}/<host>"
+        error(
+            key, f"has registry.mirrors or registry.configs.<host>.tls, which stop containerd's CRI; {cure}"
+        )
+
+
+def _below(table: Any, *names: str) -> dict[str, Any]:
+    for name in names:
+        table = table[name] if isinstance(table.get(name), dict) else {}
+    return dict(table)
+
+
+def _check_package(node: Node) -> None:
+    pinned = _pinned_version(node)
+    if pinned and pinned < (1, 6) and node.release.has("cri-v1 only"):
+        cause = "pins a containerd without CRI v1, which kubelets need from 1.26; name 1.6 or later"
+        node.findings.error("common:containerd:package", cause)
+    if pinned and pinned >= (2, 0) and not node.release.has("cri-v1"):
+        cause = "pins containerd 2, which serves only CRI v1; kubelets before 1.23 need containerd 1"
+        node.findings.error("common:containerd:package", cause)
+
+
+def pause_image(node: Node) -> str:
+    return node.image(
+        node.common.pause_image or node.common.hyperkube.pause_image or node.release["image pause"]
+    )
+
+
+def image_pulls(node: Node) -> list[dict[str, Any]]:
+    """For each image of pool:images, the command that pulls it and the one that finds it."""
+    pulls = []
+    for image in map(node.image, node.pool.images):
+        if node.uses_docker:
+            pull, find = docker.image_commands(image)
+        else:
+            ctr, name = ["ctr", "--namespace", "k8s.io", "images"], registry.in_full(image)
+            hosts = [] if _is_ancient(node) else ["--hosts-dir", HOSTS]
+            pull, find = [*ctr, "pull", *hosts, name], [*ctr, "label", name]
+        pulls.append({"image": image, "pull": " ".join(pull), "find": " ".join(find)})
+    return pulls
+
+
+def _config(node: Node) -> dict[str, Any]:
+    """Layout 2 is the one that both containerd 1.7 and 2.x read, so an upgrade needs no Salt run."""
+    runc = {
+        "runtime_type": "io.containerd.runc.v2",
+        "options": {"SystemdCgroup": cgroup_driver(node) == "systemd"},
+    }
+    cri = {
+        "sandbox_image": pause_image(node),
+        "restrict_oom_score_adj": not node.facts.may_lower_oom_score,
+        "containerd": {"default_runtime_name": "runc", "runtimes": {"runc": runc}},
+        "cni": {"bin_dir": binaries.cni_bin_dir(node), "conf_dir": "/etc/cni/net.d"},
+        "registry": {"config_path": HOSTS},
+    }
+    return {"version": 2, "plugins": {_CRI: cri}}
+
+
+def _first_layout(node: Node) -> dict[str, Any]:
+    """For the containerd 1.2 that MCP pins."""
+    cri = {
+        "sandbox_image": pause_image(node),
+        "systemd_cgroup": cgroup_driver(node) == "systemd",
+        "cni": {"bin_dir": binaries.cni_bin_dir(node), "conf_dir": "/etc/cni/net.d"},
+    }
+    mirrors = {registry: {"endpoint": urls} for registry, urls in _mirrors(node).items()}
+    return {"plugins": {"cri": {**cri, "registry": {"mirrors": mirrors}} if mirrors else cri}}
+
+
+def _is_ancient(node: Node) -> bool:
+    """Whether containerd is older than 1.3, which brought layout 2 and the second runc shim."""
+    pinned, has = _pinned_version(node), node.facts.has_command
+    return pinned < (1, 3) if pinned else has("containerd") and not has("containerd-shim-runc-v2")
+
+
+def _pinned_version(node: Node) -> tuple[int, ...] | None:
+    found = re.search(r"=(?:[0-9]+:)?([0-9]+\.[0-9]+)", node.common.containerd.package or "")
+    return releases.numbers(found[1]) if found else None
+
+
+def _mirrors(node: Node) -> dict[str, list[str]]:
+    mirrors = dict(node.common.containerd.mirrors)
+    if (node.common.registry or "").startswith("http://"):
+        host = node.common.registry.split("/")[2]
+        mirrors.setdefault(host, [f"http://{host}"])
+    return mirrors
+
+
+def _registry_hosts(node: Node) -> list[File]:
+    """containerd reads these at every pull, so they restart nothing."""
+    mirrors = {} if _is_ancient(node) else _mirrors(node)
+    return [
+        File(
+            f"{HOSTS}/{registry}/hosts.toml",
+            formats.as_toml({"host": {url: {"capabilities": ["pull", "resolve"]} for url in urls}}),
+        )
+        for registry, urls in mirrors.items()
+    ]

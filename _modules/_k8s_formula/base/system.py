@@ -1,0 +1,54 @@
+"""What a node needs from its operating system."""
+
+from __future__ import annotations
+
+from _k8s_formula.core.formats import HEADER
+from _k8s_formula.core.parts import File, Part
+from _k8s_formula.core.templates import Files
+from _k8s_formula.pillar.node import Node
+
+# Command: its package on Debian and Ubuntu, and on the RHEL family.
+_PACKAGES = {
+    "conntrack": ("conntrack", "conntrack-tools"),
+    "containerd": ("containerd", "containerd.io"),
+    "haproxy": ("haproxy", "haproxy"),
+    "ip": ("iproute2", "iproute"),
+    "ipset": ("ipset", "ipset"),
+    "iptables": ("iptables", "iptables"),
+    "nft": ("nftables", "nftables"),
+    "sysctl": ("procps", "procps-ng"),
+}
+# Module: a path that shows it at work. A module that is built in cannot be loaded, nor found by lsmod.
+_MODULES = {"overlay": "/sys/module/overlay", "br_netfilter": "/proc/sys/net/bridge"}
+_PROXY_TOOLS = {"iptables": (), "nftables": ("nft",), "ipvs": ("ipset",)}
+
+
+def part(node: Node, files: Files) -> Part:
+    sysctls = {"net.ipv4.ip_forward": "1", "net.bridge.bridge-nf-call-iptables": "1"}
+    if any(":" in addresses for addresses in node.pod_ranges):
+        uplink = node.facts.uplink_takes_adverts
+        if uplink and "." not in uplink:  # a host that forwards would ignore them, and lose its route
+            sysctls[f"net.ipv6.conf.{uplink}.accept_ra"] = "2"
+        sysctls.update({"net.ipv6.conf.all.forwarding": "1", "net.bridge.bridge-nf-call-ip6tables": "1"})
+    written = [File("/etc/modules-load.d/kubernetes.conf", HEADER + "\n".join(_MODULES) + "\n", mode="0644")]
+    if node.common.logrotate:
+        rotation = files.render("logrotate.jinja", path=node.common.logrotate)
+        written.append(File("/etc/logrotate.d/kubernetes", rotation, mode="0644"))
+    tools = ("conntrack", "ip", "iptables", "sysctl", *_PROXY_TOOLS[node.pool.proxy.mode])
+    return Part(
+        packages=[*packages_for(node, *tools), *node.common.pkgs],
+        kernel_modules=[name for name, sign in _MODULES.items() if not node.facts.exists(sign)],
+        sysctls=[(name, value) for name, value in sysctls.items() if node.facts.may_set(name)],
+        files=written,
+    )
+
+
+def packages_for(node: Node, *commands: str) -> list[str]:
+    """Packages of the commands that are missing. One that is there may come from anywhere."""
+    family = 1 if node.facts.os_family == "RedHat" else 0
+    names = [_PACKAGES[command][family] for command in commands if not node.facts.has_command(command)]
+    # From RHEL 9 on, "iptables" is only a name that this package provides, and Salt does not resolve those.
+    return [
+        "iptables-nft" if name == "iptables" and family and node.facts.os_major >= 9 else name
+        for name in names
+    ]

@@ -1,0 +1,85 @@
+"""The API objects that a cluster needs before any addon: who may join, namespaces and pull secrets."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from _k8s_formula.addons.networks import pod_networks
+from _k8s_formula.base import encryption, trust
+from _k8s_formula.core.parts import Object, ObjectSet, Part
+from _k8s_formula.core.templates import Files
+from _k8s_formula.pillar.node import Node
+
+_RBAC = "rbac.authorization.k8s.io"
+
+
+def part(node: Node, files: Files) -> Part:
+    namespaces = [(item.enabled, _object("Namespace", name)) for name, item in node.master.namespace.items()]
+    secrets = [(item.enabled, _pull_secret(name, item)) for name, item in node.master.registry.secret.items()]
+    wanted = [item for enabled, item in namespaces + secrets if enabled]
+    absent = [item for enabled, item in namespaces + secrets if not enabled]
+    ours = [*_credentials(node), *_bridge_access(node), *encryption.record(node)]
+    return Part(objects=[ObjectSet("cluster", [*ours, *wanted], absent)])
+
+
+def _credentials(node: Node) -> list[Object]:
+    if node.trust == "mcp":
+        # The API server calls kubelets with this master's node certificate.
+        return [
+            _binding(
+                f"kubelet-api:{node.name}", "system:kubelet-api-admin", "User", f"system:node:{node.name}"
+            )
+        ]
+    bundle = node.secrets.cluster
+    return [
+        _bootstrap_token(bundle.join_token, trust.JOIN_GROUP),
+        _bootstrap_token(bundle.kube_proxy_token, trust.KUBE_PROXY_GROUP),
+        _binding("join", "system:node-bootstrapper", "Group", trust.JOIN_GROUP),
+        _binding("kube-proxy", "system:node-proxier", "Group", trust.KUBE_PROXY_GROUP),
+        _binding("kubelet-api", "system:kubelet-api-admin", "User", trust.APISERVER_USER),
+    ]
+
+
+def _bridge_access(node: Node) -> list[Object]:
+    """The bridge network lists the nodes with kube-proxy's credential, which old releases do not allow."""
+    if node.release.has("kube-proxy lists nodes") or not pod_networks.bridge_settings(node):
+        return []
+    role = "salt-formula-kubernetes:list-nodes"
+    rule = {"apiGroups": [""], "resources": ["nodes"], "verbs": ["list", "watch"]}
+    who = ("User", "system:kube-proxy") if node.trust == "mcp" else ("Group", trust.KUBE_PROXY_GROUP)
+    return [
+        _object("ClusterRole", role, apiVersion=f"{_RBAC}/v1", rules=[rule]),
+        _binding("list-nodes", role, *who),
+    ]
+
+
+def _bootstrap_token(token: str, group: str) -> Object:
+    token_id, secret = token.split(".")
+    fields = {
+        "token-id": token_id,
+        "token-secret": secret,
+        "usage-bootstrap-authentication": "true",
+        "auth-extra-groups": group,
+    }
+    name = f"bootstrap-token-{token_id}"
+    return _object("Secret", name, "kube-system", type="bootstrap.kubernetes.io/token", stringData=fields)
+
+
+def _pull_secret(name: str, secret: Any) -> Object:
+    data = {".dockerconfigjson": "".join((secret.key or "").split())}
+    return _object("Secret", name, secret.namespace, type="kubernetes.io/dockerconfigjson", data=data)
+
+
+def _binding(name: str, role: str, kind: str, subject: str) -> Object:
+    return _object(
+        "ClusterRoleBinding",
+        f"salt-formula-kubernetes:{name}",
+        apiVersion=f"{_RBAC}/v1",
+        roleRef={"apiGroup": _RBAC, "kind": "ClusterRole", "name": role},
+        subjects=[{"apiGroup": _RBAC, "kind": kind, "name": subject}],
+    )
+
+
+def _object(kind: str, name: str, namespace: str | None = None, **fields: Any) -> Object:
+    metadata = {"name": name, "namespace": namespace} if namespace else {"name": name}
+    return {"apiVersion": "v1", "kind": kind, "metadata": metadata, **fields}

@@ -1,0 +1,58 @@
+"""A node's own haproxy in front of all API servers, for clusters without a VIP."""
+
+from __future__ import annotations
+
+import hashlib
+
+from _k8s_formula.base import system, trust
+from _k8s_formula.base import units as base_units
+from _k8s_formula.core.addresses import endpoint
+from _k8s_formula.core.parts import File, Part
+from _k8s_formula.core.paths import CONFIG
+from _k8s_formula.core.templates import Files
+from _k8s_formula.pillar.node import BALANCER_PORT, Node
+
+_PROGRAM = "/usr/sbin/haproxy"
+_CONFIG = f"{CONFIG}/haproxy.cfg"
+
+
+def part(node: Node, files: Files) -> Part:
+    if not node.balanced:
+        return Part()
+    # The narrowest credential that every node has. Any user who is logged in may ask for health.
+    token = trust.credential(node, "kube-proxy").get("token")
+    config = files.render(
+        "haproxy/haproxy.cfg.jinja",
+        port=BALANCER_PORT,
+        servers={name: endpoint(node.masters[name], node.api_port) for name in preference(node)},
+        ca_file=node.ca_file,
+        token=token,
+    )
+    # SELinux would confine a haproxy that systemd starts itself, away from these files and ports.
+    haproxy = f"/usr/bin/env {_PROGRAM}" if node.facts.os_family == "RedHat" else _PROGRAM
+    daemon = base_units.daemon(
+        files,
+        "kube-apiserver-proxy",
+        "Local balancer for the Kubernetes API",
+        f"{haproxy} -Ws -f {_CONFIG}",
+        config=[File(_CONFIG, config, secret=bool(token))],
+        reads=[_PROGRAM, node.ca_file],
+        service=[
+            ("Type", "notify"),
+            ("KillMode", "mixed"),
+            ("SuccessExitStatus", "143"),
+            ("ExecReload", f"{haproxy} -c -q -f {_CONFIG}"),
+            ("ExecReload", "/bin/kill -USR2 $MAINPID"),
+        ],
+    )
+    units = [unit._replace(reloads=[_CONFIG, node.ca_file]) for unit in daemon.units]
+    return daemon._replace(units=units, packages=system.packages_for(node, "haproxy"))
+
+
+def preference(node: Node) -> list[str]:
+    """A master prefers itself. Each other node has an order of its own, which spreads the load."""
+
+    def rank(master: str) -> tuple[bool, bytes]:
+        return master != node.name, hashlib.sha256(f"{node.name} {master}".encode()).digest()
+
+    return sorted(node.masters, key=rank)

@@ -1,0 +1,69 @@
+"""What acts on the cluster from a master: controller manager, scheduler and the formula's reconciler."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from _k8s_formula.addons import catalog
+from _k8s_formula.addons.networks import pod_networks
+from _k8s_formula.base import trust, units
+from _k8s_formula.components import apiserver
+from _k8s_formula.core.parts import Part
+from _k8s_formula.core.templates import Files
+from _k8s_formula.pillar.node import Node
+
+
+def controller_manager_part(node: Node, files: Files) -> Part:
+    own = node.trust == "own"
+    allocates = pod_networks.allocates_node_ranges(node)
+    flags = {
+        "cluster-name": node.conventions.controller_cluster_name or node.common.cluster_name,
+        "root-ca-file": node.ca_file,
+        "service-account-private-key-file": apiserver.signing_key(node),
+        "use-service-account-credentials": True,
+        "cluster-signing-cert-file": node.ca_file if own else "",
+        "cluster-signing-key-file": node.ca_file[: -len("crt")] + "key" if own else "",
+        "allocate-node-cidrs": allocates or None,
+        "cluster-cidr": node.pod_ranges if allocates else None,
+        "service-cluster-ip-range": node.service_ranges,
+        "terminated-pod-gc-threshold": 1000,
+        # At the default of 20 a second, its own start takes five seconds, in which no node can join.
+        "kube-api-qps": 100,
+        "kube-api-burst": 100,
+    }
+    opts = node.master.controller_manager.daemon_opts
+    return _controller(node, files, "kube-controller-manager", flags, opts, [apiserver.signing_key(node)])
+
+
+def scheduler_part(node: Node, files: Files) -> Part:
+    return _controller(node, files, "kube-scheduler", {}, node.master.scheduler.daemon_opts, [])
+
+
+def _controller(
+    node: Node, files: Files, name: str, flags: dict[str, Any], opts: dict[str, Any], reads: list[str]
+) -> Part:
+    kubeconfig = trust.kubeconfig_path(name)
+    shared = {
+        "kubeconfig": kubeconfig,
+        "authentication-kubeconfig": kubeconfig,
+        "authorization-kubeconfig": kubeconfig,
+        "authentication-skip-lookup": True,  # so that it can start before the API server answers
+        "client-ca-file": node.ca_file,
+        "bind-address": "127.0.0.1",
+        "address": "127.0.0.1",
+        "leader-elect": True,
+        "profiling": False,
+    }
+    server = node.api_url if node.pool.apiserver.host else node.local_api_url
+    moved = opts.keys() & {"bind-address", "secure-port", "address", "port"}
+    return units.component(
+        node,
+        files,
+        name,
+        {**shared, **flags, **catalog.program_flags(node, name)},
+        opts,
+        config=[trust.kubeconfig(node, kubeconfig, server, name)],
+        reads=[*trust.credential_files(node, name), *reads],
+        after=["kube-apiserver.service"],
+        ready=None if moved else f"tcp://127.0.0.1:{node.release[f'{name} port']}",
+    )

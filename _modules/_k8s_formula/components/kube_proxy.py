@@ -1,0 +1,63 @@
+"""kube-proxy."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from _k8s_formula.addons.networks import pod_networks
+from _k8s_formula.base import trust, units
+from _k8s_formula.core import formats
+from _k8s_formula.core.parts import File, Part
+from _k8s_formula.core.paths import CONFIG
+from _k8s_formula.core.templates import Files
+from _k8s_formula.pillar.node import Node
+
+_KUBECONFIG = trust.kubeconfig_path("kube-proxy")
+_CONFIGURATION = f"{CONFIG}/kube-proxy.yaml"
+
+
+def part(node: Node, files: Files) -> Part:
+    kubeconfig = trust.kubeconfig(node, _KUBECONFIG, node.api_url, "kube-proxy")
+    if not node.pool.kube_proxy.enabled:
+        return Part(files=[kubeconfig])  # the bridge network reads the nodes with it
+    # Given a configuration file, kube-proxy ignores most flags, so the user's flags bring flags throughout.
+    flags: dict[str, Any] = {"config": _CONFIGURATION}
+    config = [kubeconfig, File(_CONFIGURATION, formats.as_yaml(_configuration(node)))]
+    if node.pool.proxy.daemon_opts:
+        flags, config = _flags(node), [kubeconfig]
+    return units.component(
+        node,
+        files,
+        "kube-proxy",
+        flags,
+        node.pool.proxy.daemon_opts,
+        config=config,
+        reads=trust.credential_files(node, "kube-proxy"),
+    )
+
+
+def _configuration(node: Node) -> dict[str, Any]:
+    fields: dict[str, Any] = {
+        "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
+        "kind": "KubeProxyConfiguration",
+        "clientConnection": {"kubeconfig": _KUBECONFIG},
+        "hostnameOverride": node.name,
+        "mode": node.pool.proxy.mode,
+        "clusterCIDR": ",".join(pod_networks.known_pod_ranges(node)),
+    }
+    if not node.facts.may_tune_conntrack:
+        fields["conntrack"] = {"maxPerCore": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"}
+    return formats.merged(fields, node.pool.proxy.configuration)
+
+
+def _flags(node: Node) -> dict[str, Any]:
+    flags = {
+        "kubeconfig": _KUBECONFIG,
+        "hostname-override": node.name,
+        "proxy-mode": node.pool.proxy.mode,
+        "cluster-cidr": pod_networks.known_pod_ranges(node) or None,
+    }
+    if not node.facts.may_tune_conntrack:
+        limits = ("max-per-core", "tcp-timeout-established", "tcp-timeout-close-wait")
+        flags.update({f"conntrack-{limit}": 0 for limit in limits})
+    return flags

@@ -1,0 +1,65 @@
+"""The timer that renews a master's certificates and takes its snapshots."""
+
+from __future__ import annotations
+
+from _k8s_formula.base import etcd_unit, trust
+from _k8s_formula.base import units as base_units
+from _k8s_formula.core import durations, kubeconfigs, paths
+from _k8s_formula.core.parts import File, Part, Unit
+from _k8s_formula.core.paths import CONFIG
+from _k8s_formula.core.templates import Files
+from _k8s_formula.etcd.snapshots import Backups
+from _k8s_formula.pillar.node import Node
+
+_UNIT = "kube-maintenance"
+_PERIODS = (3600, 600, 60)  # seconds
+
+
+def part(node: Node, files: Files) -> Part:
+    certificates = trust.part(node, files).certificates
+    backs_up = node.runs_etcd and node.master.backup.enabled
+    if not certificates and not backs_up:
+        return Part()
+    config = base_units.json_file(
+        f"{CONFIG}/maintenance.json",
+        {
+            "certificates": [certificate._asdict() for certificate in certificates],
+            "kubeconfig": kubeconfigs.EXPORTED,
+            "admin": f"{trust.ADMIN}.crt",
+            "backups": backups(node)._asdict() if backs_up else None,
+            "patience": 60,  # seconds for etcd to get its quorum
+        },
+    )
+    home = f"{paths.LIBRARY}/upkeep"
+    command = f"{node.facts.python} -B -u {home}/k8s_upkeep.py {config.path}"
+    units = [
+        File(f"/etc/systemd/system/{_UNIT}.{kind}", files.render(f"maintenance/{kind}.jinja", **values))
+        for kind, values in (("service", {"command": command}), ("timer", {"calendar": calendar(node)}))
+    ]
+    return Part(
+        files=[*base_units.program_files("upkeep"), config, *units],
+        units=[Unit(f"{_UNIT}.timer", [file.path for file in units])],
+    )
+
+
+def backups(node: Node) -> Backups:
+    backup, local = node.master.backup, etcd_unit.local_member(node)
+    interval = durations.seconds(backup.interval)
+    keys = encryption_key_names(node)
+    return Backups(
+        backup.directory, backup.keep, interval, etcd_unit.PROGRAMS, local.client_url, local.tls, keys
+    )
+
+
+def encryption_key_names(node: Node) -> list[str]:
+    return [key["name"] for key in node.secrets.masters.encryption_keys] if node.secrets.masters else []
+
+
+def calendar(node: Node) -> str:
+    """Twice or more within a certificate's last third. The masters take turns, evenly spread."""
+    lifetime = durations.seconds(node.master.certificates.lifetime)
+    longest = min(lifetime / 6, durations.seconds(node.master.backup.interval))
+    period = next((period for period in _PERIODS if period <= longest), _PERIODS[-1])
+    minute, second = divmod(period * list(node.masters).index(node.name) // len(node.masters), 60)
+    repeat = "" if period == 3600 else f"/{period // 60}"
+    return f"*:{minute:02}{repeat}:{second:02} UTC"

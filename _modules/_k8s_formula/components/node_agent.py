@@ -1,0 +1,32 @@
+"""The unit kube-node-agent, which runs daemons/agent.py on every node."""
+
+from __future__ import annotations
+
+import k8s_addons
+from _k8s_formula.addons.networks import pod_networks
+from _k8s_formula.base import trust, units
+from _k8s_formula.components.kubelet import KUBECONFIG
+from _k8s_formula.core.parts import Part
+from _k8s_formula.core.paths import CONFIG
+from _k8s_formula.core.templates import Files
+from _k8s_formula.pillar.node import Node
+
+
+def part(node: Node, files: Files) -> Part:
+    """What a kubelet does not do: keep labels and taints current, and route to the other nodes' pods."""
+    config = {
+        "node": node.name,
+        "kubeconfig": KUBECONFIG,
+        "labels": k8s_addons.labels_of(node),
+        "taints": k8s_addons.taints_of(node),
+        "bridge": pod_networks.bridge_settings(node),
+    }
+    return units.python_daemon(
+        node,
+        files,
+        "kube-node-agent",
+        "Kubernetes node labels and pod routes",
+        "agent",
+        units.json_file(f"{CONFIG}/node-agent.json", config),
+        reads=[KUBECONFIG, *([trust.kubeconfig_path("kube-proxy")] if config["bridge"] else [])],
+    )

@@ -1,0 +1,1 @@
+"""The API objects of kubernetes:control, and the Helm releases of kubernetes:client."""

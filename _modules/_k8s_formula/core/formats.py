@@ -1,0 +1,86 @@
+"""Turns values into the text of files. Templates only place values; pure data is serialized."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any, Mapping
+
+import yaml
+
+HEADER = "# Managed by salt-formula-kubernetes. Changes are overwritten.\n"
+
+# libyaml is ten times as fast, and optional in PyYAML.
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+
+
+def inline(value: Any) -> str:
+    """JSON that YAML and TOML read as the same value. Neither joins surrogate pairs, so none is written."""
+    plain = json.dumps(value, ensure_ascii=False)
+    return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda found: f"\\u{ord(found[0]):04x}", plain)
+
+
+def documents(text: str) -> list[Any]:
+    return [document for document in yaml.load_all(text, _LOADER) if document]
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False) + "\n"
+
+
+def as_yaml(*values: Any) -> str:
+    plain = json.loads(json.dumps(values))  # no aliases, and no classes of ours
+    return HEADER + str(yaml.dump_all(plain, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=4096))
+
+
+class _Dumper(_DUMPER):  # type: ignore[misc,valid-type]
+    """Also quotes what Go's YAML reads as a number or boolean and Python's does not, such as 1e3 and y."""
+
+
+def _represent_text(dumper: Any, value: str) -> Any:
+    if re.fullmatch(r"[yYnN]|[-+]?(0[oO][0-7_]+|0[xXbB]\w+|[0-9_]*\.?[0-9_]+\.?([eE][-+]?[0-9]+)?)", value):
+        return dumper.represent_scalar("tag:yaml.org,2002:str", value, style="'")
+    return dumper.represent_scalar("tag:yaml.org,2002:str", value, style="|" if "\n" in value else None)
+
+
+_Dumper.add_representer(str, _represent_text)
+
+
+def as_toml(table: Mapping[str, Any]) -> str:
+    return HEADER + "".join(_toml_lines(table, ()))
+
+
+def _toml_lines(table: Mapping[str, Any], path: tuple[str, ...]) -> list[str]:
+    tables = {name: value for name, value in table.items() if isinstance(value, Mapping)}
+    lines = [
+        f"{_toml_key(name)} = {_toml_value(value)}\n"
+        for name, value in table.items()
+        if name not in tables and value is not None
+    ]
+    if path and (lines or not tables):
+        lines.insert(0, f"\n[{'.'.join(map(_toml_key, path))}]\n")
+    for name, value in tables.items():
+        lines += _toml_lines(value, (*path, name))
+    return lines
+
+
+def _toml_key(name: str) -> str:
+    return name if re.fullmatch("[-A-Za-z0-9_]+", name) else inline(name)
+
+
+def _toml_value(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return (
+            "{" + ", ".join(f"{_toml_key(name)} = {_toml_value(item)}" for name, item in value.items()) + "}"
+        )
+    return f"[{', '.join(map(_toml_value, value))}]" if isinstance(value, list) else inline(value)
+
+
+def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `overrides` merged in, map by map."""
+    result = dict(base)
+    for name, value in overrides.items():
+        both_maps = isinstance(value, Mapping) and isinstance(result.get(name), Mapping)
+        result[name] = merged(result[name], value) if both_maps else value
+    return result

@@ -1,0 +1,13 @@
+"""The paths on a node that several parts of the formula use."""
+
+from __future__ import annotations
+
+CONFIG = "/etc/kubernetes"
+SSL = f"{CONFIG}/ssl"
+ADDONS = f"{CONFIG}/addons"
+STATE = "/var/lib/kubernetes-formula"
+ADMIN_KUBECONFIG = f"{CONFIG}/admin.kubeconfig"
+KEPT_BUNDLE = f"{CONFIG}/secrets.json"
+ENCRYPTION = f"{CONFIG}/encryption.yaml"
+
+LIBRARY = "/usr/local/lib/kubernetes-formula"

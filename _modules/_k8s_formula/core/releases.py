@@ -1,0 +1,162 @@
+"""Everything that depends on the Kubernetes release, as rows that hold from one minor until another."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+OLDEST = 10
+NEWEST = 37
+PROVEN = "1.34.3"  # the newest that the lab runs, and so the default
+
+
+class ReleaseRow(NamedTuple):
+    """`value` holds from 1.`since` up to, but not including, 1.`until`."""
+
+    name: str
+    value: str = "yes"
+    since: int = 0
+    until: int = 1000
+
+
+TABLE = (
+    # What the release has
+    ReleaseRow("hyperkube", until=17),  # as a binary
+    ReleaseRow("dockershim", until=24),
+    ReleaseRow("criproxy", until=26),
+    ReleaseRow("cri-v1", since=23),
+    ReleaseRow("cri-v1 only", since=26),
+    ReleaseRow("basic auth", until=19),
+    ReleaseRow("insecure port", until=20),
+    ReleaseRow("dual stack", since=21),
+    ReleaseRow("nftables proxy", since=31),
+    ReleaseRow("role labels by kubelet", until=16),
+    ReleaseRow("priority classes", since=11),
+    ReleaseRow("endpoint slices", since=21),
+    ReleaseRow("seccomp profile field", since=19),
+    ReleaseRow("kube-proxy lists nodes", since=19),
+    ReleaseRow("beta workloads", until=16),
+    ReleaseRow("beta rbac", until=22),
+    ReleaseRow("serving certificate gate", until=12),
+    ReleaseRow("conformance image", since=14),
+    ReleaseRow("cgroup driver", "cgroupfs", until=22),  # of a new node; kubeadm moved at the same time
+    ReleaseRow("cgroup driver", "systemd", since=22),
+    ReleaseRow("checksum file", "sha1", until=12),  # beside each program on dl.k8s.io
+    ReleaseRow("checksum file", "sha512", since=12, until=16),
+    ReleaseRow("checksum file", "sha256", since=16),
+    # Names
+    ReleaseRow("master roles", "master", until=20),
+    ReleaseRow("master roles", "master control-plane", since=20, until=24),
+    ReleaseRow("master roles", "control-plane", since=24),
+    ReleaseRow("master taint", "node-role.kubernetes.io/master", until=24),
+    ReleaseRow("master taint", "node-role.kubernetes.io/control-plane", since=24),
+    ReleaseRow("cni version", "0.3.1", until=24),
+    ReleaseRow("cni version", "1.0.0", since=24),
+    # API versions, by kind
+    ReleaseRow("api audit Policy", "audit.k8s.io/v1beta1", until=12),
+    ReleaseRow("api audit Policy", "audit.k8s.io/v1", since=12),
+    ReleaseRow("api CustomResourceDefinition", "apiextensions.k8s.io/v1beta1", until=16),
+    ReleaseRow("api CustomResourceDefinition", "apiextensions.k8s.io/v1", since=16),
+    ReleaseRow("api Ingress", "extensions/v1beta1", until=19),
+    ReleaseRow("api Ingress", "networking.k8s.io/v1", since=19),
+    ReleaseRow("api PriorityClass", "scheduling.k8s.io/v1alpha1", until=11),
+    ReleaseRow("api PriorityClass", "scheduling.k8s.io/v1beta1", since=11, until=14),
+    ReleaseRow("api PriorityClass", "scheduling.k8s.io/v1", since=14),
+    ReleaseRow("api PodDisruptionBudget", "policy/v1beta1", until=21),
+    ReleaseRow("api PodDisruptionBudget", "policy/v1", since=21),
+    ReleaseRow("api CronJob", "batch/v1beta1", until=21),
+    ReleaseRow("api CronJob", "batch/v1", since=21),
+    ReleaseRow("api EncryptionConfiguration", "v1 EncryptionConfig", until=13),
+    ReleaseRow("api EncryptionConfiguration", "apiserver.config.k8s.io/v1 EncryptionConfiguration", since=13),
+    # Default images
+    ReleaseRow("image pause", "registry.k8s.io/pause:3.1", until=19),
+    ReleaseRow("image pause", "registry.k8s.io/pause:3.10.1", since=19),
+    # Flags and configuration fields that only some releases know. Any other is written for all.
+    ReleaseRow("kubelet --allow-privileged", until=15),
+    ReleaseRow("kubelet --container-runtime", until=27),
+    ReleaseRow("kubelet --network-plugin", until=24),
+    ReleaseRow("kubelet --cni-bin-dir", until=24),
+    ReleaseRow("kubelet --pod-infra-container-image", until=30),
+    ReleaseRow("kubelet --cloud-config", until=33),
+    ReleaseRow("kubelet --keep-terminated-pod-volumes", until=31),
+    ReleaseRow("kubelet --logtostderr", until=26),
+    ReleaseRow("kubelet --cadvisor-port", until=12),
+    ReleaseRow("kubelet --cni-conf-dir", until=24),
+    ReleaseRow("kubelet --docker-endpoint", until=24),
+    ReleaseRow("kubelet --image-pull-progress-deadline", until=24),
+    ReleaseRow("kubelet --network-plugin-mtu", until=24),
+    ReleaseRow("kubelet --containerd", until=37),
+    ReleaseRow("kubelet --containerd-namespace", since=19, until=37),
+    ReleaseRow("kubelet --machine-id-file", until=37),
+    ReleaseRow("kubelet --rotate-certificates", until=11),
+    ReleaseRow("kubelet rotateCertificates", since=11),
+    ReleaseRow("kubelet serverTLSBootstrap", since=11),
+    ReleaseRow("kubelet failCgroupV1", since=35),
+    ReleaseRow("kube-apiserver --insecure-port", until=24),
+    ReleaseRow("kube-apiserver --insecure-bind-address", until=20),
+    ReleaseRow("kube-apiserver --basic-auth-file", until=19),
+    ReleaseRow("kube-apiserver --etcd-quorum-read", until=13),
+    ReleaseRow("kube-apiserver --cloud-provider", until=33),
+    ReleaseRow("kube-apiserver --cloud-config", until=33),
+    ReleaseRow("kube-apiserver --logtostderr", until=26),
+    ReleaseRow("kube-apiserver --experimental-encryption-provider-config", until=13),
+    ReleaseRow("kube-apiserver --encryption-provider-config", since=13),
+    ReleaseRow("kube-apiserver --service-account-issuer", since=20),
+    ReleaseRow("kube-apiserver --service-account-signing-key-file", since=20),
+    ReleaseRow("kube-apiserver --shutdown-delay-duration", since=16),
+    ReleaseRow("kube-apiserver --shutdown-watch-termination-grace-period", since=27),
+    ReleaseRow("kube-controller-manager --authentication-kubeconfig", since=13),
+    ReleaseRow("kube-controller-manager --authorization-kubeconfig", since=13),
+    ReleaseRow("kube-controller-manager --authentication-skip-lookup", since=13),
+    ReleaseRow("kube-controller-manager --client-ca-file", since=13),
+    ReleaseRow("kube-controller-manager --bind-address", since=13),
+    ReleaseRow("kube-controller-manager --address", until=22),
+    ReleaseRow("kube-controller-manager --logtostderr", until=26),
+    ReleaseRow("kube-controller-manager --concurrent-service-syncs", until=37),
+    ReleaseRow("kube-controller-manager port", "10252", until=13),
+    ReleaseRow("kube-controller-manager port", "10257", since=13),
+    ReleaseRow("kube-scheduler --authentication-kubeconfig", since=13),
+    ReleaseRow("kube-scheduler --authorization-kubeconfig", since=13),
+    ReleaseRow("kube-scheduler --authentication-skip-lookup", since=13),
+    ReleaseRow("kube-scheduler --client-ca-file", since=13),
+    ReleaseRow("kube-scheduler --bind-address", since=13),
+    ReleaseRow("kube-scheduler --address", until=23),
+    ReleaseRow("kube-scheduler --logtostderr", until=26),
+    ReleaseRow("kube-scheduler port", "10251", until=13),
+    ReleaseRow("kube-scheduler port", "10259", since=13),
+    ReleaseRow("kube-proxy --logtostderr", until=26),
+)
+
+_NAMES = frozenset(row.name for row in TABLE)
+
+
+class Release:
+    """One Kubernetes version, and the rows that hold for it."""
+
+    def __init__(self, version: str) -> None:
+        self.version = version
+        self.major, self.minor = numbers(version)[:2]
+        self._values = {row.name: row.value for row in TABLE if row.since <= self.minor < row.until}
+
+    def __getitem__(self, name: str) -> str:
+        return self._values[name]
+
+    def has(self, name: str) -> bool:
+        if name not in _NAMES:
+            raise KeyError(name)
+        return name in self._values
+
+    def knows(self, name: str) -> bool:
+        """For flags and fields: true unless the table limits this one to other releases."""
+        return name in self._values or name not in _NAMES
+
+
+def numbers(version: str) -> tuple[int, ...]:
+    """(1, 34, 3) for v1.34.3-2, so that 1.9 sorts below 1.30."""
+    return tuple(int(part) for part in re.findall("[0-9]+", version)[:3])
+
+
+def version_in(name: str | None) -> str | None:
+    """The version in the last part of an address or image, such as hyperkube_v1.13.6-4_1559 or :v1.11.3-2."""
+    found = re.findall(r"(?<![0-9.])v([0-9]+\.[0-9]+\.[0-9]+(?:-[0-9]+)?)", name or "")
+    return found[-1] if found else None

@@ -1,0 +1,50 @@
+"""Waits for something to happen, up to a time limit."""
+
+from __future__ import annotations
+
+import random
+import time
+from typing import Callable, TypeVar
+
+_Result = TypeVar("_Result")
+_Error = TypeVar("_Error", bound=Exception)
+
+
+def until(condition: Callable[[], _Result], seconds: float, pause: float = 0.2) -> _Result:
+    """Call `condition` until it returns something true or the time is up, and return its last result.
+
+    It is called at least once. The pauses vary around `pause`, so that two nodes do not stay in step.
+    """
+    deadline = time.monotonic() + seconds
+    while not (result := condition()) and time.monotonic() < deadline:
+        time.sleep(pause * random.uniform(0.5, 1.5))
+    return result
+
+
+def retry(
+    action: Callable[[], _Result],
+    on: type[_Error] | tuple[type[_Error], ...],
+    seconds: float,
+    pause: float = 0.2,
+    *,
+    only_if: Callable[[_Error], object] = lambda error: True,
+) -> _Result:
+    """Call `action` until it no longer raises `on`, and return its result.
+
+    An error is raised once the time is up, or at once if `only_if` returns something false for it.
+    """
+    results: list[_Result] = []
+    errors: list[_Error] = []
+
+    def succeeds() -> bool:
+        try:
+            results.append(action())
+        except on as error:
+            if not only_if(error):
+                raise
+            errors[:] = [error]
+        return bool(results)
+
+    if not until(succeeds, seconds, pause):
+        raise errors[0]
+    return results[0]

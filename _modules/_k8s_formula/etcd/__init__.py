@@ -1,0 +1,1 @@
+"""The client of etcd, a master's membership, and snapshots."""

@@ -1,0 +1,1 @@
+"""Reads and changes the node's own machine: facts, systemd units, downloads and certificates."""

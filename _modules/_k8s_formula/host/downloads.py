@@ -1,0 +1,209 @@
+"""Installs a Download. Nothing in use is touched before the new programs have passed every check."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import tarfile
+from pathlib import Path
+from typing import Any, Callable, Iterable, Iterator, Sequence
+
+import requests
+
+from _k8s_formula.core import checksums, disk, http
+from _k8s_formula.core.errors import FormulaError
+from _k8s_formula.core.parts import Download
+from _k8s_formula.host import registry
+from _k8s_formula.host.facts import reported_version
+from _k8s_formula.host.registry import ImageError
+
+_CHUNK = 1 << 20
+
+Locate = Callable[[str], str]  # a salt:// or file:// address -> a local path, or "" if there is no such file
+
+
+class DownloadError(FormulaError):
+    pass
+
+
+def name(download: Download) -> str:
+    return download.links_into or next(iter(download.links))
+
+
+def shown(url: str) -> str:
+    """An address without its password or signature."""
+    return without_passwords(url).partition("?")[0]
+
+
+def without_passwords(text: str) -> str:
+    return re.sub(r'(?<=://)[^/\s"]*@', "", text)
+
+
+def changes(download: Download) -> dict[str, Any]:
+    """What `install` would change, by the path of the symlink."""
+    programs = _installed(download)
+    if programs is None:
+        paths = [name(download), *download.links]
+        return {path: f"{shown(download.url)} in {download.directory}" for path in paths}
+    stale = {path: target for path, target in _links(download, programs).items() if not _points(path, target)}
+    return {path: f"link to {target}" for path, target in stale.items()}
+
+
+def install(downloads: Sequence[Download], locate: Locate) -> None:
+    """No symlink moves before all have arrived, so one bad download never leaves a mix of releases."""
+    arrived = [(download, _installed(download) or _fetch(download, locate)) for download in downloads]
+    for download, programs in arrived:
+        for path, target in _links(download, programs).items():
+            if not _points(path, target):
+                disk.link(path, target)
+
+
+def _installed(download: Download) -> list[str] | None:
+    """The programs that the receipt lists, if it is for this download and they are all there."""
+    try:
+        receipt = json.loads(_receipt(download).read_text())
+    except FileNotFoundError:
+        return None
+    same = download.hash in receipt["hashes"] if download.hash else receipt["file"] == _origin(download)
+    present = all(os.path.isfile(f"{download.directory}/{program}") for program in receipt["programs"])
+    return list(receipt["programs"]) if same and present else None
+
+
+def _fetch(download: Download, locate: Locate) -> list[str]:
+    is_image = download.url.startswith(registry.SCHEME)  # its manifest holds the digests
+    expected = None if is_image else download.hash or _published_hash(download, locate)
+    stage = Path(f"{download.directory}.partial")
+    shutil.rmtree(stage, ignore_errors=True)
+    stage.mkdir(parents=True)
+    try:
+        fetched = stage / (".archive" if download.archive else next(iter(download.links.values())))
+        data = registry.program(download.url, fetched) if is_image else chunks(download.url, locate)
+        hashes = _save(download.url, data, fetched, expected)
+        programs = _unpack(fetched, download) if download.archive else [fetched.name]
+        for program in programs:
+            (stage / program).chmod(0o755)
+            _check_release(stage / program, download)
+        Path(download.directory).mkdir(exist_ok=True)
+        for program in programs:
+            with (stage / program).open("rb") as file:
+                os.fsync(file.fileno())
+            (stage / program).replace(f"{download.directory}/{program}")
+    except ImageError as cause:
+        raise DownloadError(f"{download.url[len(registry.SCHEME) :]} {cause}") from None
+    finally:
+        shutil.rmtree(stage)
+    receipt = {"file": _origin(download), "hashes": hashes, "programs": programs}
+    disk.write(str(_receipt(download)), json.dumps(receipt), 0o644)
+    return programs
+
+
+def _save(url: str, data: Iterable[bytes], target: Path, expected: str | None) -> list[str]:
+    digests = {kind: hashlib.new(kind) for kind in ("sha256", (expected or "sha256").partition("=")[0])}
+    with target.open("wb") as file:
+        for chunk in data:
+            file.write(chunk)
+            for digest in digests.values():
+                digest.update(chunk)
+    hashes = [f"{kind}={digest.hexdigest()}" for kind, digest in digests.items()]
+    if expected and expected not in hashes:
+        raise DownloadError(f"{shown(url)} has the hash {hashes[-1]}, not {expected}; nothing was installed")
+    return hashes
+
+
+def _published_hash(download: Download, locate: Locate) -> str:
+    path, mark, query = download.url.partition("?")
+    url = download.hash_url or f"{path}.sha256{mark}{query}"
+    try:
+        rows = [row.split() for row in b"".join(chunks(url, locate)).decode(errors="replace").splitlines()]
+    except DownloadError as cause:
+        raise DownloadError(
+            f"{cause}; check the version and the mirror, or give the hash in the pillar"
+        ) from None
+    rows = [row for row in rows if row]
+    named = [row for row in rows if row[-1].lstrip("*").rpartition("/")[2] == _file_name(download)]
+    candidates = named or (rows if len(rows) == 1 else [])
+    digest = checksums.parse(candidates[0][0]) if candidates else None
+    if not digest:
+        raise DownloadError(f"{shown(url)} lists no hash of {_file_name(download)}; give it in the pillar")
+    return digest
+
+
+def chunks(url: str, locate: Locate) -> Iterator[bytes]:
+    """The bytes at an http(s)://, salt:// or file:// address."""
+    if not url.startswith("http"):
+        path = locate(url)
+        if not path:
+            raise DownloadError(f"{url} was not found")
+        with open(path, "rb") as file:
+            yield from iter(lambda: file.read(_CHUNK), b"")
+        return
+    try:
+        with http.download_session() as session, session.get(
+            url, stream=True, timeout=(15, 120), headers={"Accept-Encoding": "identity"}
+        ) as answer:
+            if not answer.ok:
+                raise DownloadError(f"{shown(url)} answered {answer.status_code} {answer.reason}")
+            yield from answer.iter_content(_CHUNK)
+    except requests.RequestException as cause:  # its text would hold the whole address
+        raise DownloadError(f"{shown(url)} could not be fetched ({type(cause).__name__})") from None
+
+
+def _unpack(archive: Path, download: Download) -> list[str]:
+    """Members are written under their last name only, so no path in the archive leads elsewhere."""
+    wanted = set(download.links.values())
+    programs = set()
+    try:
+        with tarfile.open(archive) as members:
+            for member in members:
+                program = member.name.rpartition("/")[2]
+                source = members.extractfile(member) if member.isfile() else None
+                if source and (program in wanted or (download.links_into and member.mode & 0o100)):
+                    with (archive.parent / program).open("wb") as file:
+                        shutil.copyfileobj(source, file, _CHUNK)
+                    programs.add(program)
+    except tarfile.TarError as cause:
+        raise DownloadError(f"{shown(download.url)} is not a tar archive: {cause}") from None
+    if wanted - programs or not programs:
+        raise DownloadError(
+            f"{shown(download.url)} lacks {', '.join(sorted(wanted - programs)) or 'programs'}"
+        )
+    return sorted(programs)
+
+
+def _check_release(program: Path, download: Download) -> None:
+    if download.reports:
+        version = reported_version(str(program))
+        if not (version or "").startswith(f"{download.reports}."):
+            raise DownloadError(
+                f"{shown(download.url)} reports version {version or 'none'}, but the pillar asks for "
+                f"{download.reports}; nothing was installed"
+            )
+
+
+def _links(download: Download, programs: list[str]) -> dict[str, str]:
+    into = {f"{download.links_into}/{program}": program for program in programs if download.links_into}
+    # A network's installer may put its own build of a plugin there, and is left to it.
+    free = {
+        path: program for path, program in into.items() if os.path.islink(path) or not os.path.exists(path)
+    }
+    return {path: f"{download.directory}/{program}" for path, program in {**free, **download.links}.items()}
+
+
+def _points(path: str, target: str) -> bool:
+    return os.path.islink(path) and os.readlink(path) == target
+
+
+def _receipt(download: Download) -> Path:
+    return Path(download.directory, f".{os.path.basename(name(download))}.receipt")
+
+
+def _origin(download: Download) -> str:
+    """A publisher's file is the same at every mirror. An address that the pillar gave counts in full."""
+    return _file_name(download) if download.hash_url else shown(download.url)
+
+
+def _file_name(download: Download) -> str:
+    return shown(download.url).rpartition("/")[2]

@@ -1,0 +1,196 @@
+"""Keys and certificates."""
+
+from __future__ import annotations
+
+import datetime
+import functools
+import ipaddress
+import re
+from pathlib import Path
+from typing import Any
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from _k8s_formula.core import disk, durations
+from _k8s_formula.core.parts import Certificate
+
+_CA_LIFETIME = datetime.timedelta(days=30 * 365)
+_CLOCK_SKEW = datetime.timedelta(minutes=5)
+
+
+def new_ca(name: str) -> tuple[str, str]:
+    """The certificate and key of a new CA."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    builder = _builder(_subject(name), _subject(name), key, _CA_LIFETIME, is_ca=True)
+    return _pem(builder.sign(key, hashes.SHA256())), _key_pem(key)
+
+
+def new_signing_key() -> str:
+    """RSA, because outside verifiers of service-account tokens often know nothing else."""
+    return _key_pem(rsa.generate_private_key(public_exponent=65537, key_size=2048))
+
+
+def belong_together(certificate: str, key: str) -> bool:
+    """Raises ValueError if either cannot be read."""
+    return _public_der(load(certificate)) == _public_der(load_key(key))
+
+
+def load(certificate: str) -> x509.Certificate:
+    return x509.load_pem_x509_certificate(certificate.encode())
+
+
+def time_left(certificate: x509.Certificate) -> datetime.timedelta:
+    # The first name came with cryptography 42, and early packages of Salt 3006 have 38.
+    end = getattr(certificate, "not_valid_after_utc", None) or certificate.not_valid_after
+    return end.replace(tzinfo=datetime.timezone.utc) - _now()
+
+
+def fault(wanted: Certificate) -> str | None:
+    """Why the certificate on disk must be issued again, if it must."""
+    try:
+        text, key, ca = (Path(path).read_text() for path in _paths(wanted))
+        if not belong_together(text, key):
+            return "its key does not match"
+    except FileNotFoundError:
+        return "it is missing"
+    except ValueError:
+        return "it is damaged"
+    found = load(text)
+    if _extension(found, x509.AuthorityKeyIdentifier) != _authority(load(ca)):
+        return "another CA issued it"
+    if found.subject != _subject(wanted.name, *wanted.groups):
+        return "its subject changed"
+    if set(_extension(found, x509.SubjectAlternativeName) or ()) != set(_alt_names(wanted)):
+        return "its names changed"
+    if set(_extension(found, x509.ExtendedKeyUsage) or ()) != set(_usages(wanted)):
+        return "its usage changed"
+    if time_left(found) > _lifetime(wanted) + _CLOCK_SKEW:
+        return "its lifetime was shortened"
+    return "it expires soon" if _is_old(found, wanted) else None
+
+
+def expires_soon(wanted: Certificate) -> bool:
+    return _is_old(load(Path(f"{wanted.base}.crt").read_text()), wanted)
+
+
+def _is_old(found: x509.Certificate, wanted: Certificate) -> bool:
+    return time_left(found) < _lifetime(wanted) / 3
+
+
+def issue(wanted: Certificate) -> None:
+    """The key is kept, so that the pair on disk matches at every moment."""
+    crt_path, key_path, ca_path = _paths(wanted)
+    try:
+        key = load_key(Path(key_path).read_text())
+    except (FileNotFoundError, ValueError):
+        key = ec.generate_private_key(ec.SECP256R1())
+        disk.write(key_path, _key_pem(key))
+    ca = load(Path(ca_path).read_text())
+    builder = (
+        _builder(_subject(wanted.name, *wanted.groups), ca.subject, key, _lifetime(wanted), is_ca=False)
+        .add_extension(x509.ExtendedKeyUsage(_usages(wanted)), critical=False)
+        .add_extension(_authority(ca), critical=False)
+    )
+    if wanted.hosts:
+        builder = builder.add_extension(x509.SubjectAlternativeName(_alt_names(wanted)), critical=False)
+    ca_key = load_key(Path(f"{wanted.ca}.key").read_text())
+    disk.write(crt_path, _pem(builder.sign(ca_key, hashes.SHA256())))
+
+
+def _builder(
+    subject: x509.Name, issuer: x509.Name, key: Any, lifetime: datetime.timedelta, *, is_ca: bool
+) -> x509.CertificateBuilder:
+    usage = x509.KeyUsage(
+        digital_signature=True,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        key_cert_sign=is_ca,
+        crl_sign=is_ca,
+        encipher_only=False,
+        decipher_only=False,
+    )
+    return (
+        x509.CertificateBuilder()
+        .subject_name(subject)
+        .issuer_name(issuer)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(_now() - _CLOCK_SKEW)
+        .not_valid_after(_now() + lifetime)
+        .add_extension(x509.BasicConstraints(ca=is_ca, path_length=None), critical=True)
+        .add_extension(usage, critical=True)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+    )
+
+
+def _paths(wanted: Certificate) -> tuple[str, str, str]:
+    return f"{wanted.base}.crt", f"{wanted.base}.key", f"{wanted.ca}.crt"
+
+
+def _subject(name: str, *groups: str) -> x509.Name:
+    organizations = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
+    return x509.Name([*organizations, x509.NameAttribute(NameOID.COMMON_NAME, name)])
+
+
+def _alt_names(wanted: Certificate) -> list[x509.GeneralName]:
+    return [
+        x509.IPAddress(ipaddress.ip_address(host))
+        if re.fullmatch(r"([0-9]+\.){3}[0-9]+|.*:.*", host)
+        else x509.DNSName(host)
+        for host in dict.fromkeys(wanted.hosts)
+    ]
+
+
+def _usages(wanted: Certificate) -> list[x509.ObjectIdentifier]:
+    server = [ExtendedKeyUsageOID.SERVER_AUTH] if wanted.hosts else []
+    return [*server, ExtendedKeyUsageOID.CLIENT_AUTH] if wanted.client else server
+
+
+def _authority(ca: Any) -> x509.AuthorityKeyIdentifier:
+    own = _extension(ca, x509.SubjectKeyIdentifier) or x509.SubjectKeyIdentifier.from_public_key(
+        ca.public_key()
+    )
+    return x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(own)
+
+
+def _extension(certificate: x509.Certificate, kind: Any) -> Any:
+    return next((found.value for found in certificate.extensions if isinstance(found.value, kind)), None)
+
+
+def _lifetime(wanted: Certificate) -> datetime.timedelta:
+    return datetime.timedelta(seconds=min(_CA_LIFETIME.total_seconds(), durations.seconds(wanted.lifetime)))
+
+
+def _now() -> datetime.datetime:
+    return datetime.datetime.now(datetime.timezone.utc)
+
+
+@functools.lru_cache(maxsize=8)
+def load_key(key: str) -> Any:
+    try:
+        return serialization.load_pem_private_key(key.encode(), password=None)
+    except TypeError as cause:  # it wants a password
+        raise ValueError(cause) from None
+
+
+def _public_der(holder: Any) -> bytes:
+    encoding, form = serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo
+    return bytes(holder.public_key().public_bytes(encoding, form))
+
+
+def _pem(certificate: x509.Certificate) -> str:
+    return certificate.public_bytes(serialization.Encoding.PEM).decode()
+
+
+def _key_pem(key: Any) -> str:
+    pem = key.private_bytes(
+        serialization.Encoding.PEM,
+        serialization.PrivateFormat.TraditionalOpenSSL,
+        serialization.NoEncryption(),
+    )
+    return str(pem.decode())

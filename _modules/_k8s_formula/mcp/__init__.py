@@ -1,0 +1,1 @@
+"""What only a Mirantis Cloud Platform (MCP) model needs."""

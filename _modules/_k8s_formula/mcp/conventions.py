@@ -1,0 +1,47 @@
+"""What an MCP model means where it is silent. A running MCP cluster depends on each of these values."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping
+
+from _k8s_formula.pillar.conventions import Conventions
+
+MCP = Conventions(
+    trust_without_bundle="mcp",
+    prefers_docker=True,
+    taints_single_master=True,
+    api_host_port=443,
+    # Clouds name load balancers and volumes after it, and MCP never passed the model's name on.
+    controller_cluster_name="kubernetes",
+    etcd_client_port=4001,
+    etcd_uses_tls=False,
+    # Mirantis' formula let them pass, so they must not stop a cluster that runs with them.
+    tolerates_conflicts=True,
+    calico_keeps_own_pool=True,
+    # MCP's nodes rely on flannel taking the interface of the default route.
+    flannel_uses_node_address=False,
+    dns_key_asks_for_any_dns=True,
+    further_dns_domain="cluster.local",
+    # With other values, ExternalDNS would disown or delete the records that it has made.
+    externaldns_owner="my-identifier",
+    externaldns_publishes_internal_services=True,
+    dashboard_has_floating_address=True,
+    netchecker_service_type="NodePort",
+    prometheus_uses_api_proxy=True,
+    # Existing volumes refer to this name.
+    rbd_secret="rbd-secret",
+    has_cinder_volumes=True,
+    entries_are_enabled=False,
+    commands_have_inner_quotes=True,
+    switches_were_on_by_presence=True,
+)
+
+
+def of_pillar(tree: Any) -> Conventions:
+    """Return the conventions of a ``kubernetes`` pillar. Only MCP's service classes set ``_support``."""
+    return MCP if isinstance(tree, Mapping) and "_support" in tree else Conventions()
+
+
+def is_mcp(conventions: Conventions) -> bool:
+    """Return whether these are the conventions of an MCP model."""
+    return conventions is MCP

@@ -1,0 +1,121 @@
+"""Connects the library to the Salt job in which it runs: its pillar, its grains and its file server."""
+
+from __future__ import annotations
+
+import functools
+from pathlib import Path
+from typing import Any, Callable, TypeVar, cast
+
+from salt.exceptions import CommandExecutionError
+from salt.loader.context import LoaderContext
+
+from _k8s_formula.core import templates
+from _k8s_formula.core.errors import EXPECTED, Refused
+from _k8s_formula.core.parts import Part
+from _k8s_formula.core.results import StateResult, state_result
+from _k8s_formula.core.templates import Files
+from _k8s_formula.host import facts
+from _k8s_formula.pillar.node import Node
+from _k8s_formula.validation import loader
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_StateFunction = TypeVar("_StateFunction", bound=Callable[..., StateResult])
+
+# Salt gives these only to the modules that it loads itself. Each stands for that of the current job.
+_loader = LoaderContext()
+__context__ = _loader.named_context("__context__")
+__grains__ = _loader.named_context("__grains__")
+__opts__ = _loader.named_context("__opts__")
+__pillar__ = _loader.named_context("__pillar__")
+__salt__ = _loader.named_context("__salt__")
+
+
+class _Cache:
+    """What a job works out only once. It is dropped when the pillar changes."""
+
+    def __init__(self, tree: Any) -> None:
+        self.tree = tree
+        # Not pillar.get, which masks values from Salt 3008 on.
+        self.node = loader.build(dict(__pillar__), facts.gather(__grains__))
+        self.parts: dict[str, Part] = {}
+        self.files: Files | None = None
+
+
+def _cache() -> _Cache:
+    tree, cache = __pillar__.get("kubernetes"), __context__.get("k8s.cache")
+    if not isinstance(cache, _Cache) or (cache.tree is not tree and cache.tree != tree):
+        cache = __context__["k8s.cache"] = _Cache(tree)
+    cache.tree = tree
+    return cache
+
+
+def node() -> Node:
+    """Return this minion's settings, even if its pillar has errors."""
+    return _cache().node
+
+
+def valid_node() -> Node:
+    """Return this minion's settings, or refuse if its pillar has errors."""
+    if errors := node().findings.errors:
+        raise Refused("\n".join(["The pillar has errors:", *errors]))
+    return node()
+
+
+def decided_parts() -> dict[str, Part]:
+    """Return the parts that this job has decided so far, by name."""
+    return _cache().parts
+
+
+def use_environment(saltenv: str) -> None:
+    """Take files from the environment that the states come from, for the rest of the job."""
+    __context__["k8s.saltenv"] = saltenv
+
+
+def _environment() -> str:
+    return str(__context__.get("k8s.saltenv") or __opts__.get("saltenv") or "base")
+
+
+def files() -> Files:
+    """Return the formula's templates, with those that the site overrides for this minion."""
+    cache = _cache()
+    if cache.files is None:
+        cache.files = Files(locate, templates.Salt(__salt__, _environment(), __opts__["cachedir"]))
+    return cache.files
+
+
+def locate(address: str) -> str:
+    """Return the local path of a salt:// or file:// address, or "" if there is no such file."""
+    if address.startswith("file://"):
+        return address[len("file://") :] if Path(address[len("file://") :]).is_file() else ""
+    return str(__salt__["cp.cache_file"](address, _environment()) or "")
+
+
+def fail_job() -> None:
+    """Give the job a non-zero exit status, although its function returns a result."""
+    __context__["retcode"] = 1
+
+
+def command(function: _Function) -> _Function:
+    """Decorate an execution function, so that Salt shows an expected error without a traceback."""
+
+    @functools.wraps(function)
+    def reporting(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except EXPECTED as error:
+            raise CommandExecutionError(str(error)) from None
+
+    return cast(_Function, reporting)
+
+
+def state(function: _StateFunction) -> _StateFunction:
+    """Decorate the function behind a state, so that an expected error gives a failed result."""
+
+    @functools.wraps(function)
+    def reporting(*args: Any, **kwargs: Any) -> StateResult:
+        try:
+            return function(*args, **kwargs)
+        except EXPECTED as error:
+            return state_result({}, test=False, errors=[str(error)])
+
+    return cast(_StateFunction, reporting)

@@ -1,0 +1,209 @@
+"""A live smoke test of a cluster: pods on its nodes, and traffic between them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import subprocess
+import time
+from typing import Callable
+
+from _k8s_formula.api.client import ApiError, Client
+from _k8s_formula.api.node_labels import MASTER_ROLES, NODES
+from _k8s_formula.core.errors import FormulaError
+from _k8s_formula.core.parts import Object
+
+KUBECTL = "/usr/bin/kubectl"
+MOST_NODES = 10
+PORT = 8080
+POLL_SECONDS = 0.2
+COMMAND_SECONDS = 8
+
+# Each pod answers with its own name, so a reply shows who gave it.
+_SERVE = f'mkdir -p /www && echo "$0" >/www/index.html && echo "$0" && exec httpd -f -p {PORT} -h /www'
+_FETCH = 'for address; do wget -q -O - "http://$address/" || exit; done'
+
+
+class _NotYet(FormulaError):
+    """Why a check does not pass so far."""
+
+
+def run(kubeconfig: str, image: str, domain: str, timeout: float, nodes: int = 0) -> Object:
+    """{"ok": bool, "checks": {name: what it showed, or why it failed}}.
+
+    `image` is a busybox. `nodes` is how many must have registered before the test begins.
+    """
+    test = _SmokeTest(kubeconfig, image, domain)
+    deadline = time.monotonic() + timeout
+    checks: dict[str, str] = {}
+
+    def passes(name: str, check: Callable[[], str]) -> bool:
+        while True:
+            try:
+                checks[name] = check()
+            except (_NotYet, ApiError, OSError) as error:
+                if time.monotonic() >= deadline:
+                    checks[name] = f"FAILED: {error}"
+                    return False
+                time.sleep(POLL_SECONDS)
+            else:
+                return True
+
+    stages = (
+        {"nodes": lambda: test.nodes(nodes)},
+        {"pods": test.pods},
+        {"logs": test.logs, "exec": test.execute},
+        {"pod-to-pod": test.pod_to_pod, "service": test.service, "dns": test.dns},
+    )
+    try:
+        # Each stage needs the one before it.
+        ok = all(all([passes(name, check) for name, check in stage.items()]) for stage in stages)  # noqa: C419
+    finally:
+        test.clean_up()
+    return {"ok": ok, "checks": checks}
+
+
+class _SmokeTest:
+    def __init__(self, kubeconfig: str, image: str, domain: str) -> None:
+        self.client = Client(kubeconfig)
+        self.image, self.domain = image, domain
+        self.namespace = f"verify-{os.urandom(4).hex()}"
+        self.home = f"/api/v1/namespaces/{self.namespace}"
+        self.node_of: dict[str, str] = {}
+        self.address_of: dict[str, str] = {}
+        self.created: dict[str, Object] = {}
+
+    def nodes(self, expected: int) -> str:
+        registered = list(self.client.list(NODES))
+        if sum(not _why_not_ready(node) for node in registered) < expected:
+            count = f"{len(registered)} of {expected} nodes have registered"
+            raise _NotYet("; ".join(filter(None, [count, *map(_why_not_ready, registered)])))
+        nodes = [n for n in registered if _is_master(n) or not n["spec"].get("unschedulable")]
+        if not nodes:
+            raise _NotYet("no node is registered and schedulable")
+        if problems := list(filter(None, map(_why_not_ready, nodes))):
+            raise _NotYet("; ".join(problems))
+        chosen = sorted(nodes, key=lambda node: not _is_master(node))[:MOST_NODES]
+        self.node_of = {f"web-{number}": node["metadata"]["name"] for number, node in enumerate(chosen)}
+        return f"{len(nodes)} Ready"
+
+    def pods(self) -> str:
+        self._create("/api/v1/namespaces", self.namespace, {})
+        self._create(f"{self.home}/services", "web", {"selector": {"app": "web"}, "ports": [{"port": PORT}]})
+        for name, node in self.node_of.items():
+            container = {
+                "name": "web",
+                "image": self.image,
+                "imagePullPolicy": "IfNotPresent",
+                "command": ["sh", "-c", _SERVE, name],
+            }
+            spec = {
+                "nodeName": node,
+                "containers": [container],
+                "tolerations": [{"operator": "Exists"}],
+                "automountServiceAccountToken": False,
+                "terminationGracePeriodSeconds": 1,
+            }
+            self._create(f"{self.home}/pods", name, spec)
+        pods = {pod["metadata"]["name"]: pod["status"] for pod in self.client.list(f"{self.home}/pods")}
+        for name, node in self.node_of.items():
+            status = pods.get(name, {})
+            state = (status.get("containerStatuses") or [{}])[0].get("state", {})
+            if "running" not in state or not status.get("podIP"):
+                raise _NotYet(f"the pod on {node} does not run: {self._trouble(name, status, state)}")
+            self.address_of[name] = status["podIP"]
+        return f"running on {', '.join(self.node_of.values())}"
+
+    def logs(self) -> str:
+        for name, node in self.node_of.items():
+            if name not in self._kubectl(name, "logs", name).split():
+                raise _NotYet(f"the log of the pod on {node} lacks what it wrote")
+        return f"kubectl logs works on {self._count()}"
+
+    def execute(self) -> str:
+        for name, node in self.node_of.items():
+            if self._shell(name, "cat /www/index.html").split() != [name]:
+                raise _NotYet(f"a command in the pod on {node} gave the wrong output")
+        return f"kubectl exec works on {self._count()}"
+
+    def pod_to_pod(self) -> str:
+        for name, node in self.node_of.items():
+            if self._shell(name, _FETCH, *map(_endpoint, self.address_of.values())).split() != [
+                *self.address_of
+            ]:
+                raise _NotYet(f"the pod on {node} got answers from the wrong pods")
+        return f"every pod reaches every pod, on {self._count()}"
+
+    def service(self) -> str:
+        address = self.created["web"]["spec"]["clusterIP"]
+        for name, node in self.node_of.items():
+            if self._shell(name, _FETCH, _endpoint(address)).strip() not in self.node_of:
+                raise _NotYet(f"the pod on {node} got a wrong answer from {address}")
+        return f"{address} answers on {self._count()}"
+
+    def dns(self) -> str:
+        host, address = f"web.{self.namespace}.svc.{self.domain}", self.created["web"]["spec"]["clusterIP"]
+        for name, node in self.node_of.items():
+            # Its exit status also reflects the record types that the name does not have.
+            answer = self._shell(name, 'nslookup "$1" 2>&1 || true', host).split()
+            if address not in answer:
+                raise _NotYet(f"the pod on {node} cannot resolve {host}: {' '.join(answer)}")
+        return f"{host} resolves on {self._count()}"
+
+    def clean_up(self) -> None:
+        if self.created:
+            with contextlib.suppress(ApiError):
+                self.client.delete(self.home)
+
+    def _count(self) -> str:
+        return "1 node" if len(self.node_of) == 1 else f"{len(self.node_of)} nodes"
+
+    def _create(self, path: str, name: str, spec: Object) -> None:
+        if name not in self.created:
+            body = {"metadata": {"name": name, "labels": {"app": "web"}}, "spec": spec}
+            self.created[name] = self.client.find(f"{path}/{name}") or self.client.create(path, body)
+
+    def _trouble(self, name: str, status: Object, state: Object) -> str:
+        events = self.client.list(
+            f"{self.home}/events", fieldSelector=f"involvedObject.name={name},type=Warning"
+        )
+        detail = next(iter(state.values()), status)
+        words = [detail.get("reason") or status.get("phase"), detail.get("message")]
+        return "; ".join(filter(None, [*words, *(event.get("message") for event in events[-1:])]))
+
+    def _shell(self, pod: str, script: str, *arguments: str) -> str:
+        return self._kubectl(pod, "exec", pod, "--", "sh", "-c", script, "sh", *arguments)
+
+    def _kubectl(self, pod: str, *arguments: str) -> str:
+        argv = [
+            KUBECTL,
+            f"--kubeconfig={self.client.kubeconfig}",
+            f"--namespace={self.namespace}",
+            *arguments,
+        ]
+        direct = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+        try:
+            done = subprocess.run(
+                argv, input="", capture_output=True, text=True, timeout=COMMAND_SECONDS, env=direct
+            )
+        except subprocess.TimeoutExpired:
+            raise _NotYet(f"on {self.node_of[pod]}: no answer within {COMMAND_SECONDS} s") from None
+        if done.returncode:
+            raise _NotYet(f"on {self.node_of[pod]}: {' '.join(done.stderr.split())}")
+        return done.stdout
+
+
+def _endpoint(address: str) -> str:
+    return f"[{address}]:{PORT}" if ":" in address else f"{address}:{PORT}"
+
+
+def _is_master(node: Object) -> bool:
+    return any(role in (node["metadata"].get("labels") or {}) for role in MASTER_ROLES)
+
+
+def _why_not_ready(node: Object) -> str | None:
+    conditions = {each["type"]: each for each in node["status"].get("conditions") or ()}
+    ready = conditions.get("Ready", {})
+    if ready.get("status") == "True":
+        return None
+    return f"{node['metadata']['name']} is not Ready: {ready.get('message', 'its kubelet has not reported')}"

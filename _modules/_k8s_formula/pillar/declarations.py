@@ -1,0 +1,403 @@
+"""The classes with which pillar keys are declared, and which read a pillar against those declarations.
+
+A branch of the pillar is a subclass of `Section`, and each of its keys is an attribute::
+
+    class Kubelet(Section):
+        fail_on_swap = Key(t.boolean, "Whether the kubelet refuses to start while swap is on.", True)
+
+That one line gives the check of the value, its default, its entry in the pillar reference, and the type
+that mypy sees for ``node.own.kubelet.fail_on_swap``.
+"""
+
+from __future__ import annotations
+
+import copy
+import difflib
+import operator
+import re
+from collections.abc import Mapping
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Callable,
+    ClassVar,
+    Dict,
+    Generic,
+    Iterable,
+    Iterator,
+    List,
+    Literal,
+    TypeVar,
+    cast,
+    overload,
+)
+
+_Value = TypeVar("_Value", covariant=True)
+_Item = TypeVar("_Item")
+_Name = TypeVar("_Name")
+_Section = TypeVar("_Section", bound="Section")
+
+MASK = "<masked>"
+_ROLES = ("master", "pool")
+# Such a key is not quoted: it may be a piece of a secret.
+_STRAY = "has a stray key without a value; is a space missing after a colon, or a text with a comma unquoted?"
+
+
+class Invalid(ValueError):
+    """A value that cannot be used. The message gives the cause and, where there is one, the cure."""
+
+
+class Findings:
+    """Errors stop a run before it changes anything; warnings are shown and the run goes on."""
+
+    def __init__(self) -> None:
+        self.errors: list[str] = []
+        self.warnings: list[str] = []
+
+    def error(self, key: str, cause: str) -> None:
+        self._add(self.errors, key, cause)
+
+    def warn(self, key: str, cause: str) -> None:
+        self._add(self.warnings, key, cause)
+
+    @staticmethod
+    def _add(messages: list[str], key: str, cause: str) -> None:
+        message = f"kubernetes:{key}: {cause}" if key else f"kubernetes: {cause}"
+        if message not in messages:
+            messages.append(message)
+
+
+class Section(Dict[str, Any]):
+    """The settings of one branch of the pillar: a dictionary by pillar key, with an attribute for each key.
+
+    `given` holds the keys that the pillar set, as opposed to those that have their default.
+    """
+
+    declarations: ClassVar[dict[str, Declaration[Any]]] = {}
+    given: frozenset[str] = frozenset()
+
+    def __init_subclass__(cls) -> None:
+        inherited = [base for base in reversed(cls.__bases__) if issubclass(base, Section)]
+        cls.declarations = {key: item for base in inherited for key, item in base.declarations.items()}
+        for attribute, declaration in list(vars(cls).items()):
+            if isinstance(declaration, Declaration):
+                key = declaration.key or attribute
+                cls.declarations[key] = declaration
+                setattr(cls, attribute, property(operator.itemgetter(key)))
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            try:
+                return self[name]
+            except KeyError:
+                raise AttributeError(name) from None
+
+
+class Declaration(Generic[_Value]):
+    """The base of all declarations. A value of None, which YAML gives for an empty branch, counts as unset.
+
+    `key` is the pillar key, for when that cannot be the name of a Python attribute.
+    """
+
+    meaning = ""
+    key: str | None = None
+
+    if TYPE_CHECKING:  # at run time, Section puts a property in the declaration's place
+
+        def __get__(self, section: Section, owner: type[Section]) -> _Value: ...
+
+    def read(self, value: Any, key: str, findings: Findings) -> _Value:
+        """Return the cleaned value. What is wrong with it is added to `findings`, under `key`."""
+        raise NotImplementedError
+
+    def masked(self, value: Any) -> Any:
+        return value
+
+    def walk(self, key: str) -> Iterator[tuple[str, Declaration[Any]]]:
+        """This declaration and all below it, by pillar key."""
+        yield key, self
+
+
+class Key(Declaration[_Value]):
+    """One value. `kind` is a function of k8s_types: it returns the clean value or raises Invalid."""
+
+    @overload
+    def __init__(
+        self: Key[_Item],
+        kind: Callable[[Any], _Item],
+        meaning: str,
+        *,
+        required: Literal[True],
+        secret: bool = ...,
+        cluster_wide: bool = ...,
+        may_be_empty: bool = ...,
+        key: str | None = ...,
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self: Key[_Item | None],
+        kind: Callable[[Any], _Item],
+        meaning: str,
+        *,
+        secret: bool = ...,
+        cluster_wide: bool = ...,
+        may_be_empty: bool = ...,
+        key: str | None = ...,
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self: Key[_Item],
+        kind: Callable[[Any], _Item],
+        meaning: str,
+        default: object,
+        *,
+        secret: bool = ...,
+        cluster_wide: bool = ...,
+        may_be_empty: bool = ...,
+        key: str | None = ...,
+    ) -> None: ...
+
+    def __init__(
+        self,
+        kind: Callable[[Any], Any],
+        meaning: str,
+        default: Any = None,
+        *,
+        required: bool = False,
+        secret: bool = False,
+        cluster_wide: bool = False,
+        may_be_empty: bool = False,
+        key: str | None = None,
+    ) -> None:
+        self.key = key
+        self.kind = kind
+        self.meaning = meaning
+        self.default = default
+        self.required = required
+        self.secret = secret
+        self.cluster_wide = cluster_wide
+        self.may_be_empty = may_be_empty or default == ""  # otherwise "" means unset
+
+    def read(self, value: Any, key: str, findings: Findings) -> _Value:
+        cleaned: _Value = self._cleaned(value, key, findings)
+        return cleaned
+
+    def _cleaned(self, value: Any, key: str, findings: Findings) -> Any:
+        if value is None or (value == "" and not self.may_be_empty):
+            if self.required:
+                findings.error(key, "is required")
+            return None if self.default is None else copy.deepcopy(self.default)
+        try:
+            return self.kind(value)
+        except Invalid as cause:
+            # An address with an @ or a query may hold a password.
+            hidden = self.secret or isinstance(value, (dict, list)) or re.search("[@?]", str(value))
+            shown = "the value" if hidden else repr(value)[:80]
+            findings.error(key, f"{shown} {cause}")
+            return copy.deepcopy(self.default)
+
+    def masked(self, value: Any) -> Any:
+        return MASK if self.secret and value else value
+
+
+class Unread(Declaration[None]):
+    """A key that MCP models carry and that has no effect. It is accepted and left out of the settings."""
+
+    def __init__(self, meaning: str = "Not read.", *, key: str | None = None) -> None:
+        self.key = key
+        self.meaning = meaning
+
+
+class Group(Declaration[_Value]):
+    """A branch with fixed keys. An `optional` one is None in the settings when the pillar lacks it."""
+
+    @overload
+    def __init__(self: Group[_Section], section: type[_Section], *, key: str | None = ...) -> None: ...
+
+    @overload
+    def __init__(
+        self: Group[_Section | None],
+        section: type[_Section],
+        *,
+        optional: Literal[True],
+        key: str | None = ...,
+    ) -> None: ...
+
+    def __init__(self, section: type[Section], *, optional: bool = False, key: str | None = None) -> None:
+        self.section = section
+        self.keys = section.declarations
+        self.meaning = section.__doc__ or ""
+        self.optional = optional
+        self.key = key
+
+    def extended(self, path: str, keys: Mapping[str, Declaration[Any]]) -> Group[_Value]:
+        """Return a copy that has further keys in the branch at `path`, such as "common:addons"."""
+        name, _, rest = path.partition(":")
+        if name:
+            branch = self.keys[name]
+            assert isinstance(branch, Group)
+            keys = {name: branch.extended(rest, keys)}
+        extended = copy.copy(self)
+        extended.keys = {**self.keys, **keys}
+        return extended
+
+    def read(self, value: Any, key: str, findings: Findings) -> _Value:
+        section: Any = None if value is None and self.optional else self._section(value, key, findings)
+        return cast(_Value, section)
+
+    def _section(self, value: Any, key: str, findings: Findings) -> Section:
+        given = self._declared(_as_map(value, key, findings), key, findings)
+        for role in () if key else _ROLES:
+            if role in given and given[role] is None:
+                findings.warn(role, "is empty, so this node lacks the role; set enabled: true")
+        section = self.section(
+            (name, declaration.read(given.get(name), _below(key, name), findings))
+            for name, declaration in self.keys.items()
+            if not isinstance(declaration, Unread)
+        )
+        section.given = frozenset(name for name, item in given.items() if item not in (None, ""))
+        return section
+
+    def _declared(self, value: Mapping[Any, Any], key: str, findings: Findings) -> dict[str, Any]:
+        given: dict[str, Any] = {}
+        for typed, item in value.items():
+            name = typed if typed in self.keys else self._key_spelled_like(typed)
+            if name is None and item is None and any(map(_is_secret, self.keys.values())):
+                findings.warn(key, _STRAY)
+            elif name is None:
+                hint = nearest(typed, self.keys)
+                findings.warn(_below(key, typed), f"is not a known key and has no effect{hint}")
+            elif name in given and given[name] != item:
+                findings.error(_below(key, name), "is given twice, in two spellings; keep one")
+            else:
+                given[name] = item
+        return given
+
+    def _key_spelled_like(self, typed: Any) -> str | None:
+        return next((name for name in self.keys if spelling(name) == spelling(typed)), None)
+
+    def masked(self, value: Any) -> Any:
+        return value and {name: self.keys[name].masked(item) for name, item in value.items()}
+
+    def walk(self, key: str) -> Iterator[tuple[str, Declaration[Any]]]:
+        yield key, self
+        for name, declaration in self.keys.items():
+            yield from declaration.walk(_below(key, name))
+
+
+class MapOf(Declaration[Dict[_Name, _Item]]):
+    """A branch whose keys the user chooses. `names` checks and cleans them.
+
+    `kinds` maps patterns of names to the kind that the item, a Key, has under such a name.
+    """
+
+    @overload
+    def __init__(self: MapOf[str, _Item], item: Declaration[_Item], meaning: str = ...) -> None: ...
+
+    @overload
+    def __init__(
+        self,
+        item: Declaration[_Item],
+        meaning: str = ...,
+        *,
+        names: Callable[[Any], _Name],
+        kinds: Mapping[str, Callable[[Any], Any]] | None = ...,
+    ) -> None: ...
+
+    def __init__(
+        self,
+        item: Declaration[_Item],
+        meaning: str = "",
+        *,
+        names: Callable[[Any], Any] = str,
+        kinds: Mapping[str, Callable[[Any], Any]] | None = None,
+    ) -> None:
+        self.item: Declaration[_Item] = item
+        self.meaning = meaning
+        self.names = names
+        self._by_pattern = {pattern: _with_kind(item, kind) for pattern, kind in (kinds or {}).items()}
+
+    def read(self, value: Any, key: str, findings: Findings) -> dict[_Name, _Item]:
+        items: dict[Any, Any] = {}
+        for typed, item in _as_map(value, key, findings).items():
+            try:
+                name = self.names(typed)
+            except Invalid as cause:
+                if item is None and _is_secret(self.item):
+                    findings.error(key, _STRAY)
+                else:
+                    findings.error(_below(key, typed), f"the name {cause}")
+                continue
+            if name in items:
+                findings.error(_below(key, typed), "is given twice, in two spellings; keep one")
+            special = (each for pattern, each in self._by_pattern.items() if re.fullmatch(pattern, name))
+            items[name] = next(special, self.item).read(item, _below(key, typed), findings)
+        return items
+
+    def masked(self, value: Any) -> Any:
+        return {name: self.item.masked(item) for name, item in value.items()}
+
+    def walk(self, key: str) -> Iterator[tuple[str, Declaration[Any]]]:
+        yield key, self
+        yield from self.item.walk(_below(key, "<name>"))
+
+
+class ListOf(Declaration[List[_Item]]):
+    """A list. One item on its own stands for a list of one."""
+
+    def __init__(self, item: Declaration[_Item], meaning: str = "", *, key: str | None = None) -> None:
+        self.key = key
+        self.item: Declaration[_Item] = item
+        self.meaning = meaning
+
+    def read(self, value: Any, key: str, findings: Findings) -> list[_Item]:
+        items = value if isinstance(value, (list, tuple)) else [value]
+        return [
+            self.item.read(item, _below(key, index), findings)
+            for index, item in enumerate(items)
+            if item not in (None, "", {})
+        ]
+
+    def masked(self, value: Any) -> Any:
+        return [self.item.masked(item) for item in value]
+
+    def walk(self, key: str) -> Iterator[tuple[str, Declaration[Any]]]:
+        yield key, self
+        yield from self.item.walk(_below(key, "<n>"))
+
+
+def _as_map(value: Any, key: str, findings: Findings) -> Mapping[Any, Any]:
+    if isinstance(value, Mapping):
+        return value
+    if value not in (None, ""):
+        found = "a list" if isinstance(value, list) else "a single value"
+        findings.error(key, f"must be a map of keys to values, not {found}")
+    return {}
+
+
+def _is_secret(declaration: Declaration[Any]) -> bool:
+    return isinstance(declaration, Key) and declaration.secret
+
+
+def _with_kind(key: Any, kind: Callable[[Any], Any]) -> Declaration[Any]:
+    other: Key[Any] = copy.copy(key)
+    other.kind = kind
+    return other
+
+
+def nearest(typed: Any, known: Iterable[str]) -> str:
+    """The end of a message about an unknown key."""
+    names = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(str(typed).lower(), names, n=1)
+    return f"; did you mean {names[close[0]]}?" if close else ""
+
+
+def spelling(name: Any) -> str:
+    return str(name).strip().lower().replace("-", "_")
+
+
+def _below(key: str, name: Any) -> str:
+    return f"{key}:{name}" if key else str(name)

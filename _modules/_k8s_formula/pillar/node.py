@@ -1,0 +1,286 @@
+"""The settings of one node: the pillar's branches, and the values that follow from several of them."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+from typing import Any, Mapping, TypeVar
+
+from _k8s_formula.core import releases
+from _k8s_formula.core.addresses import endpoint
+from _k8s_formula.core.paths import SSL, STATE
+from _k8s_formula.core.releases import Release
+from _k8s_formula.host.facts import Facts
+from _k8s_formula.pillar import pod_ranges
+from _k8s_formula.pillar.conventions import Conventions
+from _k8s_formula.pillar.declarations import Findings, Group, Section
+from _k8s_formula.pillar.schema.root import Master, Pillar, Pool
+
+_Section = TypeVar("_Section", bound=Section)
+
+BALANCER_PORT = 16443
+DEFAULT_SERVICE_ADDRESSES = "10.254.0.0/16"
+DEFAULT_POD_ADDRESSES = "10.244.0.0/16"
+
+
+class Node:
+    """Every decision is a function of this.
+
+    `common`, `master` and `pool` are the pillar's branches with defaults merged; the last two hold
+    defaults where the node lacks the role. `own` holds the keys that both roles share, as they apply here.
+    """
+
+    def __init__(
+        self,
+        settings: Pillar,
+        conventions: Conventions,
+        pillar: Mapping[str, Any],
+        facts: Facts,
+        findings: Findings,
+    ) -> None:
+        self.settings = settings
+        self.pillar = pillar  # for the few keys of other formulas; see `foreign`
+        self.facts = facts
+        self.findings = findings
+        self.common = settings.common
+        self.addons = settings.common.addons
+        self.is_master = bool(settings.master and settings.master.enabled)
+        self.is_pool = bool(settings.pool and settings.pool.enabled)
+        self.master = settings.master if settings.master and self.is_master else _defaults(Master)
+        self.pool = settings.pool or _defaults(Pool)
+        self.own: Pool = _overlay(self.pool, self.master)
+        self.network = self.own.network
+
+        has_bundle = settings.secrets.cluster or settings.secrets.masters
+        self.conventions = conventions
+        self.trust = self.common.trust or ("own" if has_bundle else conventions.trust_without_bundle)
+        self.secrets = settings.secrets
+
+        self.version_key, version = self._version()
+        self.release = Release(version)
+        self.name = self._named(self.own.host.name or facts.minion_id.partition(".")[0].lower())
+        self.address: str = (
+            self.own.kubelet.address
+            if self.own.kubelet.address not in (None, "0.0.0.0", "::")
+            else self.pool.address
+            or self.master.apiserver.address
+            or self.common.masters.get(self.name)
+            or self._detected_address(":" in self.service_ranges[0] or ":" in self.pod_ranges[0])
+            or "127.0.0.1"
+        )
+
+    def _version(self) -> tuple[str | None, str]:
+        hyperkube = self.common.hyperkube
+        for key, version in (
+            ("common:version", self.common.version),
+            ("common:hyperkube:source", releases.version_in(hyperkube.source)),
+            ("common:hyperkube:image", releases.version_in(hyperkube.image)),
+        ):
+            if version:
+                return key, self._with_patch(version)
+        return None, self.facts.installed_version or releases.PROVEN
+
+    def _with_patch(self, version: str) -> str:
+        """A minor alone keeps the patch release that is installed."""
+        if version.count(".") > 1:
+            return version
+        known = (self.facts.installed_version or "", releases.PROVEN, f"{version}.0")
+        return next(candidate for candidate in known if candidate.startswith(f"{version}."))
+
+    def _named(self, host: str) -> str:
+        """Late MCP models with the OpenStack provider name nodes in full, and issue a certificate for it."""
+        cloud, domain = self.common.cloudprovider, self.common.cluster_domain
+        if self.trust != "mcp" or not (cloud.enabled and cloud.provider == "openstack" and domain):
+            return host
+        is_late = cloud.params.binary or self.facts.exists(f"{SSL}/kubelet-client-fqdn.crt")
+        return f"{host}.{domain}" if is_late and "." not in host else host
+
+    def _detected_address(self, ipv6: bool) -> str | None:
+        """On a machine with several interfaces, the one that leads to the masters."""
+        towards = [item for item in self.common.masters.values() if item and (":" in item) == ipv6]
+        found = self.facts.source_towards(min(towards)) if towards else None
+        return found or next((item for item in self.facts.addresses if (":" in item) == ipv6), None)
+
+    def report_conflict(self, key: str, cause: str) -> None:
+        """Record that two keys contradict each other: as an error, unless the conventions tolerate it."""
+        (self.findings.warn if self.conventions.tolerates_conflicts else self.findings.error)(key, cause)
+
+    @property
+    def is_node(self) -> bool:
+        return self.is_master or self.is_pool
+
+    @property
+    def role(self) -> str:
+        """The pillar branch to name in a message about a key that both roles share."""
+        return "master" if self.is_master else "pool"
+
+    @property
+    def addresses(self) -> list[str]:
+        """The node's address, and on dual stack one of the other family."""
+        if len(self.pod_ranges) == 1:
+            return [self.address]
+        first_is_v6 = ":" in self.address
+        second = (
+            self._detected_address(False)
+            if first_is_v6
+            else self.pool.ipv6_address or self._detected_address(True)
+        )
+        return [self.address, second] if second else [self.address]
+
+    @property
+    def api_address(self) -> str:
+        """Where this master's API server and etcd member are reached."""
+        return str(self.master.apiserver.address or self.common.masters.get(self.name) or self.address)
+
+    @property
+    def masters(self) -> dict[str, str]:
+        """Names and addresses of the masters that this node knows of, in a fixed order."""
+        known = dict(self.common.masters)
+        if self.is_master:
+            known.setdefault(self.name, self.api_address)
+        return dict(sorted(known.items()))
+
+    @property
+    def api_port(self) -> int:
+        """The port of the API servers themselves."""
+        return int(
+            self.master.apiserver.secure_port if self.is_master else self.pool.apiserver.secure_port or 6443
+        )
+
+    @property
+    def balanced(self) -> bool:
+        """Whether the node reaches the API servers through a balancer of its own."""
+        return not self.pool.apiserver.host and len(self.masters) > 1
+
+    @property
+    def api_url(self) -> str:
+        """Where the kubelet and kube-proxy find the API."""
+        host = self.pool.apiserver.host
+        if host:
+            port = self.pool.apiserver.secure_port or self.conventions.api_host_port or self.api_port
+            return f"https://{endpoint(host, port)}"
+        if self.balanced:
+            return f"https://127.0.0.1:{BALANCER_PORT}"
+        return f"https://{endpoint(next(iter(self.masters.values()), self.address), self.api_port)}"
+
+    @property
+    def local_api_url(self) -> str:
+        """This master's own API server. MCP's certificate has no loopback address, so neither has this."""
+        return f"https://{endpoint(self.api_address, self.api_port)}"
+
+    @property
+    def ca_file(self) -> str:
+        return f"{SSL}/ca-{self.own.ca}.crt"
+
+    @property
+    def service_ranges(self) -> list[str]:
+        return list(
+            self.master.service_addresses or self.common.service_addresses or [DEFAULT_SERVICE_ADDRESSES]
+        )
+
+    @property
+    def pod_ranges(self) -> list[str]:
+        return pod_ranges.stated(self.network, self.foreign) or [DEFAULT_POD_ADDRESSES]
+
+    @property
+    def api_service_address(self) -> str:
+        return _nth(self.service_ranges[0], 1)
+
+    @property
+    def dns_address(self) -> str:
+        return str(self.addons.dns.server or _nth(self.service_ranges[0], 10))
+
+    @property
+    def dns_domain(self) -> str:
+        return str(self.addons.dns.domain)
+
+    @property
+    def runs_etcd(self) -> bool:
+        etcd = self.master.etcd
+        if etcd.managed is not None:
+            return self.is_master and bool(etcd.managed)
+        return self.is_master and not etcd.members and not self.foreign("etcd:server")
+
+    @property
+    def etcd_running(self) -> str | None:
+        """The release that last started on this master's etcd data."""
+        started = re.search(r"/etcd-v([^/]+)/", self.facts.read(f"{STATE}/started/etcd.json") or "")
+        has_data = self.facts.exists(f"{self.master.etcd.data_dir}/member/wal")
+        return started[1] if started and has_data else None
+
+    @property
+    def etcd_version(self) -> str:
+        """A newer default must not restart every member of a running cluster."""
+        etcd = self.master.etcd
+        return str(etcd.version if "version" in etcd.given else self.etcd_running or etcd.version)
+
+    @property
+    def uses_docker(self) -> bool:
+        enabled = self.common.containerd.enabled
+        return self.release.has("dockershim") and (
+            self.conventions.prefers_docker if enabled is None else not enabled
+        )
+
+    @property
+    def authorization_modes(self) -> list[str]:
+        known = {mode.lower(): mode for mode in AUTHORIZATION_MODES}
+        given = [known.get(mode.lower(), mode) for mode in self.master.auth.mode or ()]
+        return list(dict.fromkeys(given)) or (["AlwaysAllow"] if self.trust == "mcp" else ["Node", "RBAC"])
+
+    def foreign(self, key: str) -> Any:
+        """A value of another formula's pillar, or None."""
+        value: Any = self.pillar
+        for name in key.split(":"):
+            value = value.get(name) if isinstance(value, Mapping) else None
+        return value
+
+    def url(self, address: str) -> str:
+        """A download's address, at the mirror if there is one."""
+        mirror = (self.common.mirror or "").rstrip("/")
+        place, mirrors_place = (re.sub("(?<=://)[^/]*@", "", each) for each in (address, mirror))
+        if not mirror or place.startswith(mirrors_place + "/"):
+            return address
+        return re.sub("^https?:/", lambda _: mirror, place)  # the source's login is not for the mirror
+
+    def image(self, name: str) -> str:
+        """An image's name, at the pillar's registry if there is one."""
+        if not self.common.registry:
+            return name
+        registry = self.common.registry.rpartition("://")[2].rstrip("/")
+        host, slash, rest = name.partition("/")
+        if name.startswith(registry + "/"):
+            return name
+        if not slash or not re.search("[.:]|^localhost$", host):
+            host, rest = "docker.io", name
+        return (
+            f"{registry}/library/{rest}" if host == "docker.io" and "/" not in rest else f"{registry}/{rest}"
+        )
+
+
+AUTHORIZATION_MODES = ("Node", "RBAC", "Webhook", "ABAC", "AlwaysAllow", "AlwaysDeny")
+
+
+def _nth(addresses: str, index: int) -> str:
+    """Within the range, even one so small that the check refuses it."""
+    network = ipaddress.ip_network(addresses)
+    return str(network[min(index, network.num_addresses - 1)])
+
+
+def _defaults(section: type[_Section]) -> _Section:
+    return Group(section).read({}, "", Findings())
+
+
+def _overlay(pool: Section, master: Section) -> Any:
+    """The pool's values, under those that the master's branch sets."""
+    result = type(pool)(pool)
+    result.given = pool.given | master.given
+    for name in master.given & pool.keys():
+        if isinstance(pool[name], Section) and isinstance(master[name], Section):
+            result[name] = _overlay(pool[name], master[name])
+        elif isinstance(pool[name], dict) and isinstance(master[name], dict):
+            result[name] = {**pool[name], **master[name]}
+        elif name == "taints":
+            result[name] = [*pool[name], *master[name]]
+        else:
+            result[name] = master[name]
+    return result

@@ -1,0 +1,85 @@
+"""Kinds of value for a program's own flags and configuration, where a name tells what its value must be."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Callable, Mapping
+
+from _k8s_formula.pillar import types as t
+from _k8s_formula.pillar.declarations import Invalid
+
+# Flags that are given once for each item, and not with commas between the items.
+REPEATED_FLAGS = ("service-account-issuer", "service-account-key-file", "tls-sni-cert-key")
+_SWITCH_WORDS = ("true", "false", "yes", "no", "on", "off")
+_cgroup_driver = t.one_of("systemd", "cgroupfs")
+
+
+def _switch_or_value(value: Any) -> str:
+    return t.flag_value(t.boolean(value) if str(value).strip().lower() in _SWITCH_WORDS else value)
+
+
+FLAGS: Mapping[str, Callable[[Any], Any]] = {
+    "|".join(REPEATED_FLAGS): t.lines,
+    "cgroup-driver": _cgroup_driver,
+    "proxy-mode": lambda value: t.line(value).lower(),
+    ".*version": t.line,
+    ".*admission-(plugins|control)|authorization-mode|controllers|tls-cipher-suites|node-labels"
+    "|register-with-taints": lambda value: ",".join(t.words(t.flag_value(value))),
+    "(enable|disable|allow|use|fail|rotate|protect|serialize)-.*|.*profiling|anonymous-auth|leader-elect"
+    "|masquerade-all": _switch_or_value,
+}
+
+
+def configuration(value: Any) -> dict[str, Any]:
+    """Fields of a program's own configuration. It would refuse "200" for a number, and 1 for a quantity."""
+    return dict(_cleaned(t.mapping(value), _guessed))
+
+
+def _guessed(value: Any) -> Any:
+    if isinstance(value, str) and value.strip().lower() in ("true", "false", "yes", "no"):
+        return t.boolean(value)
+    if isinstance(value, str) and re.fullmatch(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?", value.strip()):
+        return float(value) if "." in value else int(value)
+    return value
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else t.flag_value(value)
+
+
+def _seconds(value: Any) -> Any:
+    return t.duration(value) if str(value).strip().isdecimal() else value
+
+
+def _mode(value: Any) -> Any:
+    return value.lower() if str(value).lower() in ("iptables", "ipvs", "nftables") else value
+
+
+_LISTS = (
+    "clusterDNS|nodePortAddresses|excludeCIDRs|tlsCipherSuites|allowedUnsafeSysctls|enforceNodeAllocatable"
+)
+# The first that matches a field's name reads all the values below it.
+_FIELDS: Mapping[str, Callable[[Any], Any]] = {
+    "auths?": t.credential,
+    "eviction(Hard|Soft|SoftGracePeriod|MinimumReclaim)|(kube|system|qos)Reserved|.*PolicyOptions|limits"
+    "|reservedSystemCPUs|containerLogMaxSize|providerID|staticPodURLHeader|headers|id|group|value": _text,
+    "evictionMaxPodGracePeriod|flushFrequency": _guessed,
+    ".*(Period|Frequency|Timeout|Interval|TTL|GCAge)|shutdownGracePeriodCriticalPods": _seconds,
+    "featureGates": t.boolean,
+    "cgroupDriver": _cgroup_driver,
+    "mode": _mode,
+}
+
+
+def _cleaned(value: Any, kind: Callable[[Any], Any], name: str = "") -> Any:
+    """An empty branch is left out, or it would take the place of what the formula sets there."""
+    if kind is _guessed:
+        kind = next((found for names, found in _FIELDS.items() if re.fullmatch(names, name)), kind)
+    if isinstance(value, dict):
+        return {field: _cleaned(item, kind, field) for field, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [_cleaned(item, kind) for item in value if item is not None]
+    try:
+        return t.words(value) if re.fullmatch(_LISTS, name) else kind(value)
+    except Invalid as cause:
+        raise Invalid(f"has a {name or 'list item'} that {cause}") from None

@@ -1,0 +1,1 @@
+"""The declarations of the pillar keys, by branch."""

@@ -1,0 +1,1 @@
+"""Turns a pillar into settings, and finds its errors before anything changes."""

@@ -1,0 +1,146 @@
+"""Checks of addresses, ranges and ports against each other."""
+
+from __future__ import annotations
+
+import ipaddress
+import itertools
+from typing import Any
+
+from _k8s_formula.addons.networks import pod_networks
+from _k8s_formula.base import secrets_bundle
+from _k8s_formula.pillar.node import BALANCER_PORT, DEFAULT_SERVICE_ADDRESSES, Node
+
+_LISTENERS = {
+    **dict.fromkeys((2379, 2380, 2381, 2382), "etcd"),
+    **dict.fromkeys((10248, 10250), "the kubelet"),
+    **dict.fromkeys((10249, 10256), "kube-proxy"),
+    10257: "the controller manager",
+    10259: "the scheduler",
+    BALANCER_PORT: "the local balancer",
+}
+
+
+def ranges(node: Node) -> None:
+    error, pods_key = node.findings.error, f"{node.role}:network:pod_addresses"
+    pods = [ipaddress.ip_network(item) for item in pod_networks.known_pod_ranges(node)]
+    if max(len(pods), len(node.service_ranges)) > 1 and not node.release.has("dual stack"):
+        error(pods_key, "dual stack needs Kubernetes 1.21 or later")
+    if not _knows_services(node):
+        return
+    services_key = "master:service_addresses" if node.master.service_addresses else "common:service_addresses"
+    workers_see = node.common.service_addresses or [DEFAULT_SERVICE_ADDRESSES]
+    if node.service_ranges[0] != workers_see[0] and not (
+        node.addons.dns.server or secrets_bundle.is_kept(node)
+    ):
+        cause = "is not in the workers' pillar, so they would look for DNS elsewhere; move it to common"
+        node.findings.warn(services_key, cause)
+    services = [ipaddress.ip_network(item) for item in node.service_ranges]
+    for pod, service in itertools.product(pods, services):
+        if pod.version == service.version and pod.overlaps(service):
+            error(pods_key, f"{pod} overlaps {service} of kubernetes:{services_key}")
+    if pods and pods[0].version != services[0].version:
+        error(pods_key, f"must start with the address family of kubernetes:{services_key}, {services[0]}")
+    for service in services:
+        if not 16 <= service.num_addresses <= 2**20:
+            error(services_key, f"{service} must hold from 16 to 2^20 addresses")
+    for pod in pods if node.is_master and pod_networks.allocates_node_ranges(node) else ():
+        _room_for_nodes(node, pod)
+    if node.addons.dns.server:
+        dns = ipaddress.ip_address(node.dns_address)
+        usable = any(dns in service and service[0] != dns != service[-1] for service in services)
+        if not usable or node.dns_address == node.api_service_address:
+            cause = f"must be inside {', '.join(node.service_ranges)}, and not the API's own first address"
+            error("common:addons:dns:server", f"{dns} {cause}")
+
+
+def _knows_services(node: Node) -> bool:
+    """In an MCP model only the masters have the range."""
+    return node.is_master or bool(node.common.service_addresses)
+
+
+def _room_for_nodes(node: Node, pod: Any) -> None:
+    error, key = node.findings.error, "master:network:pod_addresses"
+    opts = node.master.controller_manager.daemon_opts
+    flag = next(filter(opts.get, (f"node-cidr-mask-size-ipv{pod.version}", "node-cidr-mask-size")), None)
+    if flag and opts[flag] not in map(str, range(1, pod.max_prefixlen - 1)):
+        error(f"master:controller_manager:daemon_opts:{flag}", f"must be from 1 to {pod.max_prefixlen - 2}")
+        return
+    per_node = int(opts[flag]) if flag else {4: 24, 6: 64}[pod.version]
+    if not per_node - 16 <= pod.prefixlen <= per_node:
+        error(key, f"{pod} must be from /{per_node - 16} to /{per_node}, since each node gets a /{per_node}")
+    elif 2 ** (per_node - pod.prefixlen) < len(node.masters):
+        error(key, f"{pod} is too small for {len(node.masters)} masters, since each node gets a /{per_node}")
+
+
+def addresses(node: Node) -> None:
+    key = "master:apiserver:address" if node.is_master else "pool:address"
+    if node.facts.on_disk and not node.facts.noservices:
+        if ipaddress.ip_address(node.address).is_loopback:
+            cause = "is unset or a loopback address, and no default route gives the node's own"
+            node.findings.error(key, cause)
+        elif len(node.addresses) < len(node.pod_ranges):
+            node.findings.error("pool:ipv6_address", "dual stack needs a node address of each family")
+    _outside_ranges(node, key)
+    if node.is_master:
+        _api_address(node)
+    for name, address in () if node.is_master else node.masters.items():
+        if address == node.address:
+            node.findings.error(key, f"{address} is the address of the master {name}")
+
+
+def _outside_ranges(node: Node, key: str) -> None:
+    known = [*pod_networks.known_pod_ranges(node), *(node.service_ranges if _knows_services(node) else ())]
+    hosts = {
+        node.pool.apiserver.host: "pool:apiserver:host",
+        node.master.apiserver.vip_address: "master:apiserver:vip_address",
+        **{address: f"common:masters:{name}" for name, address in node.masters.items()},
+        node.address: key,
+        **({node.api_address: key} if node.is_master and not node.common.masters else {}),
+    }
+    for (host, named_by), network in itertools.product(hosts.items(), known):
+        if _is_address(host) and ipaddress.ip_address(host) in ipaddress.ip_network(network):
+            node.report_conflict(named_by, f"{host} lies inside {network}, a range for pods or Services")
+
+
+def _is_address(host: str | None) -> bool:
+    return bool(host) and (":" in str(host) or str(host).replace(".", "").isdecimal())
+
+
+def _api_address(node: Node) -> None:
+    error, apiserver = node.findings.error, node.master.apiserver
+    listed = node.common.masters.get(node.name)
+    if listed and listed != node.api_address and node.runs_etcd:
+        cause = f"must be {listed} as in kubernetes:common:masters, where the others look for this etcd"
+        error("master:apiserver:address", cause)
+    if apiserver.bind_address not in ("0.0.0.0", "::", node.api_address):
+        cause = f"must be 0.0.0.0, :: or {node.api_address}, at which this master's programs ask the API"
+        error("master:apiserver:bind_address", cause)
+    for name, address in node.masters.items():
+        if (":" in address) != (":" in node.service_ranges[0]) and address != "127.0.0.1":
+            error(
+                f"common:masters:{name}" if name in node.common.masters else "master:apiserver:address",
+                f"{address} must be of the address family that kubernetes:common:service_addresses "
+                f"starts with, {node.service_ranges[0]}",
+            )
+
+
+def ports(node: Node) -> None:
+    apiserver, calico = node.master.apiserver, node.network.calico
+    wanted = {
+        "master:apiserver:secure_port": (apiserver.secure_port, "the API server"),
+        "master:apiserver:insecure_port": (apiserver.insecure_port, "the API server"),
+        "master:network:calico:prometheus:port": (
+            calico.enabled and calico.prometheus.enabled and calico.prometheus.port,
+            "Calico",
+        ),
+    }
+    taken = dict(_LISTENERS)
+    for key, (port, owner) in wanted.items():
+        if port in taken:
+            node.findings.error(key, f"{port} is the port of {taken[port]}")
+        elif port:
+            taken[port] = owner
+    first, last = map(int, (apiserver.node_port_range or "30000-32767").split("-"))
+    if covered := sorted({owner for port, owner in taken.items() if first <= port <= last}):
+        cause = f"{first}-{last} includes ports of {', '.join(covered)}, which a Service could take over"
+        node.findings.warn("master:apiserver:node_port_range", cause)

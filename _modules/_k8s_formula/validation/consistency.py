@@ -1,0 +1,213 @@
+"""Checks of values against each other and against the release. Each names the key that needs attention."""
+
+from __future__ import annotations
+
+import base64
+import itertools
+import json
+import re
+
+from _k8s_formula.addons import catalog
+from _k8s_formula.addons.networks import pod_networks
+from _k8s_formula.api import node_labels
+from _k8s_formula.base import runtime
+from _k8s_formula.base.retired import hyperkube
+from _k8s_formula.control import branches
+from _k8s_formula.core import releases
+from _k8s_formula.mcp import mcp_trust
+from _k8s_formula.pillar import types as t
+from _k8s_formula.pillar.declarations import Invalid
+from _k8s_formula.pillar.node import AUTHORIZATION_MODES, Node
+from _k8s_formula.validation import addresses, flags, installed
+
+_SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
+_LONGEST_NAME = 64 - len("system:node:")  # a certificate's common name
+
+
+def run(node: Node) -> None:
+    branches.check(node)
+    if not node.is_node or not _release(node):
+        return
+    # A value that could not be read stands at its default. These would complain of that, or trip over it.
+    readable = not node.findings.errors
+    for check in (
+        _name,
+        _labels,
+        _resolver,
+        _proxy,
+        _retired,
+        addresses.ranges,
+        flags.check,
+    ):
+        check(node)
+    if node.is_master:
+        for check in (_authentication, _objects, addresses.ports):
+            check(node)
+    installed.check(node)
+    if readable:
+        for check in (mcp_trust.check, runtime.check, hyperkube.check):
+            check(node)
+        for check in (addresses.addresses, _endpoint, pod_networks.check, catalog.check):
+            check(node)
+
+
+def _release(node: Node) -> bool:
+    release, key = node.release, node.version_key or "common:version"
+    if release.major != 1 or release.minor > releases.NEWEST:
+        node.findings.error(
+            key, f"{release.version} is newer than 1.{releases.NEWEST}, the last known release"
+        )
+        return False
+    if release.minor < releases.OLDEST:
+        cure = "k8s_config.migrate version=X prints the overrides that move this model"
+        node.findings.error(key, f"{release.version} is older than 1.{releases.OLDEST}; {cure}")
+        return False
+    unread = any(error.startswith(f"kubernetes:{key}:") for error in node.findings.errors)
+    if not unread and (not node.version_key or (node.common.version or "..").count(".") == 1):
+        node.findings.warn(
+            key, f'names no exact release, so {release.version} is used; pin it as "{release.version}"'
+        )
+    return True
+
+
+def _name(node: Node) -> None:
+    key = f"{node.role}:host:name"
+    try:
+        t.dns_name(node.name)
+    except Invalid as cause:
+        node.findings.error(key, f"is unset, and {node.name!r} from the minion id {cause}")
+    if not node.own.host.name and re.fullmatch(r"[0-9]+(\.[0-9]+){3}", node.facts.minion_id):
+        node.findings.error(key, "is unset, and the minion id is an address, which gives no name")
+    if node.trust == "own" and len(node.name) > _LONGEST_NAME:
+        node.findings.error(
+            key, f"is longer than the {_LONGEST_NAME} characters that fit in a node's certificate"
+        )
+    if node.is_master and node.common.masters and node.name not in node.common.masters:
+        node.findings.error("common:masters", f"does not list this master, {node.name}")
+    if not node.is_master and node.name in node.common.masters:
+        node.findings.error("common:masters", f"lists this node, {node.name}, which has no kubernetes:master")
+    for (one, first), (other, second) in itertools.combinations(node.common.masters.items(), 2):
+        if first and first == second:
+            node.findings.error(f"common:masters:{other}", f"has the same address as {one}")
+
+
+def _endpoint(node: Node) -> None:
+    if not node.masters and not node.pool.apiserver.host:
+        node.findings.error(
+            "common:masters", "is empty and kubernetes:pool:apiserver:host is unset; give one of them"
+        )
+    shared = {node.master.apiserver.vip_address, node.pool.apiserver.host} - {
+        None,
+        node.api_address,
+        "127.0.0.1",
+    }
+    if node.is_master and node.trust == "own" and shared and not node.common.masters:
+        report = node.findings.error if node.runs_etcd else node.findings.warn
+        report(
+            "common:masters",
+            f"is empty, so the masters behind {min(shared)} do not know each other; list all",
+        )
+    port = node.master.apiserver.secure_port
+    if (
+        node.common.masters
+        and not node.pool.apiserver.host
+        and port != (node.pool.apiserver.secure_port or 6443)
+        and node.is_master
+    ):
+        cause = (
+            f"is not in the workers' pillar; give every node kubernetes:pool:apiserver:secure_port: {port}"
+        )
+        node.findings.warn("master:apiserver:secure_port", cause)
+    if node.runs_etcd and node.master.etcd.members:
+        node.findings.error(
+            "master:etcd:members", "names an outside etcd; kubernetes:common:masters lists the formula's"
+        )
+    if node.runs_etcd and node.trust == "mcp":
+        node.findings.error(
+            "master:etcd:members", "is empty, and under MCP's trust the formula cannot run etcd itself"
+        )
+
+
+def _labels(node: Node) -> None:
+    for key in node.own.labels:
+        is_own_role = key.startswith(node_labels.ROLE) and (
+            node.is_master or key not in node_labels.MASTER_ROLES
+        )
+        if not (is_own_role or node_labels.kubelet_may_set(key)):
+            cause = "a node may not give itself this label; use kubernetes:master:label"
+            node.findings.error(f"{node.role}:labels:{key}", cause)
+
+
+def _resolver(node: Node) -> None:
+    if node.facts.resolver_is_local and "resolvConf" not in node.own.kubelet.configuration:
+        cause = "is unset, and pods cannot reach the loopback resolver in /etc/resolv.conf; name another file"
+        node.findings.warn(f"{node.role}:kubelet:configuration:resolvConf", cause)
+
+
+def _proxy(node: Node) -> None:
+    proxy = node.pool.proxy
+    if proxy.mode == "nftables" and not node.release.has("nftables proxy"):
+        node.findings.error("pool:proxy:mode", "nftables needs Kubernetes 1.31 or later")
+    if proxy.daemon_opts and proxy.configuration:
+        cause = "cannot be used with daemon_opts: kube-proxy ignores flags once it has a configuration file"
+        node.findings.error("pool:proxy:configuration", cause)
+
+
+def _retired(node: Node) -> None:
+    warn = node.findings.warn
+    if node.own.container:
+        warn(f"{node.role}:container", "static pods are not offered; the components run as systemd units")
+    if node.master.federation.enabled:
+        warn("master:federation:enabled", "is not deployed: kubefed is archived; Karmada is a successor")
+    if node.common.containerd.enabled is False and not (
+        node.uses_docker or node.own["container-runtime-endpoint"]
+    ):
+        warn("common:containerd:enabled", "Kubernetes cannot use Docker from 1.24 on; containerd is used")
+
+
+def _authentication(node: Node) -> None:
+    master, error, warn = node.master, node.findings.error, node.findings.warn
+    modes = node.authorization_modes
+    for mode in set(modes) - set(AUTHORIZATION_MODES):
+        error("master:auth:mode", f"{mode!r} is not one of {', '.join(AUTHORIZATION_MODES)}")
+    if "Webhook" in modes and "authorization-webhook-config-file" not in master.apiserver.daemon_opts:
+        error("master:auth:mode", "Webhook needs the flag authorization-webhook-config-file in daemon_opts")
+    if "AlwaysAllow" in modes:
+        warn("master:auth:mode", "lets every authenticated client do anything; Node,RBAC is safer")
+    elif node.trust == "own" and not {"Node", "RBAC"} <= set(modes):
+        error("master:auth:mode", "must include Node and RBAC, or nodes cannot join")
+    if master.auth.anonymous.enabled:
+        warn("master:auth:anonymous:enabled", "lets requests in without any credential")
+    if not master.auth.ssl.enabled:
+        error("master:auth:ssl:enabled", "must be true: nodes and controllers log in with certificates")
+    if (master.admin.password or master.auth.basic.user) and not node.release.has("basic auth"):
+        warn(
+            "master:admin:password",
+            "has no effect from 1.19 on; use /etc/kubernetes/admin-kube-config or a token",
+        )
+    tokens = {f"master:token:{name}": token for name, token in master.token.items()}
+    tokens.update(
+        {f"master:auth:token:user:{name}:token": user.token for name, user in master.auth.token.user.items()}
+    )
+    for key, token in tokens.items():
+        if token and not all("!" <= character <= "~" for character in token):
+            error(key, "cannot travel in an HTTP header: use printable ASCII without spaces")
+        first = next(other for other in tokens if tokens[other] == token)
+        if token and first != key:
+            node.report_conflict(key, f"is the same token as kubernetes:{first}")
+
+
+def _objects(node: Node) -> None:
+    for name, namespace in node.master.namespace.items():
+        if name in _SYSTEM_NAMESPACES and not namespace.enabled:
+            node.findings.error(
+                f"master:namespace:{name}:enabled", "false would delete a namespace of the system"
+            )
+    for name, secret in node.master.registry.secret.items():
+        try:
+            if secret.enabled:
+                json.loads(base64.b64decode("".join((secret.key or "").split()), validate=True))
+        except ValueError:
+            node.findings.error(
+                f"master:registry:secret:{name}:key", "must be a Docker config.json in base64"
+            )

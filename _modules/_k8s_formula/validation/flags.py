@@ -1,0 +1,67 @@
+"""Checks of `daemon_opts`: against the release, and against the keys that other files depend on."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping
+
+from _k8s_formula.api import node_labels
+from _k8s_formula.pillar import types as t
+from _k8s_formula.pillar.declarations import Invalid
+from _k8s_formula.pillar.node import Node
+
+
+def check(node: Node) -> None:
+    master = node.master
+    for program, branch, flags in (
+        ("kubelet", f"{node.role}:kubelet", node.own.kubelet.daemon_opts),
+        ("kube-proxy", "pool:proxy", node.pool.proxy.daemon_opts),
+        ("kube-apiserver", "master:apiserver", master.apiserver.daemon_opts),
+        ("kube-controller-manager", "master:controller_manager", master.controller_manager.daemon_opts),
+        ("kube-scheduler", "master:scheduler", master.scheduler.daemon_opts),
+    ):
+        for flag, value in flags.items():
+            key = f"{branch}:daemon_opts:{flag}"
+            if not node.release.knows(f"{program} --{flag}"):
+                cause = f"is left out: {program} {node.release.version} has no use for this flag"
+                node.findings.warn(key, cause)
+            elif value is not None:
+                _value(node, key, f"{program} --{flag}", value)
+
+
+def _settled(node: Node) -> Mapping[str, tuple[str, Any]]:
+    """Flags whose value is also in certificates, kubeconfigs or other programs' flags, with its key."""
+    name = (f"{node.role}:host:name", node.name)
+    services = ("common:service_addresses", node.service_ranges)
+    return {
+        "kubelet --hostname-override": name,
+        "kube-proxy --hostname-override": name,
+        "kube-apiserver --secure-port": ("master:apiserver:secure_port", node.api_port),
+        "kube-apiserver --bind-address": (
+            "master:apiserver:bind_address",
+            node.master.apiserver.bind_address,
+        ),
+        "kube-apiserver --authorization-mode": ("master:auth:mode", node.authorization_modes),
+        "kube-apiserver --service-cluster-ip-range": services,
+        "kube-controller-manager --service-cluster-ip-range": services,
+    }
+
+
+def _value(node: Node, key: str, flag: str, value: Any) -> None:
+    proper, settled = _settled(node).get(flag, (None, None))
+    if proper and value != t.flag_value(settled):
+        node.report_conflict(
+            key, f"differs from kubernetes:{proper}, on which other settings depend; set that instead"
+        )
+    if flag == "kube-apiserver --anonymous-auth" and value == "true":
+        node.findings.warn(key, "lets requests in without any credential")
+    if flag == "kubelet --node-labels" and not node.release.has("role labels by kubelet"):
+        for label in (pair.partition("=")[0] for pair in value.split(",") if pair):
+            if not node_labels.kubelet_may_set(label):
+                cure = f"use kubernetes:{node.role}:labels"
+                node.findings.error(key, f"has {label}, with which no kubelet starts; {cure}")
+    if flag == "kubelet --register-with-taints":
+        try:
+            for taint in t.words(value):
+                t.taint(taint)
+        except Invalid as cause:
+            node.findings.error(key, f"has an item that {cause}")

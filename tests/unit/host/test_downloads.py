@@ -1,0 +1,96 @@
+"""Downloads, from a server on loopback."""
+
+import functools
+import hashlib
+import http.server
+import io
+import tarfile
+import threading
+
+import pytest
+
+from _k8s_formula.core.parts import Download
+from _k8s_formula.host import downloads as host_downloads
+from _k8s_formula.host.downloads import DownloadError
+
+
+class Server(http.server.SimpleHTTPRequestHandler):
+    def log_request(self, *_):
+        self.server.asked.append(self.path)
+
+
+@pytest.fixture
+def site(tmp_path):
+    (tmp_path / "www").mkdir()
+    server = http.server.HTTPServer(("127.0.0.1", 0), functools.partial(Server, directory=tmp_path / "www"))
+    server.asked = []
+    threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+
+    def publish(name, content):
+        (tmp_path / "www" / name).write_bytes(content)
+        return f"http://user:hunter2@127.0.0.1:{server.server_port}/{name}"
+
+    def kubelet(version, directory=None, **fields):
+        program = f"#!/bin/sh\necho Kubernetes v{version}\n".encode()
+        publish("kubelet.sha256", hashlib.sha256(program).hexdigest().encode())
+        links = {str(tmp_path / "bin/kubelet"): "kubelet"}
+        return Download(publish("kubelet", program), str(tmp_path / (directory or version)), links, **fields)
+
+    server.publish, server.kubelet = publish, kubelet
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def install(*downloads):
+    host_downloads.install(downloads, lambda _: "")
+
+
+def test_a_second_install_asks_for_nothing(site, tmp_path):
+    wanted = site.kubelet("1.34.3", reports="1.34")
+    assert list(host_downloads.changes(wanted)) == [str(tmp_path / "bin/kubelet")]
+    install(wanted)
+    assert (tmp_path / "bin/kubelet").resolve() == tmp_path / "1.34.3/kubelet"
+    site.asked.clear()
+    install(wanted)
+    assert (host_downloads.changes(wanted), site.asked) == ({}, [])
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [({"hash": "sha256=" + "0" * 64}, "has the hash"), ({"reports": "1.35"}, "reports version 1.34.4")],
+)
+def test_a_refused_download_leaves_everything_in_place(site, tmp_path, fields, cause):
+    install(site.kubelet("1.34.3"))
+    before = sorted(tmp_path.glob("1.*/*")), (tmp_path / "bin/kubelet").read_text()
+    with pytest.raises(DownloadError, match=cause) as refusal:
+        install(site.kubelet("1.34.4", **fields))
+    assert "hunter2" not in str(refusal.value)
+    assert (sorted(tmp_path.glob("1.*/*")), (tmp_path / "bin/kubelet").read_text()) == before
+
+
+def test_no_link_moves_until_every_download_has_arrived(site, tmp_path):
+    good = site.kubelet("1.34.3")
+    with pytest.raises(DownloadError, match="404"):
+        install(good, good._replace(url=good.url + "-missing", directory=str(tmp_path / "other")))
+    assert not (tmp_path / "bin/kubelet").is_symlink()
+
+
+def test_an_archive_yields_its_programs_and_nothing_outside(site, tmp_path):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        for name, mode in (("./bridge", 0o755), ("../../loopback", 0o755), ("README.md", 0o644)):
+            member = tarfile.TarInfo(name)
+            member.mode = mode
+            archive.addfile(member, io.BytesIO())
+    sums = f"{'0' * 64}  other.tgz\r\n{hashlib.sha256(packed.getvalue()).hexdigest()} *cni.tgz\r\n"
+    url, hash_url = site.publish("cni.tgz", packed.getvalue()), site.publish("SHA256SUMS", sums.encode())
+    install(
+        Download(
+            url, str(tmp_path / "cni"), {}, None, hash_url, archive=True, links_into=str(tmp_path / "bin")
+        )
+    )
+    assert sorted(link.resolve() for link in (tmp_path / "bin").iterdir()) == [
+        tmp_path / "cni/bridge",
+        tmp_path / "cni/loopback",
+    ]

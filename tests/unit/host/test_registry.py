@@ -1,0 +1,117 @@
+"""hyperkube out of an image, against a registry of our own on loopback."""
+
+import hashlib
+import io
+import json
+import tarfile
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from _k8s_formula.core import http as core_http
+from _k8s_formula.core.parts import Download
+from _k8s_formula.host import downloads
+from _k8s_formula.host import registry as host_registry
+from _k8s_formula.host.downloads import DownloadError
+
+
+class Registry(BaseHTTPRequestHandler):
+    """Like the public ones, it serves only those who have fetched a token."""
+
+    def do_GET(self):
+        body, status = self.server.store.get(self.path.rpartition("/")[2]), 200
+        if self.path.startswith("/token?"):
+            body = b'{"token": "anonymous"}'
+        elif self.headers["Authorization"] != "Bearer anonymous":
+            body, status = b"", 401
+        self.send_response(404 if body is None else status)
+        realm = f"http://127.0.0.1:{self.server.server_port}/token"
+        self.send_header("WWW-Authenticate", f'Bearer realm="{realm}",scope="repository:hyperkube:pull"')
+        self.end_headers()
+        self.wfile.write(body or b"")
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def registry():
+    with HTTPServer(("127.0.0.1", 0), Registry) as server:
+        server.store = {}
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+def store(registry, content):
+    digest = f"sha256:{hashlib.sha256(content).hexdigest()}"
+    registry.store[digest] = content
+    return {"digest": digest}
+
+
+def publish(registry, *layers):
+    """Gives the digests of the manifest and of the top layer."""
+    stored = []
+    for path, content in layers:
+        with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w:gz") as archive:
+            member = tarfile.TarInfo(path)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+        stored.append(store(registry, buffer.getvalue()))
+    manifest = store(registry, json.dumps({"schemaVersion": 2, "layers": stored}).encode())
+    entries = [{**manifest, "platform": {"os": "linux", "architecture": arch}} for arch in ("amd64", "arm64")]
+    registry.store["v1.11.3"] = json.dumps({"schemaVersion": 2, "manifests": entries}).encode()
+    return manifest["digest"], stored[-1]["digest"]
+
+
+@pytest.fixture
+def download(registry, tmp_path):
+    url = host_registry.address(f"127.0.0.1:{registry.server_port}/hyperkube:v1.11.3", plain=True)
+    return Download(url, str(tmp_path / "v1.11.3"), {str(tmp_path / "hyperkube"): "hyperkube"})
+
+
+def test_the_topmost_copy_is_installed_once(registry, download, tmp_path):
+    publish(registry, ("hyperkube", b"old"), ("./hyperkube", b"new"), ("etc/motd", b"hello"))
+    downloads.install([download], str)
+    assert (tmp_path / "hyperkube").read_bytes() == b"new"
+    assert downloads.changes(download) == {}
+
+
+@pytest.mark.parametrize("piece", [0, 1], ids=["manifest", "layer"])
+def test_a_changed_piece_installs_nothing(registry, download, tmp_path, piece):
+    registry.store[publish(registry, ("hyperkube", b"new"))[piece]] += b" "
+    with pytest.raises(DownloadError, match="does not match its digest"):
+        downloads.install([download], str)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_wrong_image_is_named(registry, download):
+    with pytest.raises(DownloadError, match=r"manifests/v1\.11\.3 answered 404"):
+        downloads.install([download], str)
+    publish(registry, ("pause", b""))
+    with pytest.raises(DownloadError, match="holds no hyperkube"):
+        downloads.install([download], str)
+
+
+@pytest.mark.parametrize(
+    ("image", "path"),
+    [
+        ("mirantis/hyperkube", "registry-1.docker.io/v2/mirantis/hyperkube/manifests/latest"),
+        ("example.org:5000/a/b:v1@sha256:00", "example.org:5000/v2/a/b/manifests/sha256:00"),
+    ],
+)
+def test_addresses(image, path):
+    assert host_registry.address(image) == f"image+https://{path}"
+
+
+def test_another_address_without_a_hash_is_fetched(registry, download):
+    publish(registry, ("hyperkube", b"new"))
+    downloads.install([download], str)
+    assert downloads.changes(download._replace(url=download.url.replace("/v2/", "/v2/patched/")))
+
+
+def test_the_machines_own_cas_are_trusted(monkeypatch, tmp_path):
+    (tmp_path / "bundle.crt").touch()
+    monkeypatch.setattr(core_http, "SYSTEM_CAS", (f"{tmp_path}/absent.crt", f"{tmp_path}/bundle.crt"))
+    assert core_http.download_session().verify == f"{tmp_path}/bundle.crt"

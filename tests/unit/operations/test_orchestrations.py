@@ -1,0 +1,154 @@
+"""The steps that the orchestrations declare, given what the minions say of themselves."""
+
+import jinja2
+import pytest
+import yaml
+from salt.utils.jinja import SerializerExtension
+
+from _k8s_formula.operations import preflight
+from tests.support.paths import CHECKOUT
+
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(CHECKOUT),
+    extensions=["jinja2.ext.do", SerializerExtension],
+    undefined=jinja2.StrictUndefined,
+)
+NAMES = [f"{role}0{number}" for role in ("ctl", "cmp") for number in range(1, 5)]
+UPGRADING = {"changes": 9, "disrupted": True}
+
+
+def node(name, **facts):
+    master = name.startswith("ctl")
+    quiet = {"changes": 0, "disrupted": False, "behind": False, "settled": NAMES, "foundations": []}
+    return {
+        "name": name,
+        "cluster": "A",
+        "master": master,
+        "serving": master,
+        "installed": True,
+        **quiet,
+        **facts,
+    }
+
+
+def steps(sls, nodes, pillar=None, silent=(), test=False):
+    """Step -> its arguments."""
+
+    def ask(target, function, *_, **options):
+        found = {f"{each['name']}.x": {"ret": {"state": {"node": each}}} for each in nodes}
+        found.update({name: {"failed": True} for name in silent})
+        return {name: found[name] for name in found if options["tgt_type"] != "list" or name in target}
+
+    text = TEMPLATES.get_template(f"kubernetes/orchestrate/{sls}.sls").render(
+        salt={"saltutil.cmd": ask}, pillar=pillar or {}, opts={"test": test}, saltenv="base"
+    )
+    return {
+        name: {key: value for argument in next(iter(state.values())) for key, value in argument.items()}
+        for name, state in yaml.safe_load(text).items()
+    }
+
+
+def arguments(step):
+    return step["pillar"]["kubernetes_step"]["arguments"]
+
+
+def test_api_servers_come_before_any_kubelet_and_workers_go_in_batches():
+    masters = [node(name, behind=True, **UPGRADING) for name in ("ctl01", "ctl02")]
+    workers = [
+        node("cmp01", **UPGRADING),
+        node("cmp02"),
+        node("cmp03", **UPGRADING),
+        node("cmp04", changes=1),
+    ]
+
+    found = steps("upgrade", masters + workers, {"upgrade": {"batch": "2"}})
+
+    assert list(found) == [
+        *("Check the cluster", "Control plane of ctl01", "Control plane of ctl02"),
+        *("Drain ctl01", "Apply ctl01", "If that failed, uncordon ctl01"),
+        *("Drain ctl02", "Apply ctl02", "If that failed, uncordon ctl02"),
+        *(f"{verb} cmp01, cmp03" for verb in ("Drain", "Apply", "If that failed, uncordon", "Await")),
+        *("Apply cmp04", "Await cmp04"),
+    ]
+    rescued = [step["onfail"][0]["salt"] for step in found.values() if "onfail" in step]
+    assert [name for name, step in found.items() if not step["failhard"]] == rescued
+
+
+def test_a_cluster_with_nothing_to_change_is_only_checked():
+    assert list(steps("upgrade", [node("ctl01"), node("cmp01")])) == ["Check the cluster"]
+
+
+def test_what_is_down_or_unfinished_comes_first():
+    nodes = [
+        node("ctl01", changes=1, settled=[name for name in NAMES if name != "cmp02"]),
+        node("ctl02", serving=False),
+        node("ctl03", serving=False),
+    ]
+
+    found = steps("deploy", [*nodes, node("cmp01", changes=1), node("cmp02")])
+
+    assert [name[6:] for name in found if "Apply" in name] == ["ctl02", "ctl03", "ctl01", "cmp02", "cmp01"]
+    assert [arguments(found[f"Apply ctl0{n}"])["excused"] for n in (2, 3, 1)] == [["ctl03"], [], []]
+    assert found["Await cmp02"]["tgt"] == ["ctl01.x"]
+
+
+def test_a_rebuilt_master_is_back_before_an_upgrade_restarts_another():
+    nodes = [node(name, behind=True) for name in ("ctl01", "ctl02")]
+
+    found = steps("upgrade", [*nodes, node("ctl03", serving=False, installed=False)])
+
+    assert [name[-5:] for name in found if "Control plane" in name] == ["ctl03", "ctl01", "ctl02"]
+    assert arguments(found["Control plane of ctl01"])["excused"] == []
+
+
+def test_a_worker_that_never_registered_is_awaited_again():
+    assert "Await cmp01" in steps("deploy", [node("ctl01", settled=["ctl01"]), node("cmp01")])
+
+
+@pytest.mark.parametrize(
+    ("behind", "label"), [((True, True), "upgrade"), ((False, True), "rollout"), ((False, False), "rollout")]
+)
+def test_a_second_try_keeps_the_snapshot_from_before_the_first(behind, label):
+    masters = [node("ctl01", behind=each, etcd_moves=False) for each in behind]
+    assert preflight.snapshot_label([*masters, node("cmp01")]) == label
+
+
+@pytest.mark.parametrize("sls", ["deploy", "upgrade"])
+def test_a_silent_minion_stops_a_rollout(sls):
+    (refusal,) = steps(sls, [node("ctl01", changes=1)], silent=["cmp01.x"]).values()
+
+    assert "cmp01.x: its minion does not answer" in refusal["comment"]
+
+
+def test_a_dry_run_stops_where_the_real_one_would():
+    found = steps("upgrade", [node("ctl01"), node("cmp01", **UPGRADING)], test=True)
+
+    assert [step["require"][0]["salt"] for step in list(found.values())[1:]] == list(found)[:-1]
+
+
+def test_a_master_is_removed_by_another_and_a_dead_one_is_not_asked():
+    nodes, pillar = [node("ctl01"), node("ctl02")], {"remove_node": {"name": "ctl01.x"}}
+
+    assert {name: step["tgt"] for name, step in steps("remove_node", nodes, pillar).items()} == {
+        "Drain ctl01": ["ctl02.x"],
+        "Stop ctl01": ["ctl01.x"],
+        "Remove ctl01": ["ctl02.x"],
+        "Stop etcd on ctl01": ["ctl01.x"],
+    }
+    dead = steps("remove_node", nodes, {"remove_node": {"name": "CTL03"}}, silent=["ctl03.x"])
+    assert list(dead) == ["Drain ctl03", "Remove ctl03"]
+
+
+def test_an_event_is_served_by_a_master_of_the_senders_cluster():
+    worker = node("cmp01", cluster="B", foundations=["salt.minion.cert", "docker.host"])
+    nodes, pillar = [node("ctl01"), node("ctl02", cluster="B"), worker], {"event_originator": "cmp01.x"}
+
+    found = steps("compute_upgrade", nodes, pillar)
+
+    assert found["Drain cmp01"]["tgt"] == ["ctl02.x"]
+    assert found["Apply cmp01"]["sls"] == ["docker.host", "kubernetes.pool"]
+    assert list(steps("compute_install", nodes, pillar)) == [
+        "salt.minion.cert",
+        "docker.host",
+        "kubernetes.pool",
+    ]

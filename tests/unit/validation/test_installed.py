@@ -1,0 +1,207 @@
+"""What a node refuses, given what it has; and the edits of the bundle that a rotation makes."""
+
+import json
+import os
+
+import pytest
+import yaml
+from salt.exceptions import CommandExecutionError
+
+import k8s_pki
+from _k8s_formula.api import skew
+from _k8s_formula.base import encryption, secrets_bundle
+from _k8s_formula.core.paths import ENCRYPTION, KEPT_BUNDLE, SSL
+from _k8s_formula.host.facts import Facts
+from _k8s_formula.operations import preflight
+from _k8s_formula.validation import loader
+from tests.support.nodes import bundle, tree, written
+
+THREE = {"common": {"masters": {"ctl02": "192.0.2.12", "ctl03": "192.0.2.13"}}}
+OLD, NEW = bundle()["masters"]["encryption_keys"][0], secrets_bundle.new_encryption_key()
+
+
+def master(branch, disk=None, **facts):
+    class Machine(Facts):
+        def read(self, path):
+            return (disk or {}).get(path)
+
+    return loader.build({"kubernetes": branch}, Machine("ctl01", addresses=("192.0.2.11",), **facts))
+
+
+def with_keys(keys, more=None):
+    return tree("master", {"secrets": {"masters": {"encryption_keys": keys}}, **(more or {})})
+
+
+def errors(before, after):
+    return "\n".join(master(after, written(master(before))).findings.errors)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "others", "refusal"),
+    [
+        ([OLD], [OLD], THREE, ""),
+        ([OLD], [OLD, NEW], THREE, ""),
+        ([OLD], [NEW, OLD], None, ""),
+        ([OLD], [NEW, OLD], THREE, "which ctl02, ctl03 cannot read yet"),
+        ([OLD], [NEW], None, "which this master encrypts Secrets with"),
+        ([OLD], [{**OLD, "secret": NEW["secret"]}], None, f"lacks or changes {OLD['name']}"),
+        ([NEW, OLD], [NEW], None, "run k8s_cluster.rewrite_secrets first"),
+    ],
+)
+def test_keys_when_the_cluster_cannot_be_asked(before, after, others, refusal):
+    found = errors(with_keys(before, others), with_keys(after, others))
+
+    assert refusal in found and bool(found) == bool(refusal)
+    assert OLD["secret"] not in found and NEW["secret"] not in found
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "other", "stored", "refusal"),
+    [
+        ("ab", "ba", "ab", "a", ""),
+        ("ab", "ba", "a", "a", "puts b first"),
+        ("ba", "b", "ba", "b", ""),
+        ("ba", "b", "ab", "b", "which ctl02 encrypts"),
+        ("ba", "b", "ba", "ab", "lacks or changes a, which Secrets may"),
+        ("ab", "a", "ab", "a", ""),  # a rotation that is given up
+        ("", "a", "b", "b", "puts a first"),  # a new master with a stale pillar
+        ("", "b", "ba", "ab", "lacks or changes a"),
+        ("", "ba", "ba", "ab", ""),
+    ],
+)
+def test_keys_by_what_the_cluster_says(old, new, other, stored, refusal):
+    old, new, other = ([f"{name}:0" for name in names] for names in (old, new, other))
+
+    found = "\n".join(encryption.faults(old, new, {"ctl02": other}, lambda: list(stored)))
+
+    assert refusal in found and bool(found) == bool(refusal)
+
+
+def test_a_rebuilt_master_follows_the_restored_one_and_not_the_lists_in_the_snapshot():
+    others = {"ctl02": ["b:0", "a:0"], "ctl03": ["a:0"]}
+    assert list(encryption.faults([], ["b:0", "a:0"], others, lambda: ["a"])) == []
+
+
+@pytest.mark.parametrize("text", ["resources: [{providers: [{aescbc: {keys: []}}]}]", "{", "- 1", "a: b"])
+def test_an_encryption_file_of_someone_else_is_not_overwritten(text):
+    (error,) = master(tree("master"), {ENCRYPTION: text}).findings.errors
+
+    assert "is not the formula's" in error
+
+
+def test_another_bundle_is_refused():
+    found = errors(tree("master"), tree("master", {"secrets": secrets_bundle.generate()}))
+
+    for file in ("ca-kubernetes.crt", "etcd/ca.crt", "front-proxy-ca.crt", "service-account.key"):
+        assert f"would replace {SSL}/{file}" in found
+
+
+@pytest.mark.parametrize(
+    ("installed", "refusal"), [("1.32.9", "skips a minor"), ("1.35.0", "would downgrade"), ("1.33.4", "")]
+)
+def test_steps_between_releases(installed, refusal):
+    found = "\n".join(master(tree("master"), installed_version=installed).findings.errors)
+
+    assert refusal in found and bool(found) == bool(refusal)
+
+
+@pytest.mark.parametrize(
+    ("kubelet", "apiserver", "allowed"),
+    [
+        ("1.34.9", "1.34.0", True),
+        ("1.34.0", "1.33.9", False),
+        ("1.31.0", "1.34.0", True),
+        ("1.30.0", "1.34.0", False),
+        ("1.24.0", "1.27.0", False),
+        ("1.9.0", "v1.11.3-2+ab", True),
+    ],
+)
+def test_skew(kubelet, apiserver, allowed):
+    assert (skew.kubelet_fault(kubelet, apiserver) is None) == allowed
+
+
+@pytest.mark.parametrize(
+    ("worker", "refusal"),
+    [
+        ({"cluster": "B"}, "several clusters"),
+        ({"name": "ctl01"}, "Several minions have one node name: ctl01 (ctl01.x, cmp01.x)"),
+        ({"release": "1.35.0"}, "may not be newer"),
+        ({"release": "1.33.4", "master": True}, "different releases"),
+        ({"errors": ["kubernetes:pool: no"]}, "cmp01.x: kubernetes:pool: no"),
+    ],
+)
+def test_nodes_that_cannot_be_rolled_together(worker, refusal):
+    first = {
+        "minion": "ctl01.x",
+        "name": "ctl01",
+        "master": True,
+        "cluster": "A",
+        "release": "1.34.3",
+        "errors": [],
+    }
+    second = {**first, "minion": "cmp01.x", "name": "cmp01", "master": False}
+
+    assert preflight.of_pillars([first, second]) == []
+    assert refusal in preflight.of_pillars([first, {**second, **worker}])[0]
+
+
+def read(folder):
+    halves = [yaml.safe_load((folder / f"{name}.sls").read_text()) for name in ("cluster", "masters")]
+    return {name: half for file in halves for name, half in file["kubernetes"]["secrets"].items()}
+
+
+def test_a_lone_master_grows_with_the_bundle_that_it_exports(tmp_path, monkeypatch):
+    lone = {"common": {"version": "1.34.3"}, "master": {"enabled": True}}
+    disk = written(master(lone))
+    (tmp_path / "kept").write_text(disk[KEPT_BUNDLE])
+    monkeypatch.setattr(k8s_pki, "KEPT_BUNDLE", str(tmp_path / "kept"))
+
+    k8s_pki.export(str(tmp_path))
+
+    assert read(tmp_path) == json.loads(disk[KEPT_BUNDLE])
+    grown = written(master(tree("master", {**THREE, "secrets": read(tmp_path)}), disk))
+    assert {path: grown[path] for path in disk if path.startswith((SSL, ENCRYPTION))}.items() <= disk.items()
+
+
+def test_the_phases_of_a_rotation(tmp_path):
+    k8s_pki.secrets(str(tmp_path))
+    os.chmod(tmp_path / "masters.sls", 0o640)
+    start = read(tmp_path)
+    (first,) = start["masters"]["encryption_keys"]
+    with pytest.raises(CommandExecutionError, match="add_key comes first"):
+        k8s_pki.promote_key(str(tmp_path))
+
+    answers = [k8s_pki.add_key(str(tmp_path))]
+    second = read(tmp_path)["masters"]["encryption_keys"][1]
+    with pytest.raises(CommandExecutionError, match="finish that rotation"):
+        k8s_pki.add_key(str(tmp_path))
+    answers += [
+        edit(str(tmp_path)) for edit in (k8s_pki.promote_key, k8s_pki.promote_key, k8s_pki.retire_keys)
+    ]
+
+    a, b = first["name"], second["name"]
+    assert [answer["reads with"] for answer in answers] == [[a, b], [b, a], [b, a], [b]]
+    assert read(tmp_path) == {**start, "masters": {**start["masters"], "encryption_keys": [second]}}
+    assert (tmp_path / "masters.sls").stat().st_mode & 0o777 == 0o640
+    assert first["secret"] in (tmp_path / answers[-1]["former keys"]).read_text()
+    assert first["secret"] not in str(answers) and second["secret"] not in str(answers)
+
+
+def test_only_the_join_token_changes(tmp_path):
+    k8s_pki.secrets(str(tmp_path))
+    before = read(tmp_path)["cluster"]
+
+    k8s_pki.rotate_join_token(str(tmp_path))
+
+    assert [key for key, value in read(tmp_path)["cluster"].items() if value != before[key]] == ["join_token"]
+
+
+@pytest.mark.parametrize("edit", ["#!yaml|gpg\n{}", "{}other: 1\n", "{}# {{{{ x }}}}\n", "{}: : [\n"])
+def test_a_bundle_that_the_user_has_made_their_own_is_left_alone(tmp_path, edit):
+    k8s_pki.secrets(str(tmp_path))
+    file = tmp_path / "masters.sls"
+    file.write_text(text := edit.format(file.read_text()))
+
+    with pytest.raises(CommandExecutionError, match="change encryption_keys in it yourself"):
+        k8s_pki.add_key(str(tmp_path))
+    assert file.read_text() == text
