@@ -11,11 +11,11 @@ import _k8s_formula
 _k8s_formula.forget_if_updated()
 
 from _k8s_formula import minion
+from _k8s_formula.addons import catalog
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.host import downloads
 from _k8s_formula.mcp import migration
 from _k8s_formula.pillar.declarations import Invalid
-from _k8s_formula.pillar.schema import root
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def show() -> dict[str, Any]:
     node = minion.valid_node()
     derived = ("name", "addresses", "trust", "api_url", "masters", "pod_ranges", "dns_address", "runs_etcd")
     shown = {
-        **root.PILLAR.masked(node.settings),
+        **catalog.PILLAR.masked(node.settings),
         "node": {"version": node.release.version, **{name: getattr(node, name) for name in derived}},
     }
     return dict(json.loads(downloads.without_passwords(json.dumps(shown))))

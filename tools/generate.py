@@ -10,12 +10,12 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(CHECKOUT / "_modules"))
 
+from _k8s_formula.addons import catalog
 from _k8s_formula.pillar.declarations import (
     Declaration,
     Key,
     Unread,
 )
-from _k8s_formula.pillar.schema import root
 
 INTRODUCTION = """\
 ================
@@ -32,7 +32,7 @@ list. Keys marked *secret* appear in no output.
 def reference() -> str:
     first_seen: dict[int, str] = {}
     pages = [INTRODUCTION]
-    for branch, declaration in root.PILLAR.keys.items():
+    for branch, declaration in catalog.PILLAR.keys.items():
         pages.append(f"{branch}\n{'=' * len(branch)}\n")
         pages.append(
             ".. list-table::\n   :header-rows: 1\n\n   * - Key\n     - Type\n     - Default\n     - Meaning"

@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parents[1]
 # The formula's modules are flat files that import each other by name, as Salt loads them.
 sys.path.insert(0, str(ROOT / "_modules"))
 
+from _k8s_formula.addons import catalog
 from _k8s_formula.host.facts import Facts
 from _k8s_formula.pillar.declarations import (
     Declaration,
@@ -27,7 +28,6 @@ from _k8s_formula.pillar.declarations import (
     MapOf,
 )
 from _k8s_formula.pillar.node import Node
-from _k8s_formula.pillar.schema import root
 from _k8s_formula.validation import loader
 from tools.model_tree import REFERENCE, ModelError, Stack, Tree
 
@@ -164,7 +164,7 @@ def _ballots(node: Node) -> Iterator[Ballot]:
     }
     roles = {"master": node.is_master, "pool": node.is_pool}
     settings = {branch: value for branch, value in node.settings.items() if roles.get(branch, True)}
-    for key, declaration, value in _cluster_wide(root.PILLAR, settings, "kubernetes"):
+    for key, declaration, value in _cluster_wide(catalog.PILLAR, settings, "kubernetes"):
         # A value that was refused stands at its default, which the node never asked for.
         if not any(message.startswith(f"{key}:") for message in node.findings.errors):
             yield Ballot(

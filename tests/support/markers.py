@@ -4,8 +4,8 @@ import base64
 import json
 import re
 
+from _k8s_formula.addons import catalog
 from _k8s_formula.core import formats
-from _k8s_formula.pillar.schema import root
 from tests.support.nodes import at
 
 # What makes each secret setting take effect.
@@ -33,7 +33,7 @@ IN_USE = {
 def planted(marker):
     """The kubernetes branch of a master, with the marker in every key that is declared secret."""
     tree = IN_USE
-    for key, declaration in root.PILLAR.walk(""):
+    for key, declaration in catalog.PILLAR.walk(""):
         # The bundle is searched for as it is, pool: repeats master:, and init containers take no probes.
         if getattr(declaration, "secret", False) and not re.match(
             "secrets:|pool:|.*:init_containers:.*_probe", key

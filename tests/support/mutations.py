@@ -4,11 +4,11 @@ import copy
 
 import salt.utils.yaml
 
-from _k8s_formula.pillar.schema import root
+from _k8s_formula.addons import catalog
 from tests.support.nodes import tree
 from tests.support.paths import PILLARS
 
-KEYS = [key.split(":") for key, _ in root.PILLAR.walk("") if key]
+KEYS = [key.split(":") for key, _ in catalog.PILLAR.walk("") if key]
 VALID = [tree("master"), tree("pool")] + [
     salt.utils.yaml.safe_load(path.read_text())["kubernetes"] for path in sorted(PILLARS.glob("*.sls"))
 ]

@@ -11,6 +11,10 @@ from _k8s_formula.addons.retired import others, virtlet
 from _k8s_formula.core.parts import Part, join
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.node import Node
+from _k8s_formula.pillar.schema import root
+
+# The whole schema: the formula's own keys, and those that the addons declare.
+PILLAR = root.PILLAR.extended("common:addons", {})
 
 ROWS = (
     *pod_networks.ADDONS,

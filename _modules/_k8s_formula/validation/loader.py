@@ -5,12 +5,12 @@ from __future__ import annotations
 import difflib
 from typing import Any, Mapping
 
+from _k8s_formula.addons import catalog
 from _k8s_formula.base import secrets_bundle
 from _k8s_formula.host.facts import Facts
 from _k8s_formula.mcp import conventions, spellings
 from _k8s_formula.pillar.declarations import Findings
 from _k8s_formula.pillar.node import Node
-from _k8s_formula.pillar.schema import root
 from _k8s_formula.validation import consistency
 
 MAX_DEPTH = 64
@@ -28,7 +28,7 @@ def build(pillar: Mapping[str, Any], facts: Facts | None = None) -> Node:
     if not _within_limits(tree, findings):
         tree = None
     tree = spellings.rewrite(tree, findings)
-    settings = root.PILLAR.read(tree, "", findings)
+    settings = catalog.PILLAR.read(tree, "", findings)
     node = Node(settings, conventions.of_pillar(tree), pillar, facts or Facts(), findings)
     if secrets_bundle.is_kept(node):
         node.secrets = secrets_bundle.kept(node)

@@ -8,9 +8,9 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from _k8s_formula.addons import catalog
 from _k8s_formula.components import plan
 from _k8s_formula.control import client_settings
-from _k8s_formula.pillar.schema import root
 from _k8s_formula.validation import loader
 from tests.support.control import FACTS, FILES, control_parts, control_sets, every_kind
 
@@ -163,7 +163,7 @@ def test_settings_show_no_secret():
     pillar = changed("client:helm:repos:site:repository", "https://u:hush@example.org", pillar)
     settings = build(pillar).settings
     assert str(settings).count("hush") == 5
-    assert "hush" not in str(root.PILLAR.masked(settings))
+    assert "hush" not in str(catalog.PILLAR.masked(settings))
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from _k8s_formula.addons import catalog
 from _k8s_formula.components import plan
 from _k8s_formula.host.facts import Facts
-from _k8s_formula.pillar.schema import root
 from _k8s_formula.validation import loader
 from tests.support.mutations import KEYS, PLAUSIBLE, VALID, mutated
 from tests.support.nodes import FILES
@@ -26,7 +26,7 @@ def test_no_pillar_gives_a_traceback(base, changes):
     node = loader.build({"kubernetes": mutated(base, changes)}, Facts(minion_id="ctl01", noservices=True))
     assert all(message.startswith("kubernetes:") for message in node.findings.errors + node.findings.warnings)
     if not node.findings.errors:
-        root.PILLAR.masked(node.settings)
+        catalog.PILLAR.masked(node.settings)
         files = [file for part in plan.summary(node, FILES).values() for file in part.files]
         assert len({file.path for file in files}) == len(files)
         assert all(file.contents.encode() is not None and ".." not in file.path.split("/") for file in files)

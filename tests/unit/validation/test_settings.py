@@ -6,9 +6,9 @@ import json
 import pytest
 import salt.utils.yaml
 
+from _k8s_formula.addons import catalog
 from _k8s_formula.core import formats
 from _k8s_formula.host.facts import Facts, resolver
-from _k8s_formula.pillar.schema import root
 from _k8s_formula.validation import loader
 from tests.support.nodes import at, build, bundle, tree, written
 
@@ -362,7 +362,7 @@ def test_endless_and_deep_pillars_are_refused():
 
 def test_masked_settings_hold_no_secret():
     node = build("master", {"master": {"token": {"admin": "marker"}, "admin": {"password": "marker"}}})
-    shown = json.dumps(root.PILLAR.masked(node.settings))
+    shown = json.dumps(catalog.PILLAR.masked(node.settings))
     secrets = ("marker", "PRIVATE KEY", bundle()["cluster"]["join_token"])
     assert not [secret for secret in secrets if secret in shown]
     assert "BEGIN CERTIFICATE" in shown

@@ -66,8 +66,14 @@ def bridge_settings(node: Node) -> dict[str, Any] | None:
     }
 
 
+def parts(node: Node, files: Files) -> dict[str, Part]:
+    """Return what each enabled network puts on the node, by the network's name."""
+    return {name: _NETWORKS[name].part(node, files) for name in enabled(node) if name in _NETWORKS}
+
+
 def part(node: Node, files: Files) -> Part:
-    return join(Part(), *(_NETWORKS[name].part(node, files) for name in enabled(node) if name in _NETWORKS))
+    """Return what all enabled networks together put on the node."""
+    return join(Part(), *parts(node, files).values())
 
 
 def check(node: Node) -> None:

@@ -59,7 +59,7 @@ def _node_part(node: Node, files: Files) -> Part:
     return join(
         _criproxy(node, files) if proxied else Part(),
         _dockershim(node, files) if proxied and node.uses_docker else Part(),
-        _apparmor(node, files) if _is_worker(node) and node.addons.virtlet.use_apparmor else Part(),
+        apparmor_part(node, files),
     )
 
 
@@ -103,7 +103,11 @@ def _dockershim(node: Node, files: Files) -> Part:
     )
 
 
-def _apparmor(node: Node, files: Files) -> Part:
+def apparmor_part(node: Node, files: Files) -> Part:
+    """Return Virtlet's AppArmor profiles and the unit that loads them, or nothing where they do not apply."""
+    virtlet = node.addons.virtlet
+    if not (virtlet.enabled and virtlet.use_apparmor and _is_worker(node)):
+        return Part()
     unit = "/etc/systemd/system/virtlet-apparmor.service"
     return Part(
         packages=[] if node.facts.has_command("apparmor_parser") else ["apparmor"],
