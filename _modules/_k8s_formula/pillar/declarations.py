@@ -1,12 +1,34 @@
-"""The classes with which pillar keys are declared, and which read a pillar against those declarations.
+"""Provides the classes that declare pillar keys and read a pillar against those declarations.
 
 A branch of the pillar is a subclass of `Section`, and each of its keys is an attribute::
 
     class Kubelet(Section):
-        fail_on_swap = Key(t.boolean, "Whether the kubelet refuses to start while swap is on.", True)
+        '''The kubelet runs the pods of a node.
 
-That one line gives the check of the value, its default, its entry in the pillar reference, and the type
-that mypy sees for ``node.own.kubelet.fail_on_swap``.
+        Example::
+
+            kubernetes:
+              pool:
+                kubelet:
+                  fail_on_swap: false
+        '''
+
+        fail_on_swap = Key(t.boolean, "The kubelet refuses to start while swap is on.", True)
+
+The one line of a key gives the check of its value, its default, its entry in the pillar reference, and
+the type that mypy sees for ``node.own.kubelet.fail_on_swap``.
+
+The pillar reference shows the docstring of a `Section`. The text before ``Example::`` describes the
+branch. The indented YAML after it is a pillar that starts at ``kubernetes:``, and a test validates it.
+A subclass does not inherit the docstring, and a small branch needs none.
+
+A key's kind is a function that returns the clean value or raises `Invalid`; pillar/types.py has the
+common ones. `described` gives a kind its type in a user's words, and a test requires that of every kind::
+
+    @t.described("a number from 576 to 65535")
+    def mtu(value: Any) -> int: ...
+
+`t.one_of`, `t.fields` and `t.pattern` describe themselves, the last by what follows "must be" in its cause.
 """
 
 from __future__ import annotations

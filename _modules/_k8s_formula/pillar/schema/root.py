@@ -452,6 +452,35 @@ class Monitoring(Section):
     instance_major_threshold_percent = Key(t.number, "Share of nodes down for a major alert.", 0.6)
 
 
+_relative_path = t.pattern(
+    "path",
+    r"(?!.*\.\.)\w[-\w.]*(/[-\w.]+)*",
+    "must be a relative path such as site/kubernetes, without .. or a slash at either end",
+)
+
+
+class Tofs(Section):
+    """A site can replace a template of the formula with its own file on the Salt file server.
+
+    The formula looks for ``salt://<path_prefix>/files/<value of a grain>/<template>`` with each grain of
+    ``files_switch`` in turn, and then for ``salt://<path_prefix>/files/default/<template>``.
+
+    Example::
+
+        kubernetes:
+          tofs:
+            path_prefix: site/kubernetes
+            files_switch: [id, osfinger]
+    """
+
+    path_prefix = Key(
+        _relative_path, "Templates are looked up below this directory of the file server.", "kubernetes"
+    )
+    files_switch = Key(
+        t.words, "The values of these grains name the directories to try, in order.", ["id", "os_family"]
+    )
+
+
 class Pillar(Section):
     common = Group(Common)
     master = Group(Master, optional=True)
@@ -460,6 +489,7 @@ class Pillar(Section):
     control = Group(Control, optional=True)
     client = Group(ClientSettings, optional=True)
     monitoring = Group(Monitoring)
+    tofs = Group(Tofs)
     support = Key(
         t.mapping, "Switches of the support files. Its presence marks an MCP model.", key="_support"
     )
