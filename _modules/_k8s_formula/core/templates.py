@@ -1,13 +1,18 @@
-"""Finds the formula's templates and renders them."""
+"""Finds the formula's templates, or a site's overrides of them, and renders them."""
 
 from __future__ import annotations
 
+import functools
 from pathlib import Path
-from typing import Any, Callable, Mapping, NamedTuple
+from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
 import jinja2
+import yaml
 
 from _k8s_formula.core import formats
+from _k8s_formula.core.errors import FormulaError
+
+_OWN_FOLDER = "kubernetes/files"
 
 
 class Salt(NamedTuple):
@@ -18,16 +23,28 @@ class Salt(NamedTuple):
     cachedir: str
 
 
-class Files:
-    """The formula's files and those that the pillar names, wherever they come from."""
+class Overrides(NamedTuple):
+    """Where a site keeps its own templates: in `subfolders` of a folder on the file server, in this order."""
 
-    def __init__(self, locate: Callable[[str], str], salt: Salt | None = None) -> None:
-        self.locate = locate  # a salt:// address -> a local path, or "" if there is no such file
-        self.salt = salt  # None in `make plan`
+    folder: str
+    subfolders: Sequence[str]
+
+
+class Files:
+    """The formula's templates, and the files that the pillar names.
+
+    `locate` returns the local path of a salt:// address, or "" if there is no such file. `salt` is None
+    where no Salt job runs, as in `make plan`.
+    """
+
+    def __init__(
+        self, locate: Callable[[str], str], salt: Salt | None = None, overrides: Overrides | None = None
+    ) -> None:
+        self.locate = locate
+        self.salt = salt
+        self._overrides = overrides
         self._jinja = jinja2.Environment(
-            loader=jinja2.FunctionLoader(
-                lambda name: self.read(name if "://" in name else f"salt://kubernetes/files/{name}")
-            ),
+            loader=jinja2.FunctionLoader(lambda name: self.read(self._address([name]))),
             bytecode_cache=_bytecode_cache(salt.cachedir) if salt else None,
             extensions=["jinja2.ext.do"],
             undefined=jinja2.StrictUndefined,
@@ -37,17 +54,55 @@ class Files:
         self._jinja.filters["tojson"] = formats.inline
 
     def read(self, address: str) -> str:
+        """Return the text of the file at a salt:// or file:// address."""
         path = self.locate(address)
         if not path:
             raise FileNotFoundError(f"{address} is not on the file server")
         return Path(path).read_text(encoding="utf-8-sig")
 
-    def render(self, template: str, /, **values: Any) -> str:
-        """A template below kubernetes/files or at an address, with values in place."""
-        return self._jinja.get_template(template).render(values)
+    def render(self, template: str | Sequence[str], /, **values: Any) -> str:
+        """Render a template, given by its address or by its path below kubernetes/files.
+
+        Of several paths, the last is the formula's own template. The others exist only as overrides.
+        """
+        address = self._address([template] if isinstance(template, str) else template)
+        try:
+            return self._jinja.get_template(address).render(values)
+        except jinja2.TemplateError as error:
+            raise FormulaError(f"The template {address} cannot be rendered: {error}") from None
 
     def objects(self, template: str, /, **values: Any) -> list[Any]:
-        return formats.documents(self.render(template, **values))
+        """Render a manifest, and return its YAML documents."""
+        try:
+            return formats.documents(self.render(template, **values))
+        except yaml.YAMLError:  # the parser's message would quote the text, which may hold a secret
+            raise FormulaError(f"The template {self._address([template])} does not give valid YAML") from None
+
+    def _address(self, names: Sequence[str]) -> str:
+        if "://" in names[-1]:
+            return names[-1]
+        folder, subfolders = self._overrides or ("", ())
+        paths = (f"{folder}/{subfolder}/{name}" for subfolder in subfolders for name in names)
+        # The salt master caches its list of files, which may so name one that has just been deleted.
+        found = (path for path in paths if path in self._listed and self.locate(f"salt://{path}"))
+        return "salt://" + next(found, f"{_OWN_FOLDER}/{names[-1]}")
+
+    @functools.cached_property
+    def _listed(self) -> frozenset[str]:
+        """One request for the list is quicker than one for each place where an override could be."""
+        if not self.salt or not self._overrides:
+            return frozenset()
+        return frozenset(self.salt.functions["cp.list_master"](self.salt.saltenv, self._overrides.folder))
+
+
+def from_tree(root: Path) -> Files:
+    """Return the files of a checkout, for use without Salt."""
+
+    def locate(address: str) -> str:
+        path = root / address.partition("://")[2]
+        return str(path) if path.is_file() else ""
+
+    return Files(locate)
 
 
 def _bytecode_cache(salt_cache: str) -> jinja2.BytecodeCache:
@@ -55,13 +110,3 @@ def _bytecode_cache(salt_cache: str) -> jinja2.BytecodeCache:
     folder = Path(salt_cache, "kubernetes-templates")
     folder.mkdir(mode=0o700, exist_ok=True)
     return jinja2.FileSystemBytecodeCache(str(folder))
-
-
-def from_tree(root: Path) -> Files:
-    """Files of a checkout or a file root, without Salt."""
-
-    def locate(address: str) -> str:
-        path = root / address.partition("://")[2]
-        return str(path) if path.is_file() else ""
-
-    return Files(locate)
