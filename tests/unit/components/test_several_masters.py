@@ -1,0 +1,43 @@
+"""What the list of masters changes in a node's parts, and what it leaves alone."""
+
+import collections
+
+import pytest
+
+from _k8s_formula.components import balancer, plan
+from tests.support.nodes import FILES, at, build, bundle
+
+THREE = {"ctl01": "192.0.2.11", "ctl02": "192.0.2.12", "ctl03": "192.0.2.13"}
+
+
+def master(masters=THREE, name="ctl01", overrides=None):
+    return build("master", {**at("common:masters", masters), **(overrides or {})}, minion_id=name)
+
+
+@pytest.mark.parametrize("part", ["etcd", "apiserver", "trust"])
+def test_other_masters_leave_no_trace_in_the_servers(part):
+    lists = ({"ctl01": THREE["ctl01"]}, THREE, dict(reversed(THREE.items())))
+    lone, three, reordered = (plan.part(master(masters), FILES, part) for masters in lists)
+    assert lone == three == reordered
+
+
+def test_a_new_vip_is_in_the_certificate():
+    node = master(overrides=at("master:apiserver:vip_address", "192.0.2.1"))
+    certificates = plan.part(node, FILES, "trust").certificates
+    assert [each.base.rpartition("/")[2] for each in certificates if "192.0.2.1" in each.hosts] == [
+        "kubernetes-server"
+    ]
+
+
+def test_masters_prefer_themselves_and_workers_spread():
+    assert [balancer.preference(master(name=name))[0] for name in THREE] == list(THREE)
+    workers = (build("pool", at("common:masters", THREE), minion_id=f"cmp{n}") for n in range(60))
+    shares = collections.Counter(balancer.preference(worker)[0] for worker in workers)
+    assert all(10 <= shares[name] <= 30 for name in THREE)
+
+
+def test_the_balancers_token_stays_out_of_states():
+    files = plan.part(master(), FILES, "balancer").files
+    assert [file.secret for file in files if bundle()["cluster"]["kube_proxy_token"] in file.contents] == [
+        True
+    ]
