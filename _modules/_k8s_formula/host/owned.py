@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 from pathlib import Path
+from typing import Iterable
 
 from _k8s_formula.core import disk
 from _k8s_formula.core.parts import Part
@@ -33,6 +34,13 @@ def prune(name: str, part: Part, *, services: bool) -> None:
     record = _contents(part) if services else {**_contents(part), "units": _recorded(name)["units"]}
     if record != _recorded(name):
         disk.write(_record_path(name), json.dumps(record))
+
+
+def remember(name: str, paths: Iterable[str]) -> None:
+    """Add paths to a part's record, so that `prune` removes them once the part does not have them."""
+    record = _recorded(name)
+    if new := set(paths) - set(record["paths"]):
+        disk.write(_record_path(name), json.dumps({**record, "paths": sorted({*record["paths"], *new})}))
 
 
 def _contents(part: Part) -> dict[str, list[str]]:
