@@ -1,4 +1,4 @@
-"""Kinds of value for a program's own flags and configuration, where a name tells what its value must be."""
+"""Reads a program's own flags and configuration fields, choosing the kind of each value by its name."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 from typing import Any, Callable, Mapping
 
 from _k8s_formula.pillar import types as t
-from _k8s_formula.pillar.declarations import Invalid
+from _k8s_formula.pillar.declarations import Invalid, Key, MapOf
 
 # Flags that are given once for each item, and not with commas between the items.
 REPEATED_FLAGS = ("service-account-issuer", "service-account-key-file", "tls-sni-cert-key")
@@ -18,7 +18,7 @@ def _switch_or_value(value: Any) -> str:
     return t.flag_value(t.boolean(value) if str(value).strip().lower() in _SWITCH_WORDS else value)
 
 
-FLAGS: Mapping[str, Callable[[Any], Any]] = {
+_FLAGS: Mapping[str, Callable[[Any], Any]] = {
     "|".join(REPEATED_FLAGS): t.lines,
     "cgroup-driver": _cgroup_driver,
     "proxy-mode": lambda value: t.line(value).lower(),
@@ -30,8 +30,21 @@ FLAGS: Mapping[str, Callable[[Any], Any]] = {
 }
 
 
+def daemon_opts(program: str) -> MapOf[str, str | None]:
+    """Return the declaration of a program's extra command-line flags."""
+    meaning = (
+        f"This flag is passed to {program}, and overrides the formula's flag of that name. An empty value "
+        "passes the flag alone, unless the formula gives it a value."
+    )
+    return MapOf(Key(t.flag_value, meaning, may_be_empty=True), names=t.flag_name, kinds=_FLAGS)
+
+
+@t.described("a map")
 def configuration(value: Any) -> dict[str, Any]:
-    """Fields of a program's own configuration. It would refuse "200" for a number, and 1 for a quantity."""
+    """Return the fields of a program's configuration file, each with the type that the program expects.
+
+    The programs refuse "200" where they expect a number, and 1 where they expect a quantity.
+    """
     return dict(_cleaned(t.mapping(value), _guessed))
 
 
@@ -58,7 +71,7 @@ def _mode(value: Any) -> Any:
 _LISTS = (
     "clusterDNS|nodePortAddresses|excludeCIDRs|tlsCipherSuites|allowedUnsafeSysctls|enforceNodeAllocatable"
 )
-# The first that matches a field's name reads all the values below it.
+# The first pattern that matches a field's name gives the kind of all values below that field.
 _FIELDS: Mapping[str, Callable[[Any], Any]] = {
     "auths?": t.credential,
     "eviction(Hard|Soft|SoftGracePeriod|MinimumReclaim)|(kube|system|qos)Reserved|.*PolicyOptions|limits"
@@ -72,7 +85,7 @@ _FIELDS: Mapping[str, Callable[[Any], Any]] = {
 
 
 def _cleaned(value: Any, kind: Callable[[Any], Any], name: str = "") -> Any:
-    """An empty branch is left out, or it would take the place of what the formula sets there."""
+    """Convert each value, and drop empty branches, which would replace what the formula sets there."""
     if kind is _guessed:
         kind = next((found for names, found in _FIELDS.items() if re.fullmatch(names, name)), kind)
     if isinstance(value, dict):

@@ -12,7 +12,7 @@ import re
 import urllib.parse
 from typing import Any, Callable, Mapping, TypeVar
 
-from _k8s_formula.core import checksums
+from _k8s_formula.core import checksums, durations
 from _k8s_formula.pillar.declarations import Invalid, nearest, spelling
 
 _LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
@@ -118,6 +118,17 @@ def duration(value: Any) -> str:
     word = re.sub("^([0-9]{1,6})d$", lambda days: f"{int(days[1]) * 24}h", line(value).lower())
     cause = "must be a duration such as 30s or 5m"
     return _matching(f"{word}s" if word.isdecimal() else word, r"([0-9]+(\.[0-9]+)?(us|ms|s|m|h))+", cause)
+
+
+@described("a duration with a unit, such as 12h or 90d")
+def period(value: Any) -> str:
+    """Return a duration of a minute or more. A bare number is refused, as nobody would mean seconds."""
+    cleaned = duration(value)
+    if line(value).isdecimal():
+        raise Invalid("needs a unit, as in 12h or 90d")
+    if durations.seconds(cleaned) < 60:
+        raise Invalid("must be a minute or more")
+    return cleaned
 
 
 @described('a version in quotes, such as "1.34.3"')
@@ -289,18 +300,18 @@ def url(value: Any) -> str:
     except ValueError:
         raise Invalid("has a host or port that is not valid") from None
     if parts.scheme.startswith("http"):
-        # Such a password could not be told from the rest, and so not be hidden.
+        # Output hides the password of a URL, so it must be clear where the password ends.
         if '"' in word or "@" in parts.path + parts.query + parts.fragment:
-            raise Invalid('must have every " / ? # @ in a password, and every later @, percent-encoded')
+            raise Invalid('must have " / ? # @ percent-encoded in its password, and @ in its path')
         if not parts.hostname or "," in parts.netloc.rpartition("@")[2] or re.search(",https?://", word):
-            raise Invalid("must be one address, with a host")
+            raise Invalid("must be a single URL with a host")
     return parts.scheme + word[len(parts.scheme) :]
 
 
 @described("a URL without ? or #")
 def base_url(value: Any) -> str:
     """Return a URL to which a path can be appended."""
-    return _matching(url(value), "[^?#]*", "must have no ? or #, since a path is added to it")
+    return _matching(url(value), "[^?#]*", "must have no ? or #, because a path is appended to it")
 
 
 @described("a checksum such as sha256=<64 hex digits>")
@@ -374,7 +385,6 @@ def one_of(*choices: str) -> Callable[[Any], str]:
                 return candidate
         raise Invalid(f"must be one of {', '.join(choices)}")
 
-    choice.__name__ = " | ".join(choices)
     return choice
 
 
@@ -395,7 +405,6 @@ def fields(**kinds: Callable[[Any], Any]) -> Callable[[Any], dict[str, Any]]:
                 raise Invalid(f"has a {name} that {cause}") from None
         return result
 
-    map_of_fields.__name__ = f"map of {', '.join(kinds)}"
     return map_of_fields
 
 
@@ -408,6 +417,10 @@ def pattern(name: str, expression: str, cause: str) -> Callable[[Any], str]:
 
     matching.__name__ = name
     return matching
+
+
+package = pattern("package", r"[A-Za-z0-9][-A-Za-z0-9+._]*(=\S+)?", "must be a package name or name=version")
+file_name = pattern("name", r"[A-Za-z0-9][-A-Za-z0-9_.]*", "must be a name of letters, digits, - _ and .")
 
 
 def _matching(word: str, expression: str, cause: str) -> str:

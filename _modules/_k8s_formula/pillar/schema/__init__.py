@@ -1,1 +1,1 @@
-"""The declarations of the pillar keys, by branch."""
+"""Declares the keys of the pillar, by subject. root.py shows where each branch belongs."""

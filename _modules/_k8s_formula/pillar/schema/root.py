@@ -1,348 +1,184 @@
-"""The pillar, declared once. Checking, defaults, masking and the pillar reference all come from here."""
+"""Declares the top of the pillar. The larger branches are declared in the files beside this one.
+
+The validation, the defaults, the masking of secrets and the pillar reference all come from these classes.
+"""
 
 from __future__ import annotations
 
-from typing import Any
-
-from _k8s_formula.pillar import program_options
 from _k8s_formula.pillar import types as t
-from _k8s_formula.pillar.declarations import Group, Invalid, Key, ListOf, MapOf, Section, Unread
+from _k8s_formula.pillar.declarations import Group, Key, ListOf, MapOf, Section, Unread
 from _k8s_formula.pillar.schema.addons import Addons, CloudProvider, MasterStorage, MonitoringBackend
+from _k8s_formula.pillar.schema.authentication import Admin, Auth, PasswordUser, StaticTokens, TokenUser
+from _k8s_formula.pillar.schema.containerd import Containerd
 from _k8s_formula.pillar.schema.control import ClientSettings, Control
-from _k8s_formula.pillar.schema.maintenance import Backup, Certificates
-from _k8s_formula.pillar.schema.networks import Network
-
-BINARIES = ("kubelet", "kubectl", "kube-proxy", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
-
-_package = t.pattern(
-    "package", r"[A-Za-z0-9][-A-Za-z0-9+._]*(=\S+)?", "must be a package name or name=version"
+from _k8s_formula.pillar.schema.control_plane import (
+    ApiServer,
+    Audit,
+    Certificates,
+    ControllerManager,
+    Scheduler,
 )
+from _k8s_formula.pillar.schema.downloads import Binaries, Cni, Hyperkube
+from _k8s_formula.pillar.schema.etcd import Backup, Etcd
+from _k8s_formula.pillar.schema.kube_proxy import KubeProxy, KubeProxySwitch
+from _k8s_formula.pillar.schema.kubelet import Host, Kubelet
+from _k8s_formula.pillar.schema.master_objects import Namespace, NodeLabel, PullSecret, Registry
+from _k8s_formula.pillar.schema.networks import Network
+from _k8s_formula.pillar.schema.secrets import ClusterSecrets, EncryptionKey, MasterSecrets, Secrets
+
+__all__ = [
+    "ClusterSecrets",
+    "EncryptionKey",
+    "MasterSecrets",
+    "PasswordUser",
+    "PullSecret",
+    "Secrets",
+    "TokenUser",
+]
+
+BINARIES = tuple(Binaries.declarations)
+
 _registry = t.pattern(
     "registry",
     r"(https?://)?(\[[0-9a-f:]+\]|[A-Za-z0-9][-A-Za-z0-9.]*)(:[1-6]?[0-9]{1,4})?(/[-a-z0-9._/]*)?",
     "must be a registry such as registry.example.org:5000/prefix",
 )
-_registry_host = t.pattern("host", r"[A-Za-z0-9_][-A-Za-z0-9.]*(:[0-9]+)?", "must be a registry's host name")
-_bootstrap_token = t.pattern("token", r"[a-z0-9]{6}\.[a-z0-9]{16}", "must be 6, a dot and 16 of a-z and 0-9")
-_aes_key = t.pattern("key", r"[A-Za-z0-9+/]{43}=", "must be 32 bytes in base64")
-_file_name = t.pattern("name", r"[A-Za-z0-9][-A-Za-z0-9_.]*", "must be letters, digits, - _ and .")
-
-
-def _flags(program: str) -> MapOf[str, str | None]:
-    meaning = (
-        f"Flag of {program}, added last. No value writes the flag alone, unless the formula gives it one."
-    )
-    return MapOf(
-        Key(t.flag_value, meaning, may_be_empty=True), names=t.flag_name, kinds=program_options.FLAGS
-    )
-
-
-def _groups(value: Any) -> list[str]:
-    """A list, or one text with commas. A name may have spaces."""
-    if isinstance(value, list) and any("," in name for name in t.lines(value)):
-        raise Invalid("has a name with a comma, which the API server would read as two groups")
-    return [name.strip() for item in t.lines(value) for name in item.split(",") if name.strip()]
-
-
-def _insecure_port(value: Any) -> int:
-    return t.integer(value) and t.port(value)
-
-
-_audit_resource = t.fields(group=t.line, resources=t.lines, resourceNames=t.lines)
-_audit_fields = t.fields(
-    level=t.one_of("None", "Metadata", "Request", "RequestResponse"),
-    resources=lambda value: [_audit_resource(item) for item in t.listed(value)],
-    omitManagedFields=t.boolean,
-    **dict.fromkeys(("users", "userGroups", "verbs", "namespaces", "nonResourceURLs", "omitStages"), t.lines),
+_relative_path = t.pattern(
+    "path",
+    r"(?!.*\.\.)\w[-\w.]*(/[-\w.]+)*",
+    "must be a relative path such as site/kubernetes, without .. or a slash at either end",
 )
 
 
-def _audit_rule(value: Any) -> dict[str, Any]:
-    if "level" not in _audit_fields(value):
-        raise Invalid("needs a level")
-    return _audit_fields(value)
-
-
-class Download(Section):
-    source = Key(t.url, "Address of kubelet; by default the official release.")
-    hash = Key(t.checksum, "Its digest; by default read from the publisher's checksum file.")
-
-
-class Binaries(Section):
-    kubelet = Group(Download)
-    kubectl = Group(Download)
-    kube_proxy = Group(Download, key="kube-proxy")
-    kube_apiserver = Group(Download, key="kube-apiserver")
-    kube_controller_manager = Group(Download, key="kube-controller-manager")
-    kube_scheduler = Group(Download, key="kube-scheduler")
-
-
-class Hyperkube(Section):
-    """The single binary of releases before 1.19."""
-
-    image = Key(t.image, "Image that holds hyperkube; its tag names the release.")
-    source = Key(t.url, "Address of the hyperkube binary; its name gives the release.")
-    source_hash = Key(t.checksum, "Its digest.")
-    pause_image = Key(t.image, "Sandbox image, where common:pause_image is unset.")
-
-
-class CniPlugins(Section):
-    version = Key(t.exact_version, "Release of the reference CNI plugins.", "1.8.0")
-    source = Key(t.url, "Address of their archive; by default the official release.")
-    hash = Key(t.checksum, "Its digest; by default read from the publisher's checksum file.")
-
-
-class Cni(Section):
-    plugins = Group(CniPlugins)
-
-
-class ContainerdCrictl(Section):
-    source = Key(t.url, "Address of a crictl archive; unset installs none.")
-    hash = Key(t.checksum, "Its digest.")
-
-
-class Containerd(Section):
-    enabled = Key(t.boolean, "False means Docker, before 1.24; that is an MCP model's default.")
-    package = Key(_package, "Package to install; by default the distribution's, if none is there.")
-    mirrors = MapOf(
-        ListOf(Key(t.base_url, "A mirror to try before the registry itself.")), names=_registry_host
-    )
-    configuration = Key(
-        program_options.configuration, "Merged into config.toml, in its version 2 layout.", {}, secret=True
-    )
-    crictl = Group(ContainerdCrictl)
-
-
 class Common(Section):
-    version = Key(t.version, "Kubernetes release, in quotes.", cluster_wide=True)
-    trust = Key(t.one_of("own", "mcp"), "Source of certificates; see the security page.", cluster_wide=True)
-    cluster_name = Key(t.line, "Name of the cluster in kubeconfig files.", "kubernetes", cluster_wide=True)
-    cluster_domain = Key(t.domain, "DNS domain of the hosts, not of the pods.", cluster_wide=True)
+    """These keys describe the cluster as a whole. Give them to every node.
+
+    Example::
+
+        kubernetes:
+          common:
+            version: "1.34.3"
+            cluster_name: production
+            masters:
+              ctl01: 192.0.2.11
+              ctl02: 192.0.2.12
+              ctl03: 192.0.2.13
+            service_addresses: 10.96.0.0/16
+    """
+
+    version = Key(
+        t.version,
+        "The node runs this release of Kubernetes. If the key is unset, a node keeps the installed release, "
+        "and a new node gets the one that the formula is tested with.",
+        cluster_wide=True,
+    )
+    trust = Key(
+        t.one_of("own", "mcp"),
+        "With own the formula issues the certificates, and with mcp salt.minion.cert does. The default is "
+        "own, but mcp in an MCP model that has no secrets bundle.",
+        cluster_wide=True,
+    )
+    cluster_name = Key(
+        t.line, "The cluster has this name in kubeconfig files.", "kubernetes", cluster_wide=True
+    )
+    cluster_domain = Key(
+        t.domain,
+        "The hosts are in this DNS domain. The pods' domain is common:addons:dns:domain.",
+        cluster_wide=True,
+    )
     masters = MapOf(
         Key(
-            t.machine_address, "Address of the master with this node name.", required=True, cluster_wide=True
+            t.machine_address,
+            "The master with this node name has this address.",
+            required=True,
+            cluster_wide=True,
         ),
-        "All masters. It gives etcd its members and every node its API servers.",
+        "List every master here. etcd takes its members from this map, and nodes take their API servers.",
         names=t.dns_name,
     )
     service_addresses = Key(
-        t.cidrs, "Range of Service addresses; by default 10.254.0.0/16.", cluster_wide=True
+        t.cidrs,
+        "Services get their addresses from this range. The default is 10.254.0.0/16.",
+        cluster_wide=True,
     )
-    mirror = Key(t.base_url, "Every download of https://HOST/PATH comes from MIRROR/HOST/PATH instead.")
-    registry = Key(_registry, "Replaces the host of every image. Prefix http:// for one without TLS.")
+    mirror = Key(
+        t.base_url, "A file at ``https://HOST/PATH`` is downloaded from ``<mirror>/HOST/PATH`` instead."
+    )
+    registry = Key(
+        _registry,
+        "This replaces the host of every image. Start it with ``http://`` if the registry has no TLS.",
+    )
     binaries = Group(Binaries)
-    pause_image = Key(t.image, "Sandbox image; by default the release's.")
-    verify_image = Key(t.image, "Image for k8s_cluster.verify.", "docker.io/library/busybox:1.37")
-    pkgs = ListOf(Key(_package, "A further package to install."))
+    pause_image = Key(t.image, "Pod sandboxes run this image. The default depends on the Kubernetes release.")
+    verify_image = Key(
+        t.image, "The test pods of k8s_cluster.verify run this image.", "docker.io/library/busybox:1.37"
+    )
+    pkgs = ListOf(Key(t.package, "These packages are also installed on the node."))
     hyperkube = Group(Hyperkube)
     cni = Group(Cni)
     containerd = Group(Containerd)
-    logrotate = Key(t.path, "A log file to rotate, where rsyslog writes one.")
-    addonmanager = Unread("Not read: the reconciler is always a unit.")
+    logrotate = Key(
+        t.path, "logrotate rotates this file. Set it if rsyslog writes the Kubernetes logs there."
+    )
+    addonmanager = Unread("The addon manager always runs as a systemd unit.")
     addons = Group(Addons)
     monitoring = Group(MonitoringBackend)
     cloudprovider = Group(CloudProvider)
-    helm_home = Key(t.path, "Home directory of Helm 2.", "/root/.helm")
-
-
-class Host(Section):
-    name = Key(t.dns_name, "Node name; by default the first label of the minion id.")
-    domain = Key(t.domain, "Added to the host name for Calico and Genie.")
-
-
-class Kubelet(Section):
-    address = Key(t.address, "Address that the kubelet binds and reports.")
-    allow_privileged = Key(t.boolean, "Whether privileged pods may run.", True)
-    fail_on_swap = Key(t.boolean, "Whether active swap stops the run and the kubelet.", True)
-    frequency = Key(t.duration, "How often static pod files are read.", "5s")
-    configuration = Key(program_options.configuration, "Merged into the KubeletConfiguration.", {})
-    daemon_opts = _flags("the kubelet")
-    config = Unread()
+    helm_home = Key(t.path, "Helm 2 uses this home directory.", "/root/.helm")
 
 
 class Role(Section):
-    enabled = Key(t.boolean, "Whether the node has this role.", True)
+    """These keys can be set below master and below pool. On a node with both roles, the master's value wins.
+
+    Maps such as labels are merged, and the node gets the taints of both.
+
+    Example::
+
+        kubernetes:
+          pool:
+            enabled: true
+            labels:
+              rack: "7"
+            taints:
+              - dedicated=database:NoSchedule
+    """
+
+    enabled = Key(t.boolean, "The node has this role.", True)
     host = Group(Host)
-    container = Key(t.boolean, "True gets a warning: components always run as systemd units.", False)
-    ca = Key(_file_name, "The CA certificate is /etc/kubernetes/ssl/ca-<ca>.crt.", "kubernetes")
-    verbosity = Key(t.integer, "Log level of the components.", 2)
-    labels = MapOf(Key(t.label_value, "A label of this node.", ""), names=t.label_key)
-    taints = ListOf(Key(t.taint, "A taint of this node, as key=value:Effect."))
+    container = Key(
+        t.boolean, "True only causes a warning, as the components always run as systemd units.", False
+    )
+    ca = Key(t.file_name, "The CA certificate is the file /etc/kubernetes/ssl/ca-<ca>.crt.", "kubernetes")
+    verbosity = Key(t.integer, "The Kubernetes components log at this level.", 2)
+    labels = MapOf(Key(t.label_value, "The node gets this label.", ""), names=t.label_key)
+    taints = ListOf(Key(t.taint, "The node gets these taints."))
     kubelet = Group(Kubelet)
-    container_runtime = Unread("Not read: it follows from the runtime.", key="container-runtime")
+    container_runtime = Unread("The formula sets this flag to suit the runtime.", key="container-runtime")
     container_runtime_endpoint = Key(
-        t.line, "CRI socket, to use a runtime other than the formula's.", key="container-runtime-endpoint"
+        t.line,
+        "The kubelet uses the runtime at this CRI socket instead of the formula's.",
+        key="container-runtime-endpoint",
     )
     image_service_endpoint = Key(
-        t.line, "CRI socket for images, if it differs.", key="image-service-endpoint"
+        t.line,
+        "The kubelet pulls images through this CRI socket. By default it uses the runtime's socket.",
+        key="image-service-endpoint",
     )
     enable_controller_attach_detach = Key(
-        t.boolean, "Whether the controller attaches volumes.", True, key="enable-controller-attach-detach"
+        t.boolean,
+        "The controller manager attaches and detaches the node's volumes. With false the kubelet does.",
+        True,
+        key="enable-controller-attach-detach",
     )
     network = Group(Network)
-    services = Unread("Not read: the formula knows its units.")
+    services = Unread("The formula decides which systemd units a node has.")
     version = Unread()
 
 
-class ApiServer(Section):
-    address = Key(t.own_address, "Address that the API server advertises; by default the node's.")
-    bind_address = Key(t.address, "Address that it listens on.", "0.0.0.0")
-    secure_port = Key(t.port, "Its port.", 6443, cluster_wide=True)
-    vip_address = Key(t.host, "Address of a balancer in front of the API servers.", cluster_wide=True)
-    alt_names = ListOf(Key(t.host, "A further name or address for its certificate."))
-    insecure_address = Key(t.address, "Address of the listener without TLS, before 1.20.", "127.0.0.1")
-    insecure_port = Key(_insecure_port, "Its port; 0, or 8080 in an MCP model.")
-    count = Key(t.integer, "Number of API servers, for the master-count reconciler.")
-    endpoint_reconciler = Key(
-        t.one_of("lease", "master-count", "none"), "Endpoint reconciler.", "lease", key="endpoint-reconciler"
-    )
-    node_port_range = Key(t.port_range, "Ports for NodePort Services.", cluster_wide=True)
-    daemon_opts = _flags("kube-apiserver")
-    cni_bin_dir = Key(t.path, "Directory of the CNI plugins.", "/opt/cni/bin")
-    internal_address = Unread("Not read: it is the first service address.")
+class Federation(Section):
+    """Cluster federation, which MCP models can ask for."""
 
-
-class MasterControllerManager(Section):
-    daemon_opts = _flags("kube-controller-manager")
-
-
-class MasterScheduler(Section):
-    daemon_opts = _flags("kube-scheduler")
-
-
-class EtcdMember(Section):
-    host = Key(t.host, "Address of a member.", required=True)
-    name = Key(t.dns_name, "Its name.")
-    port = Key(t.port, "Its client port; by default etcd:port.")
-
-
-class EtcdTls(Section):
-    enabled = Key(t.boolean, "Whether those members use TLS; unset in an MCP model, no.")
-    ca_file = Key(t.path, "Their CA.", "/var/lib/etcd/ca.pem")
-    cert_file = Key(t.path, "Client certificate for them.", "/var/lib/etcd/etcd-client.crt")
-    key_file = Key(t.path, "Its key.", "/var/lib/etcd/etcd-client.key")
-
-
-class Etcd(Section):
-    managed = Key(t.boolean, "Whether the formula runs etcd: yes, unless members or etcd:server are set.")
-    version = Key(
-        t.version,
-        "Release of the formula's etcd. Unset, a member keeps the one that it runs.",
-        "3.6.5",
-        cluster_wide=True,
-    )
-    source = Key(t.url, "Address of its archive; by default the official release.")
-    hash = Key(t.checksum, "Its digest; by default read from the publisher's checksum file.")
-    data_dir = Key(t.path, "Data directory of the formula's etcd.", "/var/lib/etcd/kubernetes")
-    daemon_opts = _flags("etcd")
-    members = ListOf(Group(EtcdMember), "Members of an etcd that something else runs.")
-    port = Key(t.port, "Client port of those members: 2379, or 4001 in an MCP model.")
-    ssl = Group(EtcdTls)
-
-
-class MasterAuthAnonymous(Section):
-    enabled = Key(t.boolean, "Whether anonymous requests are let in.", False)
-
-
-class TokenUser(Section):
-    name = Key(t.line, "User name; by default the entry's key.")
-    uid = Key(t.line, "User id; by default the name.")
-    groups = Key(_groups, "Groups of the user.", [])
-    token = Key(t.credential, "The user's token.", required=True, secret=True)
-
-
-class MasterAuthToken(Section):
-    enabled = Key(t.boolean, "Whether static tokens are accepted, where there are any.", True)
-    file = Key(t.path, "Token file.", "/srv/kubernetes/known_tokens.csv")
-    user = MapOf(Group(TokenUser), names=t.line)
-
-
-class PasswordUser(Section):
-    name = Key(t.line, "User name; by default the entry's key.")
-    uid = Key(t.line, "User id; by default the name.")
-    groups = Key(_groups, "Groups of the user.", [])
-    password = Key(t.credential, "The user's password.", required=True, secret=True)
-
-
-class MasterAuthBasic(Section):
-    enabled = Key(t.boolean, "Whether passwords are accepted, before 1.19.", True)
-    file = Key(t.path, "Password file.", "/srv/kubernetes/basic_auth.csv")
-    user = MapOf(Group(PasswordUser), names=t.line)
-
-
-class MasterAuthSsl(Section):
-    enabled = Key(t.boolean, "Client certificates; nodes need them, so false is refused.", True)
-    ca_file = Key(t.path, "CAs of client certificates; by default the cluster's.")
-
-
-class FrontProxyHeaders(Section):
-    user = Key(t.line, "Header with the user.", "X-Remote-User")
-    group = Key(t.line, "Header with the groups.", "X-Remote-Group")
-    extra = Key(t.line, "Prefix of further headers.", "X-Remote-Extra-")
-
-
-class FrontProxy(Section):
-    enabled = Key(t.boolean, "Front proxy for aggregated APIs; on where it has a certificate.")
-    ca_file = Key(t.path, "CA of the front proxy.")
-    client_cert = Key(t.path, "Certificate of the front proxy.")
-    client_key = Key(t.path, "Its key.")
-    header = Group(FrontProxyHeaders)
-
-
-class Auth(Section):
-    mode = Key(t.words, "Authorization modes: Node,RBAC; unset in an MCP model, AlwaysAllow.")
-    anonymous = Group(MasterAuthAnonymous)
-    token = Group(MasterAuthToken)
-    basic = Group(MasterAuthBasic)
-    ssl = Group(MasterAuthSsl)
-    proxy = Group(FrontProxy)
-
-
-class MasterAudit(Section):
-    enabled = Key(t.boolean, "Audit log in /var/log/kubernetes/audit.log.", True)
-    rules = ListOf(Key(_audit_rule, "A policy rule, tried before the formula's own."))
-
-
-class MasterAdmin(Section):
-    username = Key(t.line, "User for password access, before 1.19.")
-    password = Key(t.credential, "Its password.", secret=True)
-
-
-class StaticTokens(Section):
-    admin = Key(t.credential, "A static token.", secret=True, cluster_wide=True)
-    kubelet = Key(t.credential, "A static token.", secret=True, cluster_wide=True)
-    kube_proxy = Key(t.credential, "A static token.", secret=True, cluster_wide=True)
-    scheduler = Key(t.credential, "A static token.", secret=True, cluster_wide=True)
-    controller_manager = Key(t.credential, "A static token.", secret=True, cluster_wide=True)
-    dns = Key(t.credential, "A static token.", secret=True, cluster_wide=True)
-    logging = Key(t.credential, "A static token.", secret=True, cluster_wide=True)
-    monitoring = Key(t.credential, "A static token.", secret=True, cluster_wide=True)
-
-
-class MasterNamespace(Section):
-    enabled = Key(t.boolean, "True creates the namespace; false deletes it.", True)
-
-
-class MasterLabel(Section):
-    enabled = Key(t.boolean, "False removes the label.", True)
-    node = Key(t.dns_name, "Node to label.", required=True)
-    key = Key(t.label_key, "Label key; any is allowed here.", required=True)
-    value = Key(t.label_value, "Label value.", "")
-
-
-class PullSecret(Section):
-    enabled = Key(t.boolean, "False removes the pull secret.", True)
-    namespace = Key(t.dns_label, "Its namespace.", "default")
-    key = Key(t.credential, "A Docker configuration, in base64.", secret=True)
-
-
-class MasterRegistry(Section):
-    secret = MapOf(Group(PullSecret), names=t.dns_name)
-    host = Unread()
-
-
-class MasterFederation(Section):
-    enabled = Key(t.boolean, "True gets a warning: kubefed is archived.", False)
+    enabled = Key(t.boolean, "True only causes a warning, as the kubefed project is archived.", False)
     name = Unread()
     namespace = Unread()
     source = Unread()
@@ -353,110 +189,125 @@ class MasterFederation(Section):
 
 
 class Master(Role):
-    """Makes the node a master."""
+    """This branch makes the node a master, which runs the control plane.
 
-    unschedulable = Key(t.boolean, "Master taint; on for several masters and in an MCP model.")
-    service_addresses = Key(t.cidrs, "MCP's place for common:service_addresses.", cluster_wide=True)
+    Example::
+
+        kubernetes:
+          master:
+            enabled: true
+            unschedulable: false
+    """
+
+    unschedulable = Key(
+        t.boolean,
+        "A taint keeps ordinary pods off the master. By default it does if there are several masters, and "
+        "in an MCP model.",
+    )
+    service_addresses = Key(
+        t.cidrs,
+        "On a master, this range replaces common:service_addresses. MCP models set it here.",
+        cluster_wide=True,
+    )
     apiserver = Group(ApiServer)
-    controller_manager = Group(MasterControllerManager)
-    scheduler = Group(MasterScheduler)
+    controller_manager = Group(ControllerManager)
+    scheduler = Group(Scheduler)
     etcd = Group(Etcd)
     auth = Group(Auth)
-    audit = Group(MasterAudit)
-    admin = Group(MasterAdmin)
+    audit = Group(Audit)
+    admin = Group(Admin)
     token = Group(StaticTokens)
-    cert_source = Key(t.line, "File server directory of MCP's server certificate.", "_certs/kubernetes")
-    namespace = MapOf(Group(MasterNamespace), names=t.dns_label)
-    label = MapOf(Group(MasterLabel))
-    registry = Group(MasterRegistry)
-    federation = Group(MasterFederation)
+    cert_source = Key(
+        t.line,
+        "If common:trust is mcp, the API server's certificate is in this directory of the Salt file server.",
+        "_certs/kubernetes",
+    )
+    namespace = MapOf(Group(Namespace), names=t.dns_label)
+    label = MapOf(Group(NodeLabel))
+    registry = Group(Registry)
+    federation = Group(Federation)
     storage = Group(MasterStorage)
     certificates = Group(Certificates)
     backup = Group(Backup)
 
 
 class ApiEndpoint(Section):
-    host = Key(t.host, "API address to use in place of common:masters.", cluster_wide=True)
-    secure_port = Key(t.port, "API port: 6443, or 443 in an MCP model.", cluster_wide=True)
-    cni_bin_dir = Key(t.path, "Directory of the CNI plugins.", "/opt/cni/bin")
+    """A node finds the API servers in common:masters, unless this branch names another address.
+
+    Example::
+
+        kubernetes:
+          pool:
+            apiserver:
+              host: api.example.org
+              secure_port: 443
+    """
+
+    host = Key(
+        t.host, "The node reaches the API at this address, such as a load balancer's.", cluster_wide=True
+    )
+    secure_port = Key(
+        t.port,
+        "The node reaches the API on this port. The default is 6443, but 443 in an MCP model that sets host.",
+        cluster_wide=True,
+    )
+    cni_bin_dir = Key(t.path, "The CNI plugins are installed in this directory.", "/opt/cni/bin")
     members = Unread()
     insecure = Unread()
     insecure_port = Unread()
 
 
-class KubeProxySwitch(Section):
-    enabled = Key(t.boolean, "Whether kube-proxy runs.", True)
+class PublishedWorkload(Section):
+    """A workload that a minion describes for the masters."""
 
-
-class KubeProxy(Section):
-    mode = Key(t.one_of("iptables", "nftables", "ipvs"), "How kube-proxy works.", "iptables")
-    configuration = Key(program_options.configuration, "Merged into the KubeProxyConfiguration.", {})
-    daemon_opts = _flags("kube-proxy")
-
-
-class PoolService(Section):
-    local = Key(t.mapping, "A workload to publish through the kubernetes grain.", secret=True)
+    local = Key(t.mapping, "The minion publishes this workload in its kubernetes grain.", secret=True)
 
 
 class Pool(Role):
-    """Makes the node a worker. A master is a node with or without it."""
+    """This branch makes the node a worker. A master runs a kubelet with or without it.
 
-    address = Key(t.own_address, "Node address; by default the one that leads to the masters.")
-    ipv6_address = Key(t.ipv6_address, "Second address of a dual-stack node.")
+    Example::
+
+        kubernetes:
+          pool:
+            enabled: true
+            address: 192.0.2.101
+            images:
+              - docker.io/library/nginx:1.27
+    """
+
+    address = Key(
+        t.own_address, "The node has this address. By default it is the one that leads to the masters."
+    )
+    ipv6_address = Key(t.ipv6_address, "A dual-stack node has this IPv6 address as well.")
     apiserver = Group(ApiEndpoint)
     kube_proxy = Group(KubeProxySwitch)
     proxy = Group(KubeProxy)
-    images = ListOf(Key(t.image, "An image to pull ahead of time."))
-    service = Group(PoolService)
+    images = ListOf(Key(t.image, "The node pulls these images before any pod needs them."))
+    service = Group(PublishedWorkload)
     cluster_dns = Unread()
     cluster_domain = Unread()
     token = Unread()
     registry = Unread()
 
 
-class ClusterSecrets(Section):
-    """For every node."""
-
-    format = Key(t.one_of("1"), "Version of the bundle's layout.", "1")
-    ca_crt = Key(t.pem, "Certificate of the cluster's CA.", required=True, cluster_wide=True)
-    join_token = Key(_bootstrap_token, "Lets a new kubelet ask in.", required=True, secret=True)
-    kube_proxy_token = Key(_bootstrap_token, "kube-proxy's credential.", required=True, secret=True)
-
-
-class EncryptionKey(Section):
-    name = Key(_file_name, "Name of the key.", required=True)
-    secret = Key(_aes_key, "The key.", required=True, secret=True)
-
-
-class MasterSecrets(Section):
-    """For masters only."""
-
-    ca_key = Key(t.pem, "Key of the cluster's CA.", required=True, secret=True)
-    etcd_ca_crt = Key(t.pem, "Certificate of etcd's CA.", required=True, cluster_wide=True)
-    etcd_ca_key = Key(t.pem, "Its key.", required=True, secret=True)
-    front_proxy_ca_crt = Key(t.pem, "Certificate of the front proxy's CA.", required=True)
-    front_proxy_ca_key = Key(t.pem, "Its key.", required=True, secret=True)
-    service_account_key = Key(t.pem, "Signs service-account tokens.", required=True, secret=True)
-    encryption_keys = ListOf(Group(EncryptionKey), "Keys for Secrets at rest. The first encrypts.")
-
-
-class Secrets(Section):
-    """The secrets bundle, as k8s_pki.secrets writes it."""
-
-    cluster = Group(ClusterSecrets, optional=True)
-    masters = Group(MasterSecrets, optional=True)
-
-
 class Monitoring(Section):
-    instance_minor_threshold_percent = Key(t.number, "Share of nodes down for a minor alert.", 0.3)
-    instance_major_threshold_percent = Key(t.number, "Share of nodes down for a major alert.", 0.6)
+    """These keys tune the alerts that the formula gives to the Prometheus formula.
 
+    Example::
 
-_relative_path = t.pattern(
-    "path",
-    r"(?!.*\.\.)\w[-\w.]*(/[-\w.]+)*",
-    "must be a relative path such as site/kubernetes, without .. or a slash at either end",
-)
+        kubernetes:
+          monitoring:
+            instance_minor_threshold_percent: 0.2
+            instance_major_threshold_percent: 0.5
+    """
+
+    instance_minor_threshold_percent = Key(
+        t.number, "A minor alert fires when this fraction of the nodes is down.", 0.3
+    )
+    instance_major_threshold_percent = Key(
+        t.number, "A major alert fires when this fraction of the nodes is down.", 0.6
+    )
 
 
 class Tofs(Section):
@@ -482,6 +333,8 @@ class Tofs(Section):
 
 
 class Pillar(Section):
+    """The branch kubernetes holds all of the formula's keys."""
+
     common = Group(Common)
     master = Group(Master, optional=True)
     pool = Group(Pool, optional=True)
@@ -491,11 +344,11 @@ class Pillar(Section):
     monitoring = Group(Monitoring)
     tofs = Group(Tofs)
     support = Key(
-        t.mapping, "Switches of the support files. Its presence marks an MCP model.", key="_support"
+        t.mapping,
+        "This map switches the support files for other formulas. A pillar that has it is an MCP model.",
+        key="_support",
     )
 
 
 PILLAR = Group(Pillar)
 SECRETS = Group(Secrets)
-MASTER = Group(Master)
-POOL = Group(Pool)

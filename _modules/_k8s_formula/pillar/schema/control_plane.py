@@ -1,0 +1,142 @@
+"""Declares the pillar keys of the control plane components, their certificates and the audit log."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from _k8s_formula.pillar import program_options
+from _k8s_formula.pillar import types as t
+from _k8s_formula.pillar.declarations import Invalid, Key, ListOf, Section, Unread
+
+
+@t.described("a port number, or 0")
+def _port_or_zero(value: Any) -> int:
+    return t.integer(value) and t.port(value)
+
+
+_audit_resource = t.fields(group=t.line, resources=t.lines, resourceNames=t.lines)
+_audit_fields = t.fields(
+    level=t.one_of("None", "Metadata", "Request", "RequestResponse"),
+    resources=lambda value: [_audit_resource(item) for item in t.listed(value)],
+    omitManagedFields=t.boolean,
+    **dict.fromkeys(("users", "userGroups", "verbs", "namespaces", "nonResourceURLs", "omitStages"), t.lines),
+)
+
+
+@t.described("a rule of a Kubernetes audit policy")
+def _audit_rule(value: Any) -> dict[str, Any]:
+    if "level" not in _audit_fields(value):
+        raise Invalid("needs a level: None, Metadata, Request or RequestResponse")
+    return _audit_fields(value)
+
+
+class ApiServer(Section):
+    """Every master runs kube-apiserver.
+
+    Example::
+
+        kubernetes:
+          master:
+            apiserver:
+              alt_names: [api.example.org]
+              node_port_range: 30000-31000
+              daemon_opts:
+                event-ttl: 2h
+    """
+
+    address = Key(
+        t.own_address,
+        "The API server advertises this address. By default it is the master's address in common:masters, "
+        "or else the node's address.",
+    )
+    bind_address = Key(t.address, "The API server listens on this address.", "0.0.0.0")
+    secure_port = Key(t.port, "The API server listens on this port.", 6443, cluster_wide=True)
+    vip_address = Key(
+        t.host, "A load balancer in front of the API servers has this address.", cluster_wide=True
+    )
+    alt_names = ListOf(Key(t.host, "The API server's certificate is also valid for these names."))
+    insecure_address = Key(
+        t.address, "Before Kubernetes 1.20, the insecure port listens on this address.", "127.0.0.1"
+    )
+    insecure_port = Key(
+        _port_or_zero,
+        "Before Kubernetes 1.20, this port gives full access without TLS or credentials. The default is 0, "
+        "which closes it, but 8080 in an MCP model.",
+    )
+    count = Key(t.integer, "The master-count endpoint reconciler expects this many API servers.")
+    endpoint_reconciler = Key(
+        t.one_of("lease", "master-count", "none"),
+        "This reconciler maintains the endpoints of the Service named kubernetes.",
+        "lease",
+        key="endpoint-reconciler",
+    )
+    node_port_range = Key(
+        t.port_range,
+        "NodePort Services get their ports from this range. The default is 30000-32767.",
+        cluster_wide=True,
+    )
+    daemon_opts = program_options.daemon_opts("kube-apiserver")
+    cni_bin_dir = Key(t.path, "The CNI plugins are installed in this directory.", "/opt/cni/bin")
+    internal_address = Unread("The API always has the first address of the Service range.")
+
+
+class ControllerManager(Section):
+    """Every master runs kube-controller-manager.
+
+    Example::
+
+        kubernetes:
+          master:
+            controller_manager:
+              daemon_opts:
+                node-monitor-grace-period: 60s
+    """
+
+    daemon_opts = program_options.daemon_opts("kube-controller-manager")
+
+
+class Scheduler(Section):
+    """Every master runs kube-scheduler.
+
+    Example::
+
+        kubernetes:
+          master:
+            scheduler:
+              daemon_opts:
+                leader-elect-lease-duration: 30s
+    """
+
+    daemon_opts = program_options.daemon_opts("kube-scheduler")
+
+
+class Audit(Section):
+    """The API server records requests in /var/log/kubernetes/audit.log.
+
+    Example::
+
+        kubernetes:
+          master:
+            audit:
+              rules:
+                - level: Request
+                  resources:
+                    - group: rbac.authorization.k8s.io
+    """
+
+    enabled = Key(t.boolean, "The API server writes the audit log.", True)
+    rules = ListOf(Key(_audit_rule, "The audit policy has these rules before the formula's own."))
+
+
+class Certificates(Section):
+    """A master issues its own certificates, and renews each after two thirds of its lifetime.
+
+    Example::
+
+        kubernetes:
+          master:
+            certificates:
+              lifetime: 90d
+    """
+
+    lifetime = Key(t.period, "A certificate is valid for this long.", "8760h")

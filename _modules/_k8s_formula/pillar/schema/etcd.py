@@ -1,0 +1,109 @@
+"""Declares the pillar keys of etcd and of its backups."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from _k8s_formula.pillar import program_options
+from _k8s_formula.pillar import types as t
+from _k8s_formula.pillar.declarations import Group, Invalid, Key, ListOf, Section
+
+
+@t.described("a whole number, 1 or more")
+def _count(value: Any) -> int:
+    if t.integer(value) < 1:
+        raise Invalid("must be 1 or more")
+    return t.integer(value)
+
+
+class EtcdMember(Section):
+    """A member of an external etcd."""
+
+    host = Key(t.host, "The API server reaches the member at this address.", required=True)
+    name = Key(t.dns_name, "The member has this name.")
+    port = Key(t.port, "The member serves clients on this port. By default it is master:etcd:port.")
+
+
+class EtcdTls(Section):
+    """The API server can reach an external etcd over TLS.
+
+    Example::
+
+        kubernetes:
+          master:
+            etcd:
+              members:
+                - host: 192.0.2.21
+                - host: 192.0.2.22
+                - host: 192.0.2.23
+              ssl:
+                ca_file: /etc/etcd/ca.crt
+                cert_file: /etc/etcd/client.crt
+                key_file: /etc/etcd/client.key
+    """
+
+    enabled = Key(t.boolean, "The external etcd uses TLS. The default is true, but false in an MCP model.")
+    ca_file = Key(t.path, "This file holds the CA of the external etcd.", "/var/lib/etcd/ca.pem")
+    cert_file = Key(
+        t.path, "The API server presents the certificate in this file.", "/var/lib/etcd/etcd-client.crt"
+    )
+    key_file = Key(
+        t.path, "This file holds the private key of the client certificate.", "/var/lib/etcd/etcd-client.key"
+    )
+
+
+class Etcd(Section):
+    """The formula runs an etcd member on every master, unless the pillar names an external etcd.
+
+    Example::
+
+        kubernetes:
+          master:
+            etcd:
+              data_dir: /srv/etcd
+              daemon_opts:
+                quota-backend-bytes: 4294967296
+    """
+
+    managed = Key(
+        t.boolean,
+        "The formula runs etcd. By default it does unless the pillar has master:etcd:members or the etcd "
+        "formula's etcd:server.",
+    )
+    version = Key(
+        t.version,
+        "The formula runs this release of etcd. If the key is unset, an existing member keeps its release.",
+        "3.6.5",
+        cluster_wide=True,
+    )
+    source = Key(t.url, "etcd's archive is downloaded from this URL. By default it is the official release.")
+    hash = Key(
+        t.checksum, "etcd's archive must have this checksum. By default it is read from SHA256SUMS beside it."
+    )
+    data_dir = Key(t.path, "The formula's etcd keeps its data in this directory.", "/var/lib/etcd/kubernetes")
+    daemon_opts = program_options.daemon_opts("etcd")
+    members = ListOf(Group(EtcdMember), "The API server uses these members of an external etcd.")
+    port = Key(
+        t.port,
+        "The external etcd serves clients on this port. The default is 2379, but 4001 in an MCP model.",
+    )
+    ssl = Group(EtcdTls)
+
+
+class Backup(Section):
+    """Every master saves snapshots of the formula's etcd on a schedule.
+
+    Example::
+
+        kubernetes:
+          master:
+            backup:
+              interval: 1h
+              keep: 24
+              directory: /srv/backups/etcd
+    """
+
+    enabled = Key(t.boolean, "The master takes scheduled snapshots.", True)
+    interval = Key(t.period, "A snapshot is taken at this interval.", "6h")
+    keep = Key(_count, "This many snapshots with the same label are kept. Older ones are deleted.", 8)
+    directory = Key(t.path, "The snapshots are saved in this directory.", "/var/backups/kubernetes")

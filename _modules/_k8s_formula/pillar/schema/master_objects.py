@@ -1,0 +1,67 @@
+"""Declares the API objects that are set below kubernetes:master. control.py declares all others."""
+
+from __future__ import annotations
+
+from _k8s_formula.pillar import types as t
+from _k8s_formula.pillar.declarations import Group, Key, MapOf, Section, Unread
+
+
+class Namespace(Section):
+    """Each entry is a namespace, named by its key.
+
+    Example::
+
+        kubernetes:
+          master:
+            namespace:
+              shop:
+                enabled: true
+    """
+
+    enabled = Key(t.boolean, "True creates the namespace, and false deletes it with all its objects.", True)
+
+
+class NodeLabel(Section):
+    """Each entry gives a node a label, even one that a node may not give itself.
+
+    Example::
+
+        kubernetes:
+          master:
+            label:
+              database:
+                node: cmp01
+                key: node-restriction.kubernetes.io/tier
+                value: database
+    """
+
+    enabled = Key(t.boolean, "True sets the label, and false removes it.", True)
+    node = Key(t.dns_name, "The node with this name gets the label.", required=True)
+    key = Key(t.label_key, "The label has this key.", required=True)
+    value = Key(t.label_value, "The label has this value.", "")
+
+
+class PullSecret(Section):
+    """Each entry is a Secret, named by its key, with which pods can pull images from a private registry.
+
+    Example::
+
+        kubernetes:
+          master:
+            registry:
+              secret:
+                pull:
+                  namespace: default
+                  key: eyJhdXRocyI6IHt9fQ==
+    """
+
+    enabled = Key(t.boolean, "True creates the Secret, and false removes it.", True)
+    namespace = Key(t.dns_label, "The Secret is created in this namespace.", "default")
+    key = Key(t.credential, "The Secret holds this Docker config.json, given in base64.", secret=True)
+
+
+class Registry(Section):
+    """Credentials for image registries."""
+
+    secret = MapOf(Group(PullSecret), names=t.dns_name)
+    host = Unread()
