@@ -1,53 +1,66 @@
-"""Look at a running cluster from one of its masters."""
+"""Inspect, test and maintain a running Kubernetes cluster. Run these functions on one of its masters."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Mapping
 
 import _k8s_formula
 
 _k8s_formula.forget_if_updated()
 
 from _k8s_formula import minion
-from _k8s_formula.api.client import ApiError, Client
+from _k8s_formula.api.client import Client
 from _k8s_formula.base import encryption, etcd_unit
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG
-from _k8s_formula.etcd.client import EtcdError
 from _k8s_formula.operations import cluster_status, smoke_test
 from _k8s_formula.pillar.node import Node
 
-__context__: dict[str, Any]
-
 
 @minion.command
-def status(detail: bool = False) -> dict[str, Any]:
-    """Nodes, API servers, etcd, this master's certificates and last proven snapshot, and the addons.
+def status(detail: bool = False) -> Mapping[str, object]:
+    """Return the health of the cluster. The exit status is non-zero if there are problems.
 
-    With `detail`, each has fields instead of a line. The exit status is non-zero if there are problems.
+    The report covers the nodes, the API servers, etcd, the addons, and this master's certificates and newest
+    etcd snapshot.
 
-    CLI example: ``salt ctl01 k8s_cluster.status``
+    detail
+        Return separate fields for each item in place of a line of text, and list every certificate.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt ctl01 k8s_cluster.status
+        salt ctl01 k8s_cluster.status detail=True
     """
     found = cluster_status.gather(_master("status"))
     if not found["ok"]:
         minion.fail_job()
-    return found if detail else cluster_status.at_a_glance(found)
+    return found if detail else cluster_status.summary(found)
 
 
 @minion.command
 def rewrite_secrets(test: bool = False) -> dict[str, Any]:
-    """Store every Secret under the key that all masters now encrypt with, so that older keys can go.
+    """Encrypt every Secret again with the current encryption key, so that older keys can be retired.
 
-    CLI example: ``salt ctl01 k8s_cluster.rewrite_secrets``
+    If the formula runs etcd, the result also counts the Secrets that are stored under each key. The exit
+    status is then non-zero if any remain under another key.
+
+    test
+        Only count the Secrets that would be rewritten.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt ctl01 k8s_cluster.rewrite_secrets
     """
     node = _master("rewrite_secrets")
-    try:
-        key, count = encryption.rewrite(Client(ADMIN_KUBECONFIG), node.masters, test)
-        report: dict[str, Any] = {"key": key, "would rewrite" if test else "rewritten": count}
-        if node.runs_etcd:
-            report["stored under"] = encryption.census(etcd_unit.cluster(node), encryption.etcd_prefix(node))
-    except (Refused, ApiError, EtcdError) as cause:
-        raise Refused(str(cause)) from None
+    key, count = encryption.rewrite(Client(ADMIN_KUBECONFIG), node.masters, test)
+    report: dict[str, Any] = {"key": key, "would rewrite" if test else "rewritten": count}
+    if node.runs_etcd:
+        report["stored under"] = encryption.census(etcd_unit.cluster(node), encryption.etcd_prefix(node))
     if not test and set(report.get("stored under", ())) - {key}:
         minion.fail_job()
     return report
@@ -55,12 +68,22 @@ def rewrite_secrets(test: bool = False) -> dict[str, Any]:
 
 @minion.command
 def verify(timeout: float = 180, nodes: int = 0) -> dict[str, Any]:
-    """A live smoke test: traffic between pods on different nodes, a Service, DNS, logs and exec.
+    """Run a smoke test in a temporary namespace. The exit status is non-zero if a check fails.
 
-    It first waits until `nodes` nodes are Ready.
-    It works in a temporary namespace. The exit status is non-zero if a check fails.
+    The test starts pods, and checks traffic between them, a Service, DNS, ``kubectl logs`` and ``kubectl
+    exec``.
 
-    CLI example: ``salt ctl01 k8s_cluster.verify nodes=5``
+    timeout
+        How many seconds to wait, in all, for the checks to pass.
+
+    nodes
+        How many nodes must be Ready before the test begins.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt ctl01 k8s_cluster.verify nodes=5
     """
     node = _master("verify")
     image = node.image(node.common.verify_image)
@@ -72,7 +95,10 @@ def verify(timeout: float = 180, nodes: int = 0) -> dict[str, Any]:
 
 
 def _master(function: str) -> Node:
-    """A pillar with errors is no reason not to look: the cluster runs on what was applied before."""
+    """Return this master's settings, and refuse on any other minion.
+
+    Errors in the pillar are ignored, because the cluster still runs on what was applied before.
+    """
     node = minion.node()
     if not node.is_master:
         raise Refused(f"Run k8s_cluster.{function} on a master.")

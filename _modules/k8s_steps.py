@@ -1,4 +1,4 @@
-"""The steps of the orchestrations. Each runs as a state on a minion; with `test` it only predicts."""
+"""Runs the steps of the orchestrations on a minion. The state module k8s_rollout calls it."""
 
 from __future__ import annotations
 
@@ -9,16 +9,20 @@ import _k8s_formula
 _k8s_formula.forget_if_updated()
 
 from _k8s_formula import minion
-from _k8s_formula.core.parts import Object
 from _k8s_formula.core.results import state_result
 from _k8s_formula.operations import survey
+from _k8s_formula.operations.changes import StateSummary
 from _k8s_formula.operations.steps import STEPS, StepContext
 
 
 @minion.state
-def run(name: str, arguments: dict[str, Any], before: Sequence[Object], test: bool) -> dict[str, Any]:
-    """The result of one step, as a state's."""
-    job = StepContext(minion.node(), before, test)
+def run(name: str, arguments: dict[str, Any], before: Sequence[StateSummary], test: bool) -> dict[str, Any]:
+    """Run the step `name` with `arguments`, and return a state's result. With `test`, change nothing.
+
+    `before` lists the earlier states of this run that changed something or failed. The step "surveyed" only
+    describes this node, under the key "node" of the result.
+    """
+    context = StepContext(minion.node(), before, test)
     if name == "surveyed":
-        return {**state_result({}, test), "node": survey.describe(job.node, before)}
-    return state_result(STEPS[name](job, **arguments), test)
+        return {**state_result({}, test), "node": survey.describe(context.node, before)}
+    return state_result(STEPS[name](context, **arguments), test)

@@ -1,4 +1,5 @@
-# MCP models name it, and there it does nothing. Nor may one minion's event restart a control plane here.
+# Does nothing, as in Mirantis' formula: an event from one minion must not restart the control plane.
+# It exists because MCP models refer to it.
 kubernetes.control_upgrade:
   test.show_notification:
     - text: Nothing was done. kubernetes.orchestrate.upgrade upgrades the masters.

@@ -1,3 +1,4 @@
-# Installs a cluster, adds nodes to it, or rolls a change of configuration through it. See docs/runbooks/upgrade.rst.
+# Installs a cluster, adds nodes to it, or applies a change of configuration node by node.
+# See docs/runbooks/upgrade.rst.
 {%- set operation = 'deploy' %}
 {% include 'kubernetes/orchestrate/rollout.jinja' %}

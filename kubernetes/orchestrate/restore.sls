@@ -1,10 +1,12 @@
-# Brings the cluster back from a snapshot: docs/runbooks/backup.rst. The snapshot never leaves the master that
-# holds it. That one becomes a cluster of one, and the others join it and receive the data from etcd itself.
+# Restores the cluster from an etcd snapshot. See docs/runbooks/backup.rst.
+# The snapshot never leaves the master that holds it. That master starts a new etcd cluster of one member. The
+# other masters then join it, and etcd sends them the data.
 {%- from 'kubernetes/orchestrate/map.jinja' import dry_run, masters_of_target, refresh_pillar, refuse, step, survey with context %}
 {%- set options = pillar['restore'] if pillar.get('restore') is mapping else {} %}
 {%- set holder = (options.get('master') or '') | string %}
-{%- set nodes, silent = [], {} %}
+{%- set nodes, unanswered = [], {} %}
 
+{#- Declares a job that calls the function `name` of k8s_etcd_admin with the remaining keyword arguments. #}
 {%- macro function(id, minions, name) %}
 {{ id | json }}:
   salt.function:
@@ -21,19 +23,19 @@
         ~ 'restore:master, the minion that holds the snapshot, and with restore:confirm set to true.') }}
 {%- else %}
 {%-   do refresh_pillar() %}
-{%-   do survey(nodes, silent, masters_of_target) %}
+{%-   do survey(nodes, unanswered, masters_of_target) %}
 {%-   set masters = nodes | selectattr('master') | map(attribute='minion') | list %}
 
-{%-   if silent %}
-{{ refuse('Repair these minions, or leave them out with the pillar `target`.', silent) }}
+{%-   if unanswered %}
+{{ refuse('Repair these minions, or leave them out with the pillar key `target`.', unanswered) }}
 {%-   elif holder not in masters %}
 {{ refuse(holder ~ ' is not among the masters that match ' ~ masters_of_target ~ ': ' ~ masters | join(', ')) }}
 {%-   elif nodes | selectattr('master') | map(attribute='cluster') | unique | list | length > 1 %}
-{{ refuse('The masters belong to several clusters; choose one with the pillar `target`.') }}
+{{ refuse('The masters belong to several clusters; choose one with the pillar key `target`.') }}
 {%-   else %}
 {{ step('Check the snapshot', [holder], 'restorable', snapshot=options.get('snapshot'),
         masters=nodes | selectattr('master') | map(attribute='name') | list) }}
-{#-     The rest would only be predicted from data that the restore replaces. #}
+{#-     A dry run ends here. It could predict the other steps only from the data that the restore replaces. #}
 {%-     if not dry_run %}
 {{ step('Install the programs', masters, sls=['kubernetes._base']) }}
 {{ function('Prove the snapshot', [holder], 'restore_stage', snapshot=options.get('snapshot')) }}

@@ -1,5 +1,5 @@
-# The minion's side of a step in map.jinja. It is no orchestration.
-{#- For its effect: the minion then has, and has loaded, the formula's present modules. #}
+# Runs one step of an orchestration on a minion. The macros in map.jinja apply it; do not run it yourself.
+{#- This import makes the minion sync and load the formula's current modules. #}
 {%- from 'kubernetes/map.jinja' import node with context %}
 {%- set step = pillar['kubernetes_step'] %}
 

@@ -1,4 +1,4 @@
-"""k8s_apply against real API servers: one with server-side apply, one without."""
+"""Applies and prunes objects on real API servers: one with server-side apply, and one without."""
 
 import base64
 import json
@@ -9,7 +9,7 @@ import pytest
 import yaml
 from pytestshellutils.utils.ports import get_unused_localhost_port
 
-from _k8s_formula.api import apply
+from _k8s_formula.api import apply, set_sync
 from _k8s_formula.api import inventory as api_inventory
 from _k8s_formula.api.client import Client
 from lab.host import wait_for
@@ -44,12 +44,12 @@ class Set:
         return outcome, client.calls
 
     def sync(self, objects, holder="m1"):
-        """Give the changes, having checked that a test run foretells them and a second run makes none."""
-        foretold, calls = self.run(objects, holder, test=True)
+        """Return the changes, after checking that a dry run predicts them and a second run makes none."""
+        predicted, calls = self.run(objects, holder, test=True)
         assert set(calls) <= {"GET", "dry run"}
         done, _ = self.run(objects, holder)
         assert done.errors == []
-        assert done == foretold
+        assert done == predicted
         again, calls = self.run(objects, holder)
         assert (again, set(calls)) == (({}, []), {"GET"})
         return done.changes
@@ -199,7 +199,7 @@ def test_a_deployment_can_stop_rolling(s):
 
 def test_a_webhook_that_is_down_is_retried_and_stops_nothing_else(control_plane, monkeypatch):
     closed_port = get_unused_localhost_port(use_cache=True)
-    monkeypatch.setattr(apply, "RETRY_SECONDS", 1)
+    monkeypatch.setattr(set_sync, "RETRY_SECONDS", 1)
     s = Set(control_plane("1.34.3"))
     webhook = {
         "name": "down.example.com",
@@ -236,8 +236,8 @@ def test_bad_objects_stop_nothing_and_prune_nothing(s):
     s.sync([s.namespace, s.deployment()])
     mistyped = {**s.deployment(), "apiVersion": "app/v1"}
     objects = [s.namespace, mistyped, s.config_map("Bad_Name"), s.config_map(a="1")]
-    foretold, done = s.run(objects, test=True)[0], s.run(objects)[0]
-    assert done == foretold
+    predicted, done = s.run(objects, test=True)[0], s.run(objects)[0]
+    assert done == predicted
     assert done.changes == {f"ConfigMap/{s.name}/settings": "created"}
     assert [error.split(":")[0] for error in done.errors] == [
         "Deployment/web",
@@ -373,10 +373,10 @@ def test_calls_grow_with_kinds_not_objects(control_plane):
 def test_explicit_removal(s):
     s.sync([s.namespace])
     system = {**s.namespace, "metadata": {"name": "kube-system"}}
-    foretold = apply.delete(s.client, [s.namespace, system], test=True)
-    assert foretold.changes == {f"Namespace/{s.name}": "deleted"}
-    assert len(foretold.errors) == 1
-    assert apply.delete(s.client, [s.namespace, system]) == foretold
+    predicted = apply.delete(s.client, [s.namespace, system], test=True)
+    assert predicted.changes == {f"Namespace/{s.name}": "deleted"}
+    assert len(predicted.errors) == 1
+    assert apply.delete(s.client, [s.namespace, system]) == predicted
     assert apply.delete(s.client, [s.namespace, s.widget("unknown")]) == ({}, [])
 
 
@@ -390,8 +390,8 @@ def test_a_broken_file_blocks_no_other_and_prunes_nothing(s, tmp_path):
     first.write_text("a: [")
     second.write_text(json.dumps(s.config_map("second")))
     assert sync() == ({f"ConfigMap/{s.name}/second": "created"}, [f"{first}: invalid YAML at line 2"])
-    foretold = sync(overrides={str(first): None, str(second): None}, test=True)
+    predicted = sync(overrides={str(first): None, str(second): None}, test=True)
     first.unlink()
     second.unlink()
-    assert sync() == foretold
-    assert list(foretold.changes.values()) == ["deleted"] * 3
+    assert sync() == predicted
+    assert list(predicted.changes.values()) == ["deleted"] * 3

@@ -8,13 +8,13 @@ from _k8s_formula.api.draining import Blocked
 from _k8s_formula.api.node_labels import NODES
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.operations import cluster_status, health, preflight, removal
-from _k8s_formula.operations.health import Kubelets, Unhealthy
-from _k8s_formula.pillar.declarations import Section
+from _k8s_formula.operations.health import KubeletCheck, Unhealthy
+from _k8s_formula.operations.options import RolloutOptions, read_options
 from tests.support.control_plane import ControlPlane
 from tests.support.nodes import build
 
 PODS = "/api/v1/namespaces/default/pods"
-OPTIONS = Section(drain=True, force=False, accept_removed_apis=False, timeout="0s")
+OPTIONS = read_options(RolloutOptions, {"timeout": "0s"})
 
 
 class Scene:
@@ -94,7 +94,7 @@ def scene(api):
             )
 
 
-def test_a_drain_evicts_tenants_and_only_our_cordon_is_lifted(scene):
+def test_a_drain_spares_daemon_sets_and_only_our_cordon_is_lifted(scene):
     scene.pod("web", "a")
     scene.pod("daemon", "a", owner="DaemonSet")
 
@@ -124,7 +124,7 @@ def test_a_drain_waits_for_pods_to_end_unless_their_node_is_dead(scene):
         draining.drain(scene.client, ["a"], 0)
 
 
-def test_obstacles(scene):
+def test_only_a_budget_that_can_recover_is_a_temporary_obstacle(scene):
     for name in ("full", "healing", "twice", "free"):
         scene.pod(name, "a", app=name)
     scene.pod("bare", "a", owner=None)
@@ -138,14 +138,14 @@ def test_obstacles(scene):
     )
     scene.budget("twice", {"matchLabels": {"app": "twice"}})
 
-    lasting, passing = draining.obstacles(scene.client, ["a"])
+    permanent, temporary = draining.obstacles(scene.client, ["a"])
 
-    assert [cause.split()[1] for cause in lasting] == ["default/bare", "default/full", "default/twice"]
-    assert [cause.split()[1] for cause in passing] == ["default/healing"]
-    assert draining.obstacles(scene.client, ["a"], force=True).lasting == lasting[1:]
+    assert [cause.split()[1] for cause in permanent] == ["default/bare", "default/full", "default/twice"]
+    assert [cause.split()[1] for cause in temporary] == ["default/healing"]
+    assert draining.obstacles(scene.client, ["a"], force=True).permanent == permanent[1:]
 
 
-def test_the_checks_name_skew_strangers_and_missing_masters(scene):
+def test_the_checks_name_skew_unregistered_nodes_and_missing_masters(scene):
     minor = scene.client.minor
     scene.node("old", version=f"1.{minor - 3}.0")
     master = scene.described("a", master=True, release=f"1.{minor + 1}", masters=["a", "b"])
@@ -164,8 +164,8 @@ def test_the_checks_name_skew_strangers_and_missing_masters(scene):
 
 
 def test_the_gate_wants_the_release_and_a_new_heartbeat(scene):
-    assert "reports" in Kubelets([scene.described("a", release="1.99")]).faults(scene.client)[0]
-    gate = Kubelets([scene.described("a")])
+    assert "reports" in KubeletCheck([scene.described("a", release="1.99")]).faults(scene.client)[0]
+    gate = KubeletCheck([scene.described("a")])
     with pytest.raises(Unhealthy, match="a has sent no heartbeat"):
         health.wait(lambda: gate.faults(scene.client), 0)
 
@@ -180,10 +180,10 @@ def test_a_node_out_of_salts_reach_is_removed_only_when_dead(scene):
     scene.node("a2", ready=False)
 
     with pytest.raises(Refused, match="a is Ready, but Salt cannot reach it"):
-        removal.vacate(me, scene.client, "a", False, OPTIONS, test=False)
-    with pytest.raises(Refused, match="nothing of typo; its nodes are a, a2, b"):
-        removal.vacate(me, scene.client, "typo", False, OPTIONS, test=False)
-    assert removal.vacate(me, scene.client, "a2", False, OPTIONS, test=False) == {}
+        removal.drain(me, scene.client, "a", False, OPTIONS, test=False)
+    with pytest.raises(Refused, match="no node named typo; its nodes are a, a2, b"):
+        removal.drain(me, scene.client, "typo", False, OPTIONS, test=False)
+    assert removal.drain(me, scene.client, "a2", False, OPTIONS, test=False) == {}
     runs = [removal.remove(me, scene.client, "a2", test) for test in (True, False, False)]
     assert runs == [{"Node/a2": "deleted"}, {"Node/a2": "deleted"}, {}]
 

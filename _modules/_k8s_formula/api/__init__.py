@@ -1,1 +1,1 @@
-"""The client of the Kubernetes API, and the way in which objects are applied and pruned."""
+"""The client of the Kubernetes API, and the code that applies objects, labels nodes and drains them."""

@@ -1,4 +1,4 @@
-"""A small client of the Kubernetes API: requests by path, and discovery."""
+"""Sends requests to the Kubernetes API, and discovers which kinds of objects a server has."""
 
 from __future__ import annotations
 
@@ -7,26 +7,29 @@ import json
 import os
 import re
 import tempfile
-import time
-from typing import IO, TYPE_CHECKING, Any, List, NamedTuple
+from typing import IO, Any, List, Mapping, NamedTuple
 from urllib.parse import quote
 
+import requests
 import yaml
 
+from _k8s_formula.api.object_data import Change
+from _k8s_formula.core import http, waiting
 from _k8s_formula.core.errors import FormulaError
 from _k8s_formula.core.parts import Object
 
-if TYPE_CHECKING:
-    import requests
-ObjectList = List[Object]
+ObjectList = List[Object]  # Inside Client, `list` is the name of a method.
 
 MERGE_PATCH = "application/merge-patch+json"
 CONNECT_SECONDS = 3
-ANSWER_SECONDS = 45  # above the 30 s that an admission webhook may take
+ANSWER_SECONDS = 45  # An admission webhook alone may take 30 seconds.
 
 
 class ApiError(FormulaError):
-    """A refusal by the server, or, with status 0, no answer or no credential to ask with."""
+    """A request to the API server failed.
+
+    `status` is the HTTP status. It is 0 if there was no usable answer, or if the kubeconfig cannot be read.
+    """
 
     def __init__(self, status: int, message: str, details: Object | None = None) -> None:
         super().__init__(status, message)
@@ -39,14 +42,14 @@ class ApiError(FormulaError):
 
 
 class Outcome(NamedTuple):
-    """What a run changed, by "Kind/namespace/name" or "Kind/name", and what failed."""
+    """The changes of a run, keyed by "Kind/namespace/name" or "Kind/name", and its error messages."""
 
-    changes: dict[str, Any]
+    changes: dict[str, Change]
     errors: list[str]
 
 
 class Resource(NamedTuple):
-    """Where the server keeps the objects of one kind."""
+    """One kind of object in one API version, as the server's discovery describes it."""
 
     api_version: str
     kind: str
@@ -54,6 +57,7 @@ class Resource(NamedTuple):
     namespaced: bool
 
     def path(self, namespace: str = "", name: str = "") -> str:
+        """Return the URL path of an object or, without `name`, of the collection."""
         scope = f"/namespaces/{quote(namespace, safe='')}" if namespace and self.namespaced else ""
         return f"{_root(self.api_version)}{scope}/{self.plural}/{quote(name, safe='')}".rstrip("/")
 
@@ -62,14 +66,12 @@ def _root(api_version: str) -> str:
     return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
 
 
-class _Login:
-    """A session made from a kubeconfig, which knows when the files behind it have changed."""
+class _Connection:
+    """An HTTP session with the credentials of a kubeconfig."""
 
     def __init__(self, kubeconfig: str) -> None:
-        import requests  # here, so that a Salt run which never calls the API does not pay for it
-
         self._folder = os.path.dirname(kubeconfig)
-        self._stamps = {kubeconfig: _stamp(kubeconfig)}
+        self._versions = {kubeconfig: _file_version(kubeconfig)}
         self._embedded: list[IO[bytes]] = []
         with open(kubeconfig, "rb") as file:
             config = yaml.safe_load(file)
@@ -78,12 +80,10 @@ class _Login:
         user = _named(config, "user", context["user"])
 
         self.server: str = cluster["server"]
-        self.session = requests.Session()
-        self.session.trust_env = False  # no proxies, no .netrc
-        self.session.headers["User-Agent"] = "salt-formula-kubernetes"
-        self.session.verify = self._file(cluster, "certificate-authority") or True
-        if certificate := self._file(user, "client-certificate"):
-            self.session.cert = (certificate, self._file(user, "client-key") or certificate)
+        ca_file = self._file(cluster, "certificate-authority")
+        certificate = self._file(user, "client-certificate")
+        pair = (certificate, self._file(user, "client-key") or certificate) if certificate else None
+        self.session = http.cluster_session(ca_file, pair)
         token = user.get("token")
         if token_file := self._file(user, "tokenFile"):
             with open(token_file, encoding="utf-8") as text:
@@ -92,11 +92,13 @@ class _Login:
             self.session.headers["Authorization"] = f"Bearer {str(token).strip()}"
 
     def is_current(self) -> bool:
-        return all(_stamp(path) == stamp for path, stamp in self._stamps.items())
+        """Return whether the kubeconfig and the files that it names are unchanged."""
+        return all(_file_version(path) == version for path, version in self._versions.items())
 
-    def _file(self, section: Object, key: str) -> str | None:
+    def _file(self, section: Mapping[str, Any], key: str) -> str | None:
+        """Return a path for a kubeconfig entry, which either names a file or embeds its data."""
         if data := section.get(f"{key}-data"):
-            # OpenSSL reads only files. One without a name cannot be left behind.
+            # OpenSSL reads only files. This one has no name, so a crash leaves no key on the disk.
             file = tempfile.TemporaryFile()  # noqa: SIM115
             self._embedded.append(file)
             file.write(base64.b64decode(data))
@@ -105,29 +107,32 @@ class _Login:
         if not section.get(key):
             return None
         path: str = os.path.join(self._folder, section[key])
-        self._stamps[path] = _stamp(path)
+        self._versions[path] = _file_version(path)
         return path
 
 
-def _stamp(path: str) -> tuple[int, int]:
+def _file_version(path: str) -> tuple[int, int]:
     status = os.stat(path)
     return status.st_ino, status.st_mtime_ns
 
 
-def _named(config: Object, section: str, name: str | None) -> Object:
-    found: ObjectList = [
+def _named(config: Mapping[str, Any], section: str, name: str | None) -> Mapping[str, Any]:
+    found: list[Mapping[str, Any]] = [
         entry[section] for entry in config[f"{section}s"] if not name or entry["name"] == name
     ]
     return found[0]
 
 
 class Client:
-    """Talks to one API server. Nothing is read, and nothing fails, before the first request."""
+    """A client of one API server. `server` overrides the address in the kubeconfig.
+
+    The kubeconfig is first read at the first request, and again whenever it or its certificates change.
+    """
 
     def __init__(self, kubeconfig_path: str | os.PathLike[str], server: str | None = None) -> None:
         self.kubeconfig = os.fspath(kubeconfig_path)
         self._server = server
-        self._login: _Login | None = None
+        self._connection: _Connection | None = None
         self._minor: int | None = None
         self._groups: dict[str, list[str]] = {}
         self._resources: dict[str, dict[str, Resource]] = {}
@@ -137,15 +142,16 @@ class Client:
         method: str,
         path: str,
         body: Object | None = None,
-        query: Object | None = None,
+        query: Mapping[str, Any] | None = None,
         content_type: str = "application/json",
         timeout: float = ANSWER_SECONDS,
         stream: bool = False,
     ) -> requests.Response:
-        login = self._current_login()
-        server = (self._server or login.server).rstrip("/")
+        """Send one request and return the response. Raise ApiError unless it succeeded."""
+        connection = self._current_connection()
+        server = (self._server or connection.server).rstrip("/")
         try:
-            response = login.session.request(
+            response = connection.session.request(
                 method,
                 server + path,
                 params=query,
@@ -158,22 +164,25 @@ class Client:
         except OSError as error:
             raise ApiError(0, f"no answer from {server}: {_root_cause(error)}") from None
         if response.status_code >= 300:
-            raise _refusal(response)
+            raise _error_of(response)
         return response
 
     def get(self, path: str, **query: Any) -> Object:
-        """A server that is still filling its cache for a resource answers 429, and is asked again."""
-        deadline = time.monotonic() + ANSWER_SECONDS
-        while True:
-            try:
-                return _parsed(self.request("GET", path, query=query))
-            except ApiError as error:
-                if error.status != 429 or time.monotonic() > deadline:
-                    raise
-            time.sleep(0.25)
+        """Return the object at a path.
+
+        The request is repeated while the server answers 429, as it does until its cache of a resource is
+        full.
+        """
+        return waiting.retry(
+            lambda: _parsed(self.request("GET", path, query=query)),
+            ApiError,
+            ANSWER_SECONDS,
+            pause=0.25,
+            only_if=lambda error: error.status == 429,
+        )
 
     def find(self, path: str) -> Object | None:
-        """Like get, with None for what does not exist."""
+        """Return the object at a path, or None if it does not exist."""
         try:
             return self.get(path)
         except ApiError as error:
@@ -182,16 +191,22 @@ class Client:
             raise
 
     def create(self, path: str, body: Object, **query: Any) -> Object:
+        """Create an object in the collection at `path`, and return it as the server stored it."""
         return _parsed(self.request("POST", path, body, query))
 
     def replace(self, path: str, body: Object, **query: Any) -> Object:
+        """Replace an object, and return it as the server stored it."""
         return _parsed(self.request("PUT", path, body, query))
 
     def patch(self, path: str, body: Object, content_type: str = MERGE_PATCH, **query: Any) -> Object:
+        """Patch an object, and return it as the server stored it."""
         return _parsed(self.request("PATCH", path, body, query, content_type))
 
     def delete(self, path: str, uid: str | None = None) -> bool:
-        """Delete an object with its dependents, and say whether it was there. `uid` spares a successor."""
+        """Delete an object and its dependents, and return whether it existed.
+
+        With `uid`, a newer object that has the same name is left alone.
+        """
         options: Object = {"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": "Background"}
         try:
             self.request("DELETE", path, {**options, "preconditions": {"uid": uid}} if uid else options)
@@ -202,24 +217,30 @@ class Client:
         return True
 
     def ready(self) -> bool:
-        return self._not_ready() is None
+        """Return whether the server is ready and accepts the credentials."""
+        try:
+            self._require_ready()
+        except ApiError:
+            return False
+        return True
 
     def wait_ready(self, timeout: float) -> None:
-        """Return once the server is ready; after `timeout` seconds, raise the reason why it is not."""
-        deadline = time.monotonic() + timeout
-        while error := self._not_ready():
-            if time.monotonic() >= deadline:
-                raise ApiError(error.status, f"the API server is not ready after {timeout:g} s: {error}")
-            time.sleep(0.1)
+        """Wait until the server is ready. After `timeout` seconds, raise ApiError with the cause."""
+        try:
+            waiting.retry(self._require_ready, ApiError, timeout, pause=0.1)
+        except ApiError as error:
+            message = f"the API server is not ready after {timeout:g} s: {error}"
+            raise ApiError(error.status, message) from None
 
     @property
     def minor(self) -> int:
+        """Return the server's minor release, such as 34 for 1.34.3."""
         if self._minor is None:
             self._minor = int(re.findall(r"\d+", self.get("/version")["gitVersion"])[1])
         return self._minor
 
     def groups(self) -> dict[str, list[str]]:
-        """The API versions of each group, the preferred one first."""
+        """Return the API versions of each API group, with the preferred version first."""
         if not self._groups:
             self._groups = {
                 "": ["v1"],
@@ -231,7 +252,7 @@ class Client:
         return self._groups
 
     def resources(self, api_version: str) -> dict[str, Resource]:
-        """The kinds that can be listed in an API version; none if it is not served."""
+        """Return the resources of an API version that can be listed, by kind. It may have none."""
         if api_version not in self._resources:
             self._resources[api_version] = {
                 entry["kind"]: Resource(api_version, entry["kind"], entry["name"], entry["namespaced"])
@@ -241,44 +262,45 @@ class Client:
         return self._resources[api_version]
 
     def preferred(self, group: str, kind: str) -> Resource | None:
-        """A kind in the best version that the server has."""
+        """Return the resource for a kind in the most preferred version that has it, or None."""
         for api_version in self.groups().get(group, ()) if group else ["v1"]:
             if resource := self.resources(api_version).get(kind):
                 return resource
         return None
 
     def rediscover(self) -> None:
+        """Forget the server's release and resources, so that they are requested again."""
         self._minor, self._groups, self._resources = None, {}, {}
 
     def list(self, path: str, **query: Any) -> ObjectList:
+        """Return the objects in the collection at a path."""
         return self.get(path, **query).get("items") or []
 
-    def _not_ready(self) -> ApiError | None:
-        for path in ("/readyz", "/healthz"):  # the first came with 1.16
-            try:
-                self.request("GET", path, timeout=2)
-            except ApiError as error:
-                failure = error
-                if error.status not in (403, 404):
-                    break
-            else:
-                return None
-        return failure
-
-    def _current_login(self) -> _Login:
+    def _require_ready(self) -> None:
         try:
-            if self._login is None or not self._login.is_current():
-                self._login = _Login(self.kubeconfig)
+            self.request("GET", "/readyz", timeout=2)
+        except ApiError as error:
+            if error.status not in (403, 404):
+                raise
+            self.request("GET", "/healthz", timeout=2)  # Releases before 1.16 have no /readyz.
+
+    def _current_connection(self) -> _Connection:
+        try:
+            if self._connection is None or not self._connection.is_current():
+                self._connection = _Connection(self.kubeconfig)
         except OSError as error:
             raise ApiError(0, f"cannot read {error.filename}: {error.strerror}") from None
         except (yaml.YAMLError, LookupError, TypeError, AttributeError, ValueError):
-            # The parser's own message would quote the file, credentials and all.
+            # The parser's own message could quote the credentials in the file.
             raise ApiError(0, f"{self.kubeconfig} is not a complete kubeconfig") from None
-        return self._login
+        return self._connection
 
 
 def _encoded(body: Object) -> bytes:
-    """JSON that is YAML too, as apply needs: YAML allows neither raw control codes nor surrogate pairs."""
+    """Return JSON that is also valid YAML, as server-side apply needs.
+
+    YAML allows neither raw control characters nor surrogate pairs.
+    """
     text = json.dumps(body, ensure_ascii=False)
     return re.sub("[\x7f-\uffff]", lambda match: f"\\u{ord(match[0]):04x}", text).encode()
 
@@ -297,7 +319,7 @@ def _parsed(response: requests.Response) -> Object:
     return answer
 
 
-def _refusal(response: requests.Response) -> ApiError:
+def _error_of(response: requests.Response) -> ApiError:
     try:
         status = response.json()
         return ApiError(response.status_code, status["message"], status.get("details"))

@@ -1,13 +1,17 @@
-"""Cordon, drain and uncordon. A cordon of ours carries an annotation, so that it outlives a killed run."""
+"""Cordons, drains and uncordons nodes.
+
+The formula annotates each node that it cordons. That way a later run can tell its own cordon from an
+administrator's, even if the first run was killed.
+"""
 
 from __future__ import annotations
 
-import time
 from typing import Iterable, Iterator, NamedTuple, Sequence
 from urllib.parse import quote
 
 from _k8s_formula.api.client import ApiError, Client
 from _k8s_formula.api.node_labels import NODES
+from _k8s_formula.core import waiting
 from _k8s_formula.core.errors import FormulaError
 from _k8s_formula.core.parts import Object
 
@@ -17,29 +21,37 @@ _OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "Doe
 
 
 class Blocked(FormulaError):
-    """A pod does not leave."""
+    """A drain did not finish in time, because a pod could not be evicted or did not terminate."""
 
 
 class Obstacles(NamedTuple):
-    lasting: list[str]
-    passing: list[str]  # a drain waits for these
+    """The reasons why pods cannot be evicted."""
+
+    permanent: list[str]  # The user has to remove these.
+    temporary: list[str]  # A drain waits until these are gone.
 
 
 def node_path(name: str) -> str:
+    """Return the URL path of a Node."""
     return f"{NODES}/{quote(name, safe='')}"
 
 
 def is_ready(node: Object) -> bool:
+    """Return whether a Node's Ready condition is true."""
     conditions = node["status"].get("conditions") or ()
     return any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
 
 
 def is_cordoned_by_us(node: Object) -> bool:
+    """Return whether the formula cordoned a Node."""
     return CORDONED_BY_US in (node["metadata"].get("annotations") or {})
 
 
 def cordon(client: Client, name: str) -> bool:
-    """Someone else's cordon is left as it is, and so is never lifted."""
+    """Cordon a node, and return whether it was schedulable before.
+
+    A node that someone else has cordoned gets no annotation, so the formula never uncordons it.
+    """
     if client.get(node_path(name))["spec"].get("unschedulable"):
         return False
     client.patch(
@@ -50,18 +62,18 @@ def cordon(client: Client, name: str) -> bool:
 
 
 def uncordon(client: Client, names: Iterable[str]) -> list[str]:
-    """Lift those cordons that are ours, and return the nodes that had one."""
-    held = [name for name in names if is_cordoned_by_us(client.find(node_path(name)) or {"metadata": {}})]
-    for name in held:
+    """Uncordon those of the nodes that the formula cordoned, and return their names."""
+    cordoned = [name for name in names if is_cordoned_by_us(client.find(node_path(name)) or {"metadata": {}})]
+    for name in cordoned:
         client.patch(
             node_path(name),
             {"metadata": {"annotations": {CORDONED_BY_US: None}}, "spec": {"unschedulable": None}},
         )
-    return held
+    return cordoned
 
 
 def evictable_pods(client: Client, names: Iterable[str]) -> list[Object]:
-    """The pods that a drain moves: not the finished ones, nor those that belong to the node."""
+    """Return the pods that a drain evicts: all but finished pods, static pods and those of DaemonSets."""
     pods = [
         pod for name in names for pod in client.list("/api/v1/pods", fieldSelector=f"spec.nodeName={name}")
     ]
@@ -75,7 +87,7 @@ def evictable_pods(client: Client, names: Iterable[str]) -> list[Object]:
 
 
 def obstacles(client: Client, names: Sequence[str], force: bool = False) -> Obstacles:
-    """What would hold up a drain of these nodes. `force` gives up pods that nothing would replace."""
+    """Return what would block a drain of these nodes. With `force`, pods without a controller do not."""
     pods = {
         full_name(pod): pod
         for pod in evictable_pods(client, names)
@@ -89,23 +101,28 @@ def obstacles(client: Client, names: Sequence[str], force: bool = False) -> Obst
     for name, pod in sorted(pods.items()):
         where, budgets = f"pod {name} on {pod['spec']['nodeName']}", covering.get(name, [])
         if not _controller(pod) and not force:
-            found.lasting.append(f"{where} has no controller to replace it; delete it, or set force")
+            found.permanent.append(
+                f"{where} has no controller to replace it; delete it, or set the option force"
+            )
         if pod["status"].get("phase") == "Pending" or not budgets:
             continue
         status = budgets[0].get("status", {})
         if len(budgets) > 1:
-            found.lasting.append(
+            found.permanent.append(
                 f"{where} has several disruption budgets: {', '.join(map(full_name, budgets))}"
             )
         elif not status.get("disruptionsAllowed"):
             needs_all = status.get("desiredHealthy", 0) >= status.get("expectedPods", 0) > 0
             cause = f"{where}: the disruption budget {full_name(budgets[0])} allows no eviction"
-            (found.lasting if needs_all else found.passing).append(cause)
+            (found.permanent if needs_all else found.temporary).append(cause)
     return found
 
 
 def drain(client: Client, names: Sequence[str], timeout: float) -> list[str]:
-    """Cordon the nodes and evict their pods, which are returned. A failure lifts our cordons."""
+    """Cordon the nodes, evict their pods, and return the names of those pods.
+
+    If the drain fails, the nodes that the formula cordoned are uncordoned again.
+    """
     try:
         for name in names:
             cordon(client, name)
@@ -116,31 +133,32 @@ def drain(client: Client, names: Sequence[str], timeout: float) -> list[str]:
 
 
 def full_name(item: Object) -> str:
+    """Return "namespace/name" for an object."""
     return f"{item['metadata']['namespace']}/{item['metadata']['name']}"
 
 
 def _evict_all(client: Client, names: Sequence[str], timeout: float) -> list[str]:
-    deadline = time.monotonic() + timeout
-    # By uid and only once: a pod that tolerates the cordon may be replaced on the same node for ever.
+    # The pods are listed only once. One that tolerates the cordon could be replaced on its node for ever.
     leaving = {pod["metadata"]["uid"]: full_name(pod) for pod in evictable_pods(client, names)}
-    while True:
-        # No kubelet confirms that the pods of a dead node have gone.
+
+    def evict_remaining() -> None:
+        # The pods of a dead node stay Terminating, because no kubelet confirms that they have stopped.
         alive = [name for name in names if is_ready(client.get(node_path(name)))]
-        waiting = []
+        remaining = []
         for pod in (pod for pod in evictable_pods(client, names) if pod["metadata"]["uid"] in leaving):
             node = pod["spec"]["nodeName"]
             refusal = None if "deletionTimestamp" in pod["metadata"] else _evict(client, pod)
             if refusal or node in alive:
-                waiting.append(f"pod {full_name(pod)} on {node}: {refusal or 'it is still terminating'}")
-        if not waiting:
-            return sorted(leaving.values())
-        if time.monotonic() >= deadline:
-            raise Blocked("\n".join([f"The drain did not finish in {timeout:g} s.", *waiting]))
-        time.sleep(POLL_SECONDS)
+                remaining.append(f"pod {full_name(pod)} on {node}: {refusal or 'it is still terminating'}")
+        if remaining:
+            raise Blocked("\n".join([f"The drain did not finish in {timeout:g} s.", *remaining]))
+
+    waiting.retry(evict_remaining, Blocked, timeout, POLL_SECONDS)
+    return sorted(leaving.values())
 
 
 def _evict(client: Client, pod: Object) -> str | None:
-    """Why the API server refuses for now, if it does."""
+    """Ask the API server to evict a pod. Return its reason if it refuses, and otherwise None."""
     namespace, name, uid = (pod["metadata"][field] for field in ("namespace", "name", "uid"))
     eviction = {
         "apiVersion": "policy/v1" if client.minor >= 22 else "policy/v1beta1",
@@ -157,7 +175,7 @@ def _evict(client: Client, pod: Object) -> str | None:
 
 
 def _budgets(client: Client) -> Iterator[tuple[Object, set[str]]]:
-    """Each disruption budget, with the pods that it covers."""
+    """Yield each PodDisruptionBudget, with the names of the pods that it covers."""
     resource = client.preferred("policy", "PodDisruptionBudget")
     for budget in client.list(resource.path()) if resource else ():
         selector = budget["spec"].get("selector")
@@ -166,7 +184,8 @@ def _budgets(client: Client) -> Iterator[tuple[Object, set[str]]]:
             _OPERATORS[term["operator"]].format(term["key"], ",".join(term.get("values", ())))
             for term in (selector or {}).get("matchExpressions", ())
         ]
-        if terms or (selector is not None and client.minor >= 21):  # since then an empty one selects all
+        # From Kubernetes 1.21 on, an empty selector selects every pod in the namespace.
+        if terms or (selector is not None and client.minor >= 21):
             pods = f"/api/v1/namespaces/{budget['metadata']['namespace']}/pods"
             yield budget, set(map(full_name, client.list(pods, labelSelector=",".join(terms))))
 

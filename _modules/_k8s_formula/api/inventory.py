@@ -1,8 +1,10 @@
-"""What each master declares, published so that masters with different files never undo each other.
+"""Records which objects each master declares, so that masters with different files never undo each other.
 
-A master has one ConfigMap for each set. It gives every object a digest and a counter, which the master
-raises above all the others when its own content changes. The content with the highest counter is applied.
-An object that a master dropped stays in its inventory, as a tombstone, until it has been pruned.
+Each master has an inventory for each set of objects, and stores it in a ConfigMap. The inventory gives every
+object a digest and a counter. When a master's declaration of an object changes, that master raises its
+counter above those of all other masters. The declaration with the highest counter is the one that is applied.
+
+When a master stops declaring an object, the object stays in the inventory as a tombstone until it is pruned.
 """
 
 from __future__ import annotations
@@ -12,36 +14,42 @@ import hashlib
 import hmac
 import json
 import os
-import time
 from typing import NamedTuple
 
 from _k8s_formula.api.client import ApiError, Client
 from _k8s_formula.api.object_data import ObjectKey
+from _k8s_formula.core import waiting
 from _k8s_formula.core.parts import Object
 
 CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps"
 SECRETS = "/api/v1/namespaces/kube-system/secrets"
 LABEL = "salt-formula-kubernetes/inventory"
 DIGEST_KEY = "salt-formula-kubernetes-digest-key"
+_NAMESPACE_SECONDS = 5
 
 
 class Entry(NamedTuple):
+    """One master's declaration of one object. Of two entries, the greater is the newer."""
+
     counter: int
     digest: str
 
 
 class Inventory(NamedTuple):
+    """The objects that the master `holder` declares in one set, and those that it has yet to prune."""
+
     set_name: str
     holder: str
     entries: dict[ObjectKey, Entry]
     tombstones: frozenset[ObjectKey]
 
     def name(self) -> str:
+        """Return the name of the ConfigMap that stores this inventory."""
         return f"salt-formula-kubernetes.{self.set_name}.{self.holder}".lower()
 
 
 def read(client: Client) -> list[Inventory]:
-    """Those of all sets and masters."""
+    """Return the inventories of all sets and all masters."""
     return [_parse(item) for item in client.list(CONFIG_MAPS, labelSelector=LABEL)]
 
 
@@ -58,25 +66,30 @@ def _parse(item: Object) -> Inventory:
         raise ApiError(0, f"the inventory ConfigMap kube-system/{name} is damaged: delete it") from None
 
 
-def revised(mine: Inventory, rivals: list[Inventory], digests: dict[ObjectKey, str]) -> Inventory:
-    """`mine` once it declares `digests`. The rivals are the other masters' inventories of the set."""
+def revised(mine: Inventory, peers: list[Inventory], digests: dict[ObjectKey, str]) -> Inventory:
+    """Return the inventory `mine`, changed to declare exactly the objects in `digests`.
+
+    `peers` are the other masters' inventories of the same set.
+    """
     entries = {}
     for key, content in digests.items():
         if key in mine.entries and mine.entries[key].digest == content:
             entries[key] = mine.entries[key]
         else:
-            counters = [each.entries[key].counter for each in (mine, *rivals) if key in each.entries]
+            counters = [each.entries[key].counter for each in (mine, *peers) if key in each.entries]
             entries[key] = Entry(max(counters, default=0) + 1, content)
     return mine._replace(entries=entries, tombstones=mine.tombstones.union(mine.entries).difference(entries))
 
 
-def is_newest(key: ObjectKey, mine: Inventory, rivals: list[Inventory]) -> bool:
-    # Between equal counters the digest decides: arbitrary, but the same for everyone.
-    newest = max(each.entries[key] for each in (mine, *rivals) if key in each.entries)
+def is_newest(key: ObjectKey, mine: Inventory, peers: list[Inventory]) -> bool:
+    """Return whether no other master has a newer, different declaration of an object."""
+    # Between equal counters the digest decides, so that every master makes the same choice.
+    newest = max(each.entries[key] for each in (mine, *peers) if key in each.entries)
     return newest.digest == mine.entries[key].digest
 
 
 def publish(client: Client, inventory: Inventory) -> None:
+    """Store an inventory in its ConfigMap, or delete the ConfigMap if the inventory is empty."""
     path = f"{CONFIG_MAPS}/{inventory.name()}"
     if not inventory.entries and not inventory.tombstones:
         client.delete(path)
@@ -96,7 +109,10 @@ def publish(client: Client, inventory: Inventory) -> None:
 
 
 def digest_key(client: Client, test: bool) -> bytes:
-    """The key of the digests of Secrets. Without one, whoever reads an inventory could test guesses."""
+    """Return the cluster's key for the digests of Secrets, and create it if there is none.
+
+    Without a key, anyone who can read an inventory could test guesses at a Secret's data.
+    """
     path = f"{SECRETS}/{DIGEST_KEY}"
     secret = client.find(path)
     if secret is None:
@@ -110,20 +126,23 @@ def digest_key(client: Client, test: bool) -> bytes:
 
 
 def digest(body: Object, key: bytes) -> str:
+    """Return a short digest of a declared object."""
     return hmac.new(key, json.dumps(body, sort_keys=True).encode(), hashlib.sha256).hexdigest()[:20]
 
 
 def _create(client: Client, path: str, body: Object) -> bool:
-    """False if it exists already. A new server says that it is ready a moment before it has kube-system."""
-    deadline = time.monotonic() + 5
-    while True:
-        try:
-            client.create(path, body)
-        except ApiError as error:
-            if error.status == 409:
-                return False
-            if error.status != 404 or time.monotonic() > deadline:
-                raise
-            time.sleep(0.1)
-        else:
-            return True
+    """Create an object in kube-system. Return False if it exists already."""
+    try:
+        # A new API server reports that it is ready a moment before it has created kube-system.
+        waiting.retry(
+            lambda: client.create(path, body),
+            ApiError,
+            _NAMESPACE_SECONDS,
+            pause=0.1,
+            only_if=lambda error: error.status == 404,
+        )
+    except ApiError as error:
+        if error.status == 409:
+            return False
+        raise
+    return True

@@ -17,7 +17,7 @@ SUFFIXES = (".yaml", ".yml", ".json")
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """Reads dates and a lone "=" as text, as Kubernetes does."""
+    """A YAML loader that reads dates and a lone "=" as text, as Kubernetes does."""
 
 
 for _tag in ("timestamp", "value"):
@@ -25,9 +25,10 @@ for _tag in ("timestamp", "value"):
 
 
 def read(path: str, overrides: Mapping[str, str | None] | None = None) -> tuple[list[Object], list[str]]:
-    """The objects below `path`, and a line for each file that could not be read.
+    """Return the objects in the manifests below `path`, and a message for each unreadable file.
 
-    `overrides` maps a path to the text that it is about to have, or to None if it is about to go.
+    `overrides` lets a dry run see the files that the real run would write. It maps a path to its new text, or
+    to None if the file or directory would be removed.
     """
     objects: list[Object] = []
     problems: list[str] = []
@@ -37,9 +38,9 @@ def read(path: str, overrides: Mapping[str, str | None] | None = None) -> tuple[
             problems.append(f"{error.filename}: {error.strerror}")
 
     texts = {os.path.join(path, name): text for name, text in (overrides or {}).items()}
-    going = tuple(os.path.join(name, "") for name, text in texts.items() if text is None)
+    removed = tuple(os.path.join(name, "") for name, text in texts.items() if text is None)
     files = {os.path.join(folder, name) for folder, _, names in os.walk(path, onerror=note) for name in names}
-    for file in sorted({*(file for file in files if not file.startswith(going)), *texts}):
+    for file in sorted({*(file for file in files if not file.startswith(removed)), *texts}):
         if not file.endswith(SUFFIXES) or os.path.basename(file).startswith("."):
             continue
         try:
@@ -55,7 +56,10 @@ def read(path: str, overrides: Mapping[str, str | None] | None = None) -> tuple[
 
 
 def parse(text: str, name: str = "") -> list[Object]:
-    """The objects of one manifest, or a ValueError that never quotes it: it may hold a Secret."""
+    """Return the objects in one manifest. `name` is its file name, which tells JSON from YAML.
+
+    An invalid manifest raises ValueError. The message never quotes the text, which may hold a Secret.
+    """
     try:
         documents = (
             [json.loads(text)] if name.endswith(".json") and text else list(yaml.load_all(text, _Loader))
@@ -78,7 +82,7 @@ def _flattened(documents: list[Any]) -> Iterator[Any]:
 
 
 def last_change(path: str) -> float:
-    """When anything below `path` was last written, added or removed."""
+    """Return the time at which a file below `path` was last written, added or removed."""
     latest = 0.0
     for folder, _, names in os.walk(path):
         for name in (".", *names):

@@ -1,9 +1,9 @@
-"""Labels and taints of registered nodes: what a node sets itself, what it may ask for, what masters give.
+"""Sets the labels and taints of registered nodes.
 
-A node's record in the ledger holds
-  found    its role labels and taints when it was first seen, until it first asks
-  granted  those that it has because it asked, and so loses when it no longer does
-  given    for each master, the labels from that master's pillar
+A node sets the labels that a kubelet may set. It requests its role labels and taints in an annotation, and
+the addon manager on a master grants them, and removes them once the node stops requesting them. A master's
+pillar can also give labels to any node. The ledger records where each label and taint came from, so that
+those of an administrator are left alone.
 """
 
 from __future__ import annotations
@@ -14,14 +14,14 @@ import re
 from typing import Any, Mapping, NamedTuple, Optional
 
 from _k8s_formula.api.client import ApiError, Client, Outcome
-from _k8s_formula.api.ledger import Ledger
+from _k8s_formula.api.ledger import Ledger, NodeRecord
 from _k8s_formula.core.parts import Object
 
 WANTED = "salt-formula-kubernetes/wanted"
 NODES = "/api/v1/nodes"
 ROLE = "node-role.kubernetes.io/"
 MASTER_ROLES = (f"{ROLE}master", f"{ROLE}control-plane")
-MOST_ASKED = 50  # so that a node cannot fill the ledger
+MAX_REQUESTED = 50  # This limit on role labels and taints keeps one node from filling the ledger.
 
 Labels = Mapping[str, Optional[str]]
 
@@ -37,13 +37,13 @@ _CONTROLLERS_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/
 
 
 def kubelet_may_set(key: str) -> bool:
-    """Whether the kubelet's --node-labels and the NodeRestriction admission allow this label."""
+    """Return whether the kubelet's --node-labels and the NodeRestriction plugin allow a label."""
     prefix = "." + key.rpartition("/")[0]
     return not prefix.endswith((".kubernetes.io", ".k8s.io")) or bool(_KUBELET_LABELS.fullmatch(key))
 
 
 def view(node: Object) -> Object:
-    """The parts of a Node that matter to its labels and certificates. Heartbeats leave them unchanged."""
+    """Return the parts of a Node that matter to its labels and certificates. No heartbeat changes them."""
     metadata = node["metadata"]
     return {
         "metadata": {
@@ -58,38 +58,41 @@ def view(node: Object) -> Object:
 
 
 def own_patch(node: Object, labels: Mapping[str, str], taints: list[Object]) -> Object:
-    """What a node changes on itself: its wish, and the labels that need nobody's consent."""
-    wish = json.dumps({"labels": labels, "taints": taints}, sort_keys=True)
-    before = _wish(node)
+    """Return the patch that a node applies to its own Node object, which is empty if nothing changes.
+
+    The patch sets the labels that a kubelet may set, and the annotation that requests the rest.
+    """
+    request = json.dumps({"labels": labels, "taints": taints}, sort_keys=True)
+    before = _request(node)
     wanted: dict[str, str | None] = {**dict.fromkeys(before.labels if before else ()), **labels}
     changes = _differing(node, {key: value for key, value in wanted.items() if kubelet_may_set(key)})
-    if not changes and (node["metadata"].get("annotations") or {}).get(WANTED) == wish:
+    if not changes and (node["metadata"].get("annotations") or {}).get(WANTED) == request:
         return {}
-    return {"metadata": {"labels": changes, "annotations": {WANTED: wish}}}
+    return {"metadata": {"labels": changes, "annotations": {WANTED: request}}}
 
 
-class _Wish(NamedTuple):
+class _Request(NamedTuple):
     labels: dict[str, str]
     taints: dict[str, Object]
 
 
-def _wish(node: Object) -> _Wish | None:
-    """The well-formed part of what the node asks for."""
+def _request(node: Object) -> _Request | None:
+    """Return the valid labels and taints in a node's request, or None if it has no readable request."""
     try:
-        wish = json.loads(node["metadata"]["annotations"][WANTED])
-        labels = {key: value for key, value in (wish.get("labels") or {}).items() if _is_valid(key, value)}
+        request = json.loads(node["metadata"]["annotations"][WANTED])
+        labels = {key: value for key, value in (request.get("labels") or {}).items() if _is_valid(key, value)}
         taints = {
             _taint_name(taint): {
                 field: taint[field] for field in ("key", "value", "effect") if taint.get(field)
             }
-            for taint in wish.get("taints") or ()
+            for taint in request.get("taints") or ()
             if _is_valid(taint.get("key"), taint.get("value") or "")
             and taint.get("effect") in _EFFECTS
             and not taint["key"].startswith(_CONTROLLERS_TAINTS)
         }
     except (LookupError, ValueError, TypeError, AttributeError, RecursionError):
         return None
-    return _Wish(labels, taints)
+    return _Request(labels, taints)
 
 
 def _is_valid(key: Any, value: Any) -> bool:
@@ -109,7 +112,7 @@ def _taints(node: Object) -> list[Object]:
 
 
 def _taint_name(taint: Object) -> str:
-    return f"{taint['key']}:{taint['effect']}"  # no label has a colon, so one list can hold both
+    return f"{taint['key']}:{taint['effect']}"  # No label has a colon, so one list can hold both.
 
 
 def _differing(node: Object, labels: Labels) -> dict[str, str | None]:
@@ -117,15 +120,22 @@ def _differing(node: Object, labels: Labels) -> dict[str, str | None]:
 
 
 class Plan(NamedTuple):
-    """Changes to a node (`taints` is the whole new list, or None), and its record once they are made."""
+    """The changes to make to a node, and its record after them.
+
+    `labels` has None for a label to remove. `taints` is the whole new list, or None if it does not change.
+    """
 
     labels: dict[str, str | None]
     taints: list[Object] | None
-    entry: Object
+    entry: NodeRecord
 
 
-def plan(node: Object, entry: Object, master: str, pillar: Labels) -> Plan:
-    """What the reconciler on `master` does for a node. `pillar` is given once, when it first sees it."""
+def plan(node: Object, entry: NodeRecord, master: str, pillar: Labels) -> Plan:
+    """Return the changes that the addon manager on `master` makes to a node whose record is `entry`.
+
+    `pillar` holds the labels that this master's pillar gives the node. They are set only when the master
+    first sees the node. A master role is granted only by the master that requests it.
+    """
     given = dict(entry.get("given", {}))
     labels: dict[str, str | None] = {}
     if master not in given and "" not in given:
@@ -135,46 +145,49 @@ def plan(node: Object, entry: Object, master: str, pillar: Labels) -> Plan:
     taints = {_taint_name(taint): taint for taint in _taints(node)}
     present = {*taints, *(key for key in _labels(node) if key.startswith(ROLE))}
     if "granted" not in entry:
-        entry.setdefault("found", sorted(present)[:MOST_ASKED])
-    wish = _wish(node)
-    roles = {key: value for key, value in wish.labels.items() if key.startswith(ROLE)} if wish else {}
-    if wish is None or len(roles) + len(wish.taints) > MOST_ASKED:
+        entry.setdefault("found", sorted(present)[:MAX_REQUESTED])
+    request = _request(node)
+    roles = {key: value for key, value in request.labels.items() if key.startswith(ROLE)} if request else {}
+    if request is None or len(roles) + len(request.taints) > MAX_REQUESTED:
         return Plan(_differing(node, labels), None, entry)
 
-    asked = {*roles, *wish.taints}
-    granted = {*entry.get("granted", ()), *asked.intersection(entry.pop("found", ()))}
-    for name in sorted(asked | granted):
+    requested = {*roles, *request.taints}
+    granted = {*entry.get("granted", ()), *requested.intersection(entry.pop("found", ()))}
+    for name in sorted(requested | granted):
         if name in MASTER_ROLES and node["metadata"]["name"] != master:
             continue
         if name in present and name not in granted:
-            continue  # someone else's
-        (granted.add if name in asked else granted.discard)(name)
+            continue  # Someone else set it.
+        (granted.add if name in requested else granted.discard)(name)
         if ":" not in name:
             if not any(name in each for each in given.values()):
                 labels[name] = roles.get(name)
-        elif name not in asked:
+        elif name not in requested:
             taints.pop(name, None)
-        elif name not in taints or taints[name].get("value") != wish.taints[name].get("value"):
-            taints[name] = wish.taints[name]
+        elif name not in taints or taints[name].get("value") != request.taints[name].get("value"):
+            taints[name] = request.taints[name]
     new_taints = list(taints.values())
     entry["granted"] = sorted(granted)
     return Plan(_differing(node, labels), None if new_taints == _taints(node) else new_taints, entry)
 
 
 def reconcile(client: Client, ledger: Ledger, seen: Object, master: str, pillar: Labels) -> Plan | None:
-    """Carry out the plan for a node, if the cached copy `seen` suggests that there is one."""
+    """Make the planned changes to a node and its record. Return the plan, or None if there was none.
+
+    `seen` is a cached copy of the Node. The server is asked only if that copy needs a change.
+    """
     if plan(seen, ledger.entry(seen), master, pillar) == ({}, None, ledger.entry(seen)):
         return None
 
     def work() -> Plan | None:
-        # Read after the ledger, so that it is at least as new as what any other master acted on.
+        # The Node is read after the ledger, so it is at least as new as any that another master acted on.
         node = client.find(f"{NODES}/{seen['metadata']['name']}")
         if node is None:
             return None
         before = ledger.entry(node)
         planned = plan(node, before, master, pillar)
         if "granted" in planned.entry and (planned.labels or planned.taints is not None):
-            # A grant is on record before it is made and until it is undone, so a crash orphans nothing.
+            # Record both the old and the new grants first, so that a crash leaves no label unrecorded.
             both = sorted({*before.get("granted", ()), *planned.entry["granted"]})
             ledger.record(node, {**planned.entry, "granted": both, "given": before.get("given", {})})
         _patch(client, node, planned.labels, planned.taints)
@@ -192,9 +205,10 @@ def _patch(client: Client, node: Object, labels: Labels, taints: list[Object] | 
 
 
 def give(client: Client, labels: Mapping[str, Labels], test: bool = False, holder: str = "") -> Outcome:
-    """Give registered nodes their labels (None removes one), and take back those no longer listed.
+    """Set the labels that the pillar gives to registered nodes, and remove those that it stopped giving.
 
-    With `holder`, this master's name, what other masters gave stays. Without, it speaks for them all.
+    `labels` maps a node's name to its labels, where a value of None removes the label. If `holder` names this
+    master, the labels that other masters gave stay. Without it, `labels` replaces those of all masters.
     """
     outcome = Outcome({}, [])
 

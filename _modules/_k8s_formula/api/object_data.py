@@ -1,4 +1,4 @@
-"""API objects as plain data: their names, their order, and how two of them compare."""
+"""Identifies, orders, validates and compares API objects, without asking a server."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import base64
 import json
 import re
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any, Dict, Mapping, NamedTuple, TypedDict, Union
 
 from _k8s_formula.core.parts import Object
 
@@ -17,7 +17,7 @@ LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 MASK = "**********"
 CRD = "CustomResourceDefinition"
 
-# These left the "extensions" group, and are the same objects under both names.
+# These kinds moved out of the API group "extensions". Both groups serve the same objects.
 MOVED = {
     "DaemonSet": "apps",
     "Deployment": "apps",
@@ -27,7 +27,7 @@ MOVED = {
     "PodSecurityPolicy": "policy",
 }
 
-# What others refer to comes first; what can stand in the way of other requests comes last.
+# The order of creation. Objects that others refer to come first, and those that can block requests last.
 _STAGES = (
     "Namespace",
     CRD,
@@ -40,7 +40,7 @@ _STAGES = (
 _STAGE = {kind: stage for stage, kinds in enumerate(_STAGES) for kind in kinds.split()}
 
 _SERVER_METADATA = ("creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid")
-_BOOKKEEPING = (
+_GENERATED_ANNOTATIONS = (
     DIGEST,
     FIELDS,
     LAST_APPLIED,
@@ -48,7 +48,7 @@ _BOOKKEEPING = (
     "deprecated.daemonset.template.generation",
 )
 
-# The server does not store these when they are false or 0. Elsewhere, absent can mean true.
+# The server does not store these when they are false or 0. Other fields may default to true.
 _OMITTED_WHEN_ZERO = re.compile(
     "host(Network|PID|IPC)|readOnly|stdin|tty|paused|globalDefault|publishNotReadyAddresses"
     "|initialDelaySeconds|minReadySeconds"
@@ -61,12 +61,25 @@ _UNITS = {
     **{unit: Decimal(1000) ** power for power, unit in enumerate("kMGTPE", 1)},
     **{f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGTPE", 1)},
 }
-# Fields of kubernetes:control's pods, in a field's path or inside a list of containers.
+# The pods of kubernetes:control may have passwords in these fields. The pattern matches the path of a
+# field, and also the text of a whole list of containers.
 _MAY_HOLD_PASSWORDS = re.compile(r"\.(env|command|args)\b|'(env|command|args)':")
 
 
+class FieldChange(TypedDict):
+    """The values of a field before and after a change. None means that the field is absent."""
+
+    old: Any
+    new: Any
+
+
+Diff = Dict[str, FieldChange]  # by the path of the field, such as "spec.replicas"
+# What happened to one object: "created", "deleted", or a Diff, to which a note in words may be added.
+Change = Union[str, Mapping[str, Union[FieldChange, str]]]
+
+
 class ObjectKey(NamedTuple):
-    """What identifies an object, whichever API version it is written in."""
+    """The identity of an object, which is the same in every API version."""
 
     group: str
     kind: str
@@ -77,10 +90,12 @@ class ObjectKey(NamedTuple):
         return "/".join(filter(None, self[1:]))
 
     def stage(self) -> int:
+        """Return the position of this kind in the order of creation. Deletion goes in reverse."""
         return _STAGE.get(self.kind, _STAGE["*"])
 
 
 def key_of(item: Object, namespaced: bool) -> ObjectKey:
+    """Return the key of an object. A namespaced object that names no namespace is in "default"."""
     group, kind, metadata = item["apiVersion"].rpartition("/")[0], item["kind"], item["metadata"]
     namespace = (metadata.get("namespace") or "default") if namespaced else ""
     return ObjectKey(
@@ -89,17 +104,23 @@ def key_of(item: Object, namespaced: bool) -> ObjectKey:
 
 
 def label(item: Object, name: str) -> str | None:
+    """Return the value of a label, or None if the object lacks it."""
     value: str | None = (item["metadata"].get("labels") or {}).get(name)
     return value
 
 
 def annotation(item: Object, name: str) -> str | None:
+    """Return the value of an annotation, or None if the object lacks it."""
     value: str | None = (item["metadata"].get("annotations") or {}).get(name)
     return value
 
 
 def declared(item: Any) -> Object:
-    """A copy with only what an author may declare, as the server would store it; else ValueError."""
+    """Return a copy of an object without its status, its nulls and the fields that the server sets.
+
+    A Secret's stringData is moved into its data, as the server would do. A malformed object raises
+    ValueError.
+    """
     if not isinstance(item, dict) or not isinstance(item.get("metadata"), dict):
         raise ValueError("an object needs apiVersion, kind and metadata")
     names = (item.get("apiVersion"), item.get("kind"), item["metadata"].get("name"))
@@ -121,10 +142,10 @@ def declared(item: Any) -> Object:
     copy.pop("status", None)
     for field in _SERVER_METADATA:
         metadata.pop(field, None)
-    for name in _BOOKKEEPING:
+    for name in _GENERATED_ANNOTATIONS:
         metadata.get("annotations", {}).pop(name, None)
     if "aggregationRule" in copy:
-        copy.pop("rules", None)  # a controller fills them in
+        copy.pop("rules", None)  # A controller fills in the rules of an aggregated ClusterRole.
     if copy["kind"] == "Secret" and "stringData" in copy:
         try:
             texts = copy.pop("stringData").items()
@@ -142,7 +163,7 @@ def _without_nulls(value: Any) -> Any:
 
 
 def masked(item: Object) -> Object:
-    """A copy in which the data of a Secret is masked."""
+    """Return a copy of an object that is safe to show: a Secret's values are masked."""
     copy: Object = json.loads(json.dumps(item, default=str))
     if copy.get("kind") == "Secret":
         for field in {"data", "stringData"} & set(copy):
@@ -152,14 +173,19 @@ def masked(item: Object) -> Object:
 
 
 def holds(wanted: Any, live: Any, field: str = "") -> bool:
-    """Whether `live` surely has all that `wanted` says. It may have more: the server adds defaults."""
+    """Return whether `live` certainly has every value in `wanted`.
+
+    `live` may have more, because the server adds defaults. `field` is the name of the field that holds both
+    values.
+    """
     if live is None:
         if wanted == {}:
-            return field in (*_TEXT_MAPS, *_QUANTITY_MAPS)  # any other, like podSelector, says something
+            # Any other empty map has a meaning. For example, an empty podSelector selects all pods.
+            return field in (*_TEXT_MAPS, *_QUANTITY_MAPS)
         return wanted in ("", []) or (not wanted and bool(_OMITTED_WHEN_ZERO.fullmatch(field)))
     if isinstance(wanted, dict) and isinstance(live, dict):
         if field.lower().endswith("selector") and wanted != live:
-            return False  # with more terms it selects something else
+            return False  # A selector with more terms selects other objects.
         if field in _TEXT_MAPS:
             return all(live.get(name) == text for name, text in wanted.items())
         if field in _QUANTITY_MAPS:
@@ -171,30 +197,40 @@ def holds(wanted: Any, live: Any, field: str = "") -> bool:
 
 
 def quantity(amount: Any) -> Any:
-    """The number that 500m or 2Gi stands for; anything else as it is."""
+    """Return the number that a quantity such as 500m or 2Gi stands for. Other values pass unchanged."""
     parts = re.fullmatch(r"(\d+\.?\d*|\.\d+)(\w*)", str(amount))
     return Decimal(parts[1]) * _UNITS[parts[2]] if parts and parts[2] in _UNITS else amount
 
 
-def diff(kind: str, old: Object, new: Object) -> Object:
-    """{field path: {"old": ..., "new": ...}}, without what the server and its controllers keep up."""
-    found: Object = {}
+def diff(kind: str, old: Object, new: Object) -> Diff:
+    """Return the fields that differ between two versions of an object.
+
+    Fields that the server and its controllers maintain are left out, and values that may be secret are
+    masked.
+    """
+    found: Diff = {}
     _compare(_content(old), _content(new), "", found)
     of_control = (label(new, SET_LABEL) or "").startswith("control-")
     for path, change in found.items():
         is_data = path.startswith("data") and (kind == "Secret" or of_control)
         if is_data or (of_control and _MAY_HOLD_PASSWORDS.search(f"{path} {change}")):
-            found[path] = {side: None if value is None else MASK for side, value in change.items()}
+            found[path] = {"old": _mask(change["old"]), "new": _mask(change["new"])}
     if not found and annotation(old, DIGEST) != annotation(new, DIGEST):
-        sides = {"old": annotation(old, DIGEST), "new": annotation(new, DIGEST)}
+        sides: FieldChange = {"old": annotation(old, DIGEST), "new": annotation(new, DIGEST)}
         found[f"metadata.annotations.{DIGEST}"] = sides
     return found
+
+
+def _mask(value: Any) -> str | None:
+    return None if value is None else MASK
 
 
 def _content(item: Object) -> Object:
     content = _omit(item, ("apiVersion", "kind", "status"))
     content["metadata"] = _omit(item["metadata"], _SERVER_METADATA)
-    content["metadata"]["annotations"] = _omit(item["metadata"].get("annotations") or {}, _BOOKKEEPING)
+    content["metadata"]["annotations"] = _omit(
+        item["metadata"].get("annotations") or {}, _GENERATED_ANNOTATIONS
+    )
     return content
 
 
@@ -202,7 +238,7 @@ def _omit(mapping: Object, names: tuple[str, ...]) -> Object:
     return {name: value for name, value in mapping.items() if name not in names}
 
 
-def _compare(old: Any, new: Any, path: str, found: Object) -> None:
+def _compare(old: Any, new: Any, path: str, found: Diff) -> None:
     if old == new:
         return
     if all(side is None or isinstance(side, dict) for side in (old, new)) and (old or new):

@@ -1,4 +1,4 @@
-"""Kubernetes' version skew policy."""
+"""Checks releases against the Kubernetes version skew policy, and asks a cluster which ones it runs."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _ANSWER_SECONDS = 5
 
 
 def kubelet_fault(kubelet: str, apiserver: str) -> str | None:
-    """Why a kubelet of the one release may not use an API server of the other."""
+    """Return why a kubelet of one release may not use an API server of another, or None if it may."""
     own, served = numbers(kubelet)[1], numbers(apiserver)[1]
     allowed = 3 if own >= 25 else 2
     if own > served:
@@ -26,7 +26,10 @@ def kubelet_fault(kubelet: str, apiserver: str) -> str | None:
 
 
 def control_plane_faults(wanted: str, servers: Iterable[str], kubelets: Mapping[str, str]) -> list[str]:
-    """Why no API server of this release may start among these others and these nodes."""
+    """Return the reasons why an API server of the release `wanted` may not start.
+
+    `servers` are the releases of the running API servers. `kubelets` gives the release of each node.
+    """
     apart = sorted({version for version in servers if abs(numbers(version)[1] - numbers(wanted)[1]) > 1})
     faults = {name: kubelet_fault(version, wanted) for name, version in sorted(kubelets.items())}
     return [
@@ -36,7 +39,7 @@ def control_plane_faults(wanted: str, servers: Iterable[str], kubelets: Mapping[
 
 
 def served(clients: Iterable[Client]) -> list[str]:
-    """The releases of those API servers that answer."""
+    """Return the releases of the API servers that answer."""
     versions = []
     for client in clients:
         with contextlib.suppress(ApiError):
@@ -46,7 +49,7 @@ def served(clients: Iterable[Client]) -> list[str]:
 
 
 def kubelets(client: Client) -> dict[str, str]:
-    """The release that each registered node last reported."""
+    """Return the kubelet release that each registered node last reported."""
     reported = {
         node["metadata"]["name"]: node["status"]["nodeInfo"]["kubeletVersion"] for node in client.list(NODES)
     }
@@ -54,5 +57,5 @@ def kubelets(client: Client) -> dict[str, str]:
 
 
 def is_release(reported: str, wanted: str) -> bool:
-    """Whether v1.13.6-4+abc is 1.13.6, or 1.13."""
+    """Return whether a reported version is the wanted release. v1.13.6-4+abc is both 1.13.6 and 1.13."""
     return numbers(reported)[: len(numbers(wanted))] == numbers(wanted)

@@ -1,19 +1,18 @@
-"""List-and-watch: how the daemons keep a current view of the cluster's objects."""
+"""Lists and watches API objects, so that a daemon always has a current copy of them."""
 
 from __future__ import annotations
 
 import json
 import logging
 import threading
-import time
-from typing import Any, Callable
+from typing import Any, Callable, Mapping
 
 from _k8s_formula.api.client import ApiError, Client
 from _k8s_formula.core.parts import Object
 
 log = logging.getLogger(__name__)
 
-WATCH_SECONDS = 120  # also how long a connection that died silently can go unnoticed
+WATCH_SECONDS = 120  # A connection that dies silently can go unnoticed for this long.
 
 
 def follow(
@@ -24,14 +23,18 @@ def follow(
     view: Callable[[Object], Object | None],
     **query: Any,
 ) -> Follower:
-    """Keep `view` of each object of a cluster-wide kind, and set `changed` when one differs."""
+    """Start a thread that caches the objects of a cluster-scoped kind, and return it.
+
+    `view` returns the part of an object to keep, or None to leave the object out. The event `changed` is set
+    whenever the cache changes.
+    """
     follower = Follower(client, group, kind, changed, view, query)
     follower.start()
     return follower
 
 
 class Follower(threading.Thread):
-    """A cache that a list and a watch keep current. Through an outage it holds what it last saw."""
+    """A thread that keeps a cache of objects current. During an outage, the cache keeps its contents."""
 
     def __init__(
         self,
@@ -40,44 +43,45 @@ class Follower(threading.Thread):
         kind: str,
         changed: threading.Event,
         view: Callable[[Object], Object | None],
-        query: Object,
+        query: Mapping[str, Any],
     ) -> None:
         super().__init__(name=f"follow {kind}", daemon=True)
         self._client, self._group, self._kind = client, group, kind
         self._changed, self._view, self._query = changed, view, query
         self._items: dict[str, Object] | None = None
-        self._stopped = False
+        self._stopping = threading.Event()
 
     def stop(self) -> None:
-        """End the thread with its current watch."""
-        self._stopped = True
+        """Make the thread end once its current watch request ends."""
+        self._stopping.set()
 
     def items(self) -> dict[str, Object] | None:
-        """The views by name, or None before the first list."""
+        """Return the cached objects by name, or None if they have not been listed yet."""
         return None if self._items is None else self._items.copy()
 
     def run(self) -> None:
+        """List the objects and watch them until the thread is stopped. After any error, list them again."""
         failures, reported = 0, ""
-        while not self._stopped:
+        while not self._stopping.is_set():
             try:
                 path, version = self._list()
                 failures, reported = 0, ""
-                while not self._stopped:
+                while not self._stopping.is_set():
                     version = self._watch(path, version)
-                    time.sleep(0.1)  # a server that is shutting down ends each watch at once
-            except Exception as error:  # whatever broke, a new list is the cure
+                    self._stopping.wait(0.1)  # A server that is shutting down ends each watch at once.
+            except Exception as error:  # The daemon depends on this thread, so no error may end it.
                 if str(error) != reported:
                     reported = str(error)
-                    log.warning("cannot follow %s objects: %s", self._kind, reported)
+                    log.warning("Cannot watch %s objects: %s", self._kind, reported)
                 self._client.rediscover()
                 failures += 1
-                # Eager while a cluster comes up, gentle on one that stays down.
-                time.sleep(0.2 if failures < 1500 else 2)
+                # Retry quickly for five minutes, in case the cluster is starting, and slowly after that.
+                self._stopping.wait(0.2 if failures < 1500 else 2)
 
     def _list(self) -> tuple[str, str]:
         resource = self._client.preferred(self._group, self._kind)
         if resource is None:
-            raise ApiError(404, "the server does not have them")
+            raise ApiError(404, "the API server does not serve this kind")
         listing = self._client.get(resource.path(), **self._query)
         views = {item["metadata"]["name"]: self._view(item) for item in listing.get("items") or ()}
         self._items = {name: view for name, view in views.items() if view is not None}
@@ -85,6 +89,7 @@ class Follower(threading.Thread):
         return resource.path(), listing["metadata"]["resourceVersion"]
 
     def _watch(self, path: str, version: str) -> str:
+        """Apply the events of one watch request to the cache, and return the last resource version."""
         assert self._items is not None
         query = {**self._query, "watch": "true", "allowWatchBookmarks": "true", "resourceVersion": version}
         query["timeoutSeconds"] = WATCH_SECONDS

@@ -1,48 +1,57 @@
-"""Makes one live object match its declaration, in the way that the server's release allows."""
+"""Creates or updates one object so that it matches its declaration.
+
+From Kubernetes 1.18 on, this uses server-side apply. Older servers get a merge patch, and an annotation
+records the declared fields so that a later run can remove those that were dropped.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import json
 import re
-import time
 from typing import Any, NamedTuple
 
 from _k8s_formula.api import object_data
 from _k8s_formula.api.client import ApiError, Client, Resource
-from _k8s_formula.api.object_data import DIGEST, FIELDS, LAST_APPLIED, ObjectKey
+from _k8s_formula.api.object_data import DIGEST, FIELDS, LAST_APPLIED, Change, ObjectKey
+from _k8s_formula.core import waiting
 from _k8s_formula.core.parts import Object
 
 MANAGER = "salt-formula-kubernetes"
-DRY_RUN_SINCE = 13  # an older server may ignore the parameter, and write
+DRY_RUN_SINCE = 13  # An older server may ignore the dryRun parameter and write the object.
 APPLY_SINCE = 18
 
 _REPLACEABLE = ("RoleBinding", "ClusterRoleBinding", "Job", "StorageClass", "PriorityClass")
 _WORKLOADS = ("Deployment", "DaemonSet", "ReplicaSet", "StatefulSet")
 _IMMUTABLE = re.compile("immutable|cannot change|may not be changed|updates to .* are forbidden")
-_ARRIVAL_SECONDS = 5
+_CREATION_SECONDS = 5
 
 
 class Target(NamedTuple):
-    """A declared object, and where it belongs."""
+    """A declared object, with its key and the resource that stores it."""
 
     key: ObjectKey
     resource: Resource
     body: Object
 
     def path(self) -> str:
+        """Return the object's URL path."""
         return self.resource.path(self.key.namespace, self.key.name)
 
 
-def write(client: Client, target: Target, live: Object | None, test: bool) -> str | Object:
-    """Give "created", or the difference that was made: empty when there was none."""
+def write(client: Client, target: Target, live: Object | None, test: bool) -> Change:
+    """Create or update an object, and return "created" or the fields that changed, which may be none.
+
+    `live` is the object as the server has it, or None if it does not exist. With `test`, nothing is written.
+    """
     if live is None:
         try:
             _create(client, target, test)
         except ApiError as error:
-            # Another master was faster. Of a Service with a fixed address, that collides before the name.
+            # Another master may have created it first. A Service with a fixed cluster IP then fails
+            # because of that address, which the server checks before the name.
             live = (
-                _arriving(client, target)
+                _wait_for_object(client, target)
                 if error.status == 409 or "already allocated" in error.message
                 else None
             )
@@ -51,24 +60,24 @@ def write(client: Client, target: Target, live: Object | None, test: bool) -> st
         else:
             return "created"
     if object_data.annotation(live, DIGEST) == object_data.annotation(target.body, DIGEST):
-        if all(object_data.holds(target.body[part], live.get(part), part) for part in _parts(target.body)):
+        if all(
+            object_data.holds(target.body[part], live.get(part), part)
+            for part in _top_level_fields(target.body)
+        ):
             return {}
-        # It may differ in spelling only.
+        # The server may just store the same value in another form. A dry run shows whether it does.
         if not test and not _update(client, target, live, test=True):
             return {}
     return _update(client, target, live, test)
 
 
-def _arriving(client: Client, target: Target) -> Object | None:
-    """A Service's address is taken a moment before the object is stored."""
-    deadline = time.monotonic() + _ARRIVAL_SECONDS
-    while not (live := client.find(target.path())) and time.monotonic() < deadline:
-        time.sleep(0.2)
-    return live
+def _wait_for_object(client: Client, target: Target) -> Object | None:
+    """Return the object once it exists, or None. A Service's address is allocated before it is stored."""
+    return waiting.until(lambda: client.find(target.path()), _CREATION_SECONDS)
 
 
 def validate(client: Client, target: Target, namespace: str) -> None:
-    """Raise if the server would refuse the object as a new one in `namespace`, for what it says."""
+    """Raise ApiError if the server finds the object invalid as a new object in `namespace`."""
     if client.minor >= DRY_RUN_SINCE:
         body = {**target.body, "metadata": {**target.body["metadata"], "namespace": namespace}}
         try:
@@ -79,7 +88,7 @@ def validate(client: Client, target: Target, namespace: str) -> None:
 
 
 def explain(target: Target, error: ApiError) -> str:
-    """The error as a line for the user. The server's words about a Secret can quote its data."""
+    """Return the message for a failed write. The server's text could quote a Secret, so that is omitted."""
     if target.key.kind != "Secret" or error.status in (0, 401, 404):
         return f"{target.key}: {error}"
     fields = [cause["field"] for cause in error.details.get("causes", ()) if "field" in cause]
@@ -89,11 +98,11 @@ def explain(target: Target, error: ApiError) -> str:
     )
 
 
-def _parts(body: Object) -> set[str]:
-    return set(body) - {"apiVersion", "kind"}  # the items of a list do not carry these
+def _top_level_fields(body: Object) -> set[str]:
+    return set(body) - {"apiVersion", "kind"}  # The items of a list response lack these two.
 
 
-def _options(client: Client, test: bool) -> Object:
+def _options(client: Client, test: bool) -> dict[str, str]:
     options = {"fieldManager": MANAGER, "fieldValidation": "Strict"} if client.minor >= APPLY_SINCE else {}
     return {**options, "dryRun": "All"} if test else options
 
@@ -111,45 +120,50 @@ def _create(client: Client, target: Target, test: bool) -> None:
         client.create(path, _with_fields(target.body), **_options(client, test))
 
 
-def _update(client: Client, target: Target, live: Object, test: bool) -> Object:
+def _update(client: Client, target: Target, live: Object, test: bool) -> Change:
+    """Update an object. If an immutable field changed, recreate the object where that loses no data."""
     kind = target.key.kind
     try:
         return object_data.diff(kind, live, _updated(client, target, live, test))
     except ApiError as error:
         if error.status != 422 or not _IMMUTABLE.search(error.message):
             raise
-        if kind not in _REPLACEABLE and not (kind in _WORKLOADS and _selects_others(target.body, live)):
+        if kind not in _REPLACEABLE and not (kind in _WORKLOADS and _selector_changes(target.body, live)):
             raise
-    validate(client, target, target.key.namespace)  # never trade a working object for a refused one
+    # A working object must not be deleted if the server would refuse its replacement.
+    validate(client, target, target.key.namespace)
     if not test:
         client.delete(target.path(), live["metadata"]["uid"])
         _create(client, target, test)
-    change = object_data.diff(kind, live, _foreseen(live, _merge_patch(target, live)))
+    change = object_data.diff(kind, live, _predicted(live, _merge_patch(target, live)))
     return {**change, "recreated": "a field changed that cannot be updated"}
 
 
-def _selects_others(body: Object, live: Object) -> bool:
+def _selector_changes(body: Object, live: Object) -> bool:
     return bool(body.get("spec", {}).get("selector") != live["spec"].get("selector"))
 
 
 def _updated(client: Client, target: Target, live: Object, test: bool) -> Object:
     applies = client.minor >= APPLY_SINCE
     is_ours = any(map(_is_our_apply, live["metadata"].get("managedFields", ())))
-    if applies and is_ours and not _stops_rolling(target, live):
+    if applies and is_ours and not _strategy_to_reset(target, live):
         return _apply(client, target, test)
-    # Apply removes only what it set itself, so an object from elsewhere is first patched clean.
+    # Server-side apply removes only fields that it set, so a merge patch first removes any others.
     patch = _merge_patch(target if applies else target._replace(body=_with_fields(target.body)), live)
     if test and client.minor < DRY_RUN_SINCE:
-        foreseen: Object = _foreseen(live, patch)
-        return foreseen
+        predicted: Object = _predicted(live, patch)
+        return predicted
     patched = client.patch(target.path(), patch, **_options(client, test))
     if applies and not test:
         _take_over(client, target)
     return patched
 
 
-def _stops_rolling(target: Target, live: Object) -> str | None:
-    """The field whose new strategy the server refuses while the defaults of the old one are there."""
+def _strategy_to_reset(target: Target, live: Object) -> str | None:
+    """Return the strategy field that changes from RollingUpdate to another type, or None.
+
+    The server refuses the new type as long as the field has the defaults of a rolling update.
+    """
     for field in ("strategy", "updateStrategy") if target.key.kind in _WORKLOADS else ():
         types = [{"spec": {field: {"type": name}}} for name in ("Recreate", "OnDelete")]
         stops = any(object_data.holds(each, target.body) for each in types)
@@ -163,7 +177,10 @@ def _is_our_apply(owner: Object) -> bool:
 
 
 def _take_over(client: Client, target: Target) -> None:
-    """Become the only owner of the declared fields: one that is shared stays when we drop it."""
+    """Make the formula the only manager of the declared fields.
+
+    Server-side apply does not remove a dropped field while another manager also owns it.
+    """
     owners = _apply(client, target, test=False)["metadata"]["managedFields"]
     kept = [
         owner
@@ -176,22 +193,25 @@ def _take_over(client: Client, target: Target) -> None:
 
 
 def _with_fields(body: Object) -> Object:
-    """The object with a note of its field names, from which a later run learns what was dropped."""
+    """Return the object with an annotation that lists its fields, so that dropped ones can be found."""
     note = json.dumps(_outline(body), separators=(",", ":"), sort_keys=True)
     annotations = {**body["metadata"]["annotations"], FIELDS: note}
     return {**body, "metadata": {**body["metadata"], "annotations": annotations}}
 
 
-def _outline(value: Any) -> Object:
+def _outline(value: Any) -> dict[str, Any]:
     return {name: _outline(inner) for name, inner in value.items()} if isinstance(value, dict) else {}
 
 
 def _merge_patch(target: Target, live: Object) -> Object:
-    """The declaration, with a null for each field that we or `kubectl apply` set and it no longer has."""
+    """Return the declaration as a merge patch.
+
+    The patch has a null for each field that the formula or `kubectl apply` set and that is not declared.
+    """
     patch: Object = json.loads(json.dumps(target.body))
     for note, read in ((FIELDS, dict), (LAST_APPLIED, object_data.declared)):
         if text := object_data.annotation(live, note):
-            with contextlib.suppress(ValueError, TypeError):  # anyone can write an annotation
+            with contextlib.suppress(ValueError, TypeError):  # Anyone may have edited the annotation.
                 _null_dropped(patch, read(json.loads(text)))
             patch["metadata"]["annotations"].setdefault(note, None)
     spec = patch.get("spec")
@@ -199,7 +219,7 @@ def _merge_patch(target: Target, live: Object) -> Object:
         return patch
     if target.key.kind in _WORKLOADS and spec.get("selector"):
         _null_dropped(spec["selector"], live["spec"].get("selector"))
-    if field := _stops_rolling(target, live):
+    if field := _strategy_to_reset(target, live):
         spec[field]["rollingUpdate"] = None
     if target.key.kind == "Service":
         _keep_allocations(spec, live["spec"])
@@ -213,7 +233,7 @@ def _null_dropped(patch: Any, before: Any) -> None:
 
 
 def _keep_allocations(spec: Object, live: Object) -> None:
-    """A Service keeps its address, and its node ports though a merge patch replaces their list."""
+    """Change a Service's patch so that the Service keeps its cluster IP and its node ports."""
     for field in ("clusterIP", "clusterIPs"):
         if field in spec and spec[field] is None:
             del spec[field]
@@ -226,14 +246,14 @@ def _keep_allocations(spec: Object, live: Object) -> None:
                 port.setdefault("nodePort", number)
 
 
-def _foreseen(live: Any, patch: Any, field: str = "") -> Any:
-    """What a merge patch would give, supposing that the server fills in the same defaults again."""
+def _predicted(live: Any, patch: Any, field: str = "") -> Any:
+    """Return the result of a merge patch, assuming that the server fills in the same defaults again."""
     if patch is not None and object_data.holds(patch, live, field):
         return live
     if isinstance(patch, dict):
         before = live if isinstance(live, dict) else {}
-        merged = {**before, **{name: _foreseen(before.get(name), patch[name], name) for name in patch}}
+        merged = {**before, **{name: _predicted(before.get(name), patch[name], name) for name in patch}}
         return {name: value for name, value in merged.items() if value is not None}
     if isinstance(patch, list) and isinstance(live, list) and len(patch) == len(live):
-        return list(map(_foreseen, live, patch))
+        return list(map(_predicted, live, patch))
     return patch

@@ -1,1 +1,1 @@
-"""Work on a whole cluster: status, the smoke test, and the steps of the orchestrations."""
+"""Operations on a whole cluster: its status, the smoke test, and the steps of the orchestrations."""

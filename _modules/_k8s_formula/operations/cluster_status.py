@@ -1,78 +1,117 @@
-"""The health of a cluster, as one of its masters sees it. What cannot be found out is a problem too."""
+"""Reports the health of a cluster, as one of its masters sees it."""
 
 from __future__ import annotations
 
 import datetime
 import os
-from typing import Any, Callable
+from typing import Any, Callable, Mapping, TypedDict, TypeVar
 
 from _k8s_formula.api import draining, skew
-from _k8s_formula.api.client import ApiError, Client
+from _k8s_formula.api.client import Client
 from _k8s_formula.api.node_labels import MASTER_ROLES, NODES
 from _k8s_formula.api.object_data import SET_LABEL
 from _k8s_formula.base import api_servers, etcd_unit
 from _k8s_formula.core import durations
 from _k8s_formula.core.addresses import endpoint
-from _k8s_formula.core.parts import Object
+from _k8s_formula.core.errors import EXPECTED
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG, SSL
 from _k8s_formula.daemons import renewal
 from _k8s_formula.etcd import snapshots
-from _k8s_formula.etcd.client import EtcdError
 from _k8s_formula.pillar.node import Node
 
 _FEW_DAYS = 30
 
+_Row = TypeVar("_Row")
 
-def gather(node: Node) -> Object:
+
+class NodeStatus(TypedDict):
+    """The status of one registered node."""
+
+    ready: bool
+    role: str
+    version: str
+    cordoned: bool
+
+
+class ApiServerStatus(TypedDict):
+    """The status of one master's API server. It has no version if it does not answer."""
+
+    ready: bool
+    version: str | None
+
+
+class AddonStatus(TypedDict):
+    """The pod counts of one Deployment, StatefulSet or DaemonSet."""
+
+    ready: int
+    wanted: int
+
+
+class ClusterStatus(TypedDict):
+    """The result of k8s_cluster.status with `detail`."""
+
+    ok: bool
+    problems: list[str]
+    nodes: Mapping[str, NodeStatus]
+    api_servers: Mapping[str, ApiServerStatus]
+    etcd: Mapping[str, Mapping[str, Any]]  # as etcd_unit.health returns it
+    certificate_days: Mapping[str, int]
+    backup: Mapping[str, Any]  # as snapshots.proven returns it
+    addons: Mapping[str, AddonStatus]
+
+
+def gather(node: Node) -> ClusterStatus:
+    """Return the status of the cluster. A section that cannot be read is empty, and counts as a problem."""
     problems: list[str] = []
-    sections: dict[str, Callable[[], Any]] = {
-        "nodes": lambda: nodes(api_servers.admin(node), problems),
-        "api_servers": lambda: _api_servers(node, problems),
-        "etcd": lambda: _etcd(node, problems),
-        "certificate_days": lambda: _certificates(node, problems),
-        "backup": lambda: _backup(node, problems),
-        "addons": lambda: addons(api_servers.admin(node), problems),
-    }
-    found = {}
-    for name, look in sections.items():
+
+    def section(name: str, read: Callable[[], Mapping[str, _Row]]) -> Mapping[str, _Row]:
         try:
-            found[name] = look()
-        except (ApiError, EtcdError, OSError) as error:
-            found[name] = {}
+            return read()
+        except EXPECTED as error:
             problems.append(f"{name}: {error}")
-    return {"ok": not problems, "problems": problems, **found}
+            return {}
+
+    status: ClusterStatus = {
+        "ok": False,
+        "problems": problems,
+        "nodes": section("nodes", lambda: nodes(api_servers.admin(node), problems)),
+        "api_servers": section("api_servers", lambda: _api_servers(node, problems)),
+        "etcd": section("etcd", lambda: _etcd(node, problems)),
+        "certificate_days": section("certificate_days", lambda: _certificates(node, problems)),
+        "backup": section("backup", lambda: _backup(node, problems)),
+        "addons": section("addons", lambda: addons(api_servers.admin(node), problems)),
+    }
+    status["ok"] = not problems
+    return status
 
 
-def at_a_glance(status: Object) -> Object:
-    """One line for each thing."""
-
-    def each(section: str, words: Callable[[Object], list[Any]]) -> dict[str, str]:
-        return {name: ", ".join(filter(None, words(row))) for name, row in status[section].items()}
-
+def summary(status: ClusterStatus) -> dict[str, object]:
+    """Return the status with one line for each item, and only the three certificates that expire first."""
     backup, days = status["backup"], status["certificate_days"]
     return {
         **status,
-        "nodes": each(
-            "nodes",
-            lambda row: [_is(row, "ready"), row["role"], row["version"], row["cordoned"] and "cordoned"],
-        ),
-        "api_servers": each("api_servers", lambda row: [_is(row, "ready"), row["version"]]),
-        "etcd": each(
-            "etcd",
-            lambda row: [
-                _is(row, "healthy"),
-                row["version"],
-                *(key for key in ("leader", "learner") if row[key]),
-            ],
-        ),
-        "certificate_days": {name: days[name] for name in sorted(days, key=days.get)[:3]},
+        "nodes": {
+            name: _line(row, "ready", row["role"], row["version"], "cordoned" if row["cordoned"] else None)
+            for name, row in status["nodes"].items()
+        },
+        "api_servers": {
+            name: _line(row, "ready", row["version"]) for name, row in status["api_servers"].items()
+        },
+        "etcd": {
+            name: _line(row, "healthy", row["version"], *(key for key in ("leader", "learner") if row[key]))
+            for name, row in status["etcd"].items()
+        },
+        "certificate_days": dict(sorted(days.items(), key=lambda item: item[1])[:3]),
         "backup": f"{backup['taken']}, {backup['path']}" if backup else "none",
-        "addons": each("addons", lambda row: [f"{row['ready']} of {row['wanted']} ready"]),
+        "addons": {
+            name: f"{row['ready']} of {row['wanted']} ready" for name, row in status["addons"].items()
+        },
     }
 
 
-def nodes(client: Client, problems: list[str]) -> Object:
-    rows = {}
+def nodes(client: Client, problems: list[str]) -> dict[str, NodeStatus]:
+    """Return the status of each registered node, and add what is wrong to `problems`."""
+    rows: dict[str, NodeStatus] = {}
     for node in client.list(NODES):
         name, labels = node["metadata"]["name"], node["metadata"].get("labels") or {}
         rows[name] = {
@@ -88,9 +127,9 @@ def nodes(client: Client, problems: list[str]) -> Object:
     return rows
 
 
-def addons(client: Client, problems: list[str]) -> Object:
-    """The workloads in the formula's set of addons."""
-    rows = {}
+def addons(client: Client, problems: list[str]) -> dict[str, AddonStatus]:
+    """Return the pod counts of each addon's workload, and add what is wrong to `problems`."""
+    rows: dict[str, AddonStatus] = {}
     for plural in ("deployments", "statefulsets", "daemonsets"):
         for item in client.list(f"/apis/apps/v1/{plural}", labelSelector=f"{SET_LABEL}=addons"):
             name, status = draining.full_name(item), item.get("status", {})
@@ -102,8 +141,8 @@ def addons(client: Client, problems: list[str]) -> Object:
     return rows
 
 
-def _api_servers(node: Node, problems: list[str]) -> Object:
-    rows = {}
+def _api_servers(node: Node, problems: list[str]) -> dict[str, ApiServerStatus]:
+    rows: dict[str, ApiServerStatus] = {}
     for name, address in node.masters.items():
         client = Client(ADMIN_KUBECONFIG, f"https://{endpoint(address, node.api_port)}")
         rows[name] = {"ready": client.ready(), "version": next(iter(skew.served([client])), None)}
@@ -112,14 +151,17 @@ def _api_servers(node: Node, problems: list[str]) -> Object:
     return rows
 
 
-def _etcd(node: Node, problems: list[str]) -> Object:
+def _etcd(node: Node, problems: list[str]) -> Mapping[str, Mapping[str, Any]]:
     rows = etcd_unit.health(etcd_unit.local_member(node)) if node.runs_etcd else {}
     problems += etcd_unit.faults(rows)
     return rows
 
 
 def _certificates(node: Node, problems: list[str]) -> dict[str, int]:
-    """Renewal is due at a third of the lifetime, so a quarter means that it has failed."""
+    """Return the days that each of this master's certificates has left.
+
+    A certificate is renewed with a third of its lifetime left, so a quarter means that renewal has failed.
+    """
     few = min(_FEW_DAYS, durations.seconds(node.master.certificates.lifetime) / 86400 / 4)
     left = renewal.days_left(renewal.on_disk())
     problems += [
@@ -130,21 +172,23 @@ def _certificates(node: Node, problems: list[str]) -> dict[str, int]:
     }
 
 
-def _backup(node: Node, problems: list[str]) -> Object:
+def _backup(node: Node, problems: list[str]) -> Mapping[str, Any]:
+    """Return the record of this master's newest tested snapshot, which is empty if there is none."""
     backup = node.master.backup
     proofs = snapshots.proven(backup.directory) if node.runs_etcd else []
     if node.runs_etcd and backup.enabled:
         now = datetime.datetime.now().timestamp()
-        # A new master has until its first snapshot is overdue.
+        # Until a master has its first snapshot, the time counts from when it became an etcd member.
         since = (
             datetime.datetime.fromisoformat(proofs[-1]["taken"]).timestamp()
             if proofs
             else os.path.getmtime(etcd_unit.local_member(node).record)
         )
         if now - since > 2 * durations.seconds(backup.interval):
-            problems.append(f"{node.name} has proven no snapshot for {(now - since) / 3600:.0f} hours")
+            problems.append(f"{node.name} has taken no valid snapshot for {(now - since) / 3600:.0f} hours")
     return proofs[-1] if proofs else {}
 
 
-def _is(row: Object, quality: str) -> str:
-    return quality if row[quality] else f"NOT {quality.upper()}"
+def _line(row: Mapping[str, object], condition: str, *details: str | None) -> str:
+    state = condition if row[condition] else f"NOT {condition.upper()}"
+    return ", ".join(filter(None, (state, *details)))

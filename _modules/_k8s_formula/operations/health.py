@@ -1,41 +1,44 @@
-"""The health gate between two steps of a rollout."""
+"""The health gate of a rollout, which waits until the cluster is healthy before the next node is changed."""
 
 from __future__ import annotations
 
-import time
 from typing import Callable, Collection, Sequence
 
 from _k8s_formula.api import draining, skew
 from _k8s_formula.api.client import ApiError, Client
 from _k8s_formula.base import etcd_unit
+from _k8s_formula.core import waiting
 from _k8s_formula.core.addresses import endpoint
 from _k8s_formula.core.errors import FormulaError
-from _k8s_formula.core.parts import Object
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG
 from _k8s_formula.etcd.client import EtcdError
+from _k8s_formula.operations.survey import SurveyedNode
 from _k8s_formula.pillar.node import Node
 
 
 class Unhealthy(FormulaError):
-    pass
+    """The cluster did not become healthy in time."""
 
 
 def wait(faults: Callable[[], list[str]], timeout: float) -> None:
-    deadline = time.monotonic() + timeout
-    while True:
+    """Call `faults` until it returns none. After `timeout` seconds, raise Unhealthy with the last ones."""
+
+    def require_health() -> None:
         try:
             found = faults()
         except (ApiError, EtcdError) as error:
             found = [str(error)]
-        if not found:
-            return
-        if time.monotonic() >= deadline:
-            raise Unhealthy("\n".join([f"Not healthy after {timeout:g} s:", *found]))
-        time.sleep(draining.POLL_SECONDS)
+        if found:
+            raise Unhealthy("\n".join([f"The cluster is not healthy after {timeout:g} s:", *found]))
+
+    waiting.retry(require_health, Unhealthy, timeout, draining.POLL_SECONDS)
 
 
 def control_plane_faults(node: Node, excused: Collection[str]) -> list[str]:
-    """Why the cluster could not spare a master now. The `excused` were down before, and are yet to come."""
+    """Return a message for each API server and etcd member that is not healthy.
+
+    The masters in `excused` are ignored. They were down before the rollout, which has not reached them yet.
+    """
     down = [
         name
         for name, address in node.masters.items()
@@ -47,18 +50,23 @@ def control_plane_faults(node: Node, excused: Collection[str]) -> list[str]:
     return [*(f"the API server of {name} is not ready" for name in down), *etcd_unit.faults(awaited)]
 
 
-class Kubelets:
-    """Waits for kubelets that have just been started. Their Nodes say Ready for a while whatever happened."""
+class KubeletCheck:
+    """Checks that the kubelets of some nodes are Ready and run the wanted release.
 
-    def __init__(self, nodes: Sequence[Object]) -> None:
+    A Node stays Ready for a while after its kubelet has died. So a kubelet that was restarted must also send
+    a heartbeat after the first check.
+    """
+
+    def __init__(self, nodes: Sequence[SurveyedNode]) -> None:
         self.nodes = nodes
-        self._first_beat: dict[str, object] = {}
+        self._first_heartbeat: dict[str, object] = {}
 
     def faults(self, client: Client) -> list[str]:
+        """Return a message for each node that does not pass yet."""
         faults = {node["name"]: self._fault(client, node) for node in self.nodes}
         return [f"{name} {fault}" for name, fault in faults.items() if fault]
 
-    def _fault(self, client: Client, node: Object) -> str | None:
+    def _fault(self, client: Client, node: SurveyedNode) -> str | None:
         live = client.find(draining.node_path(node["name"]))
         if not live:
             return "has not registered"
@@ -70,7 +78,7 @@ class Kubelets:
         if node["disrupted"]:
             leases = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
             lease = client.find(f"{leases}/{node['name']}")
-            beat = lease["spec"].get("renewTime") if lease else live["status"]["conditions"]
-            if self._first_beat.setdefault(node["name"], beat) == beat:
+            heartbeat = lease["spec"].get("renewTime") if lease else live["status"]["conditions"]
+            if self._first_heartbeat.setdefault(node["name"], heartbeat) == heartbeat:
                 return "has sent no heartbeat since its kubelet restarted"
         return None

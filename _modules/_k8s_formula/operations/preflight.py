@@ -1,59 +1,69 @@
-"""What a rollout checks before it touches anything. `nodes` are the answers of k8s_survey.describe."""
+"""Checks that a rollout is safe before it changes anything."""
 
 from __future__ import annotations
 
 import re
-from typing import Any, NamedTuple, Sequence
+from typing import Literal, NamedTuple, Sequence
 
 from _k8s_formula.api import draining, skew
 from _k8s_formula.api.client import Client
 from _k8s_formula.api.node_labels import NODES
-from _k8s_formula.core.parts import Object
 from _k8s_formula.core.releases import numbers
+from _k8s_formula.operations.options import DrainOptions, RolloutOptions
+from _k8s_formula.operations.survey import SurveyedNode
 
 _DEPRECATED = re.compile(r"^apiserver_requested_deprecated_apis\{(.*)\} 1$", re.MULTILINE)
 
 
 class Report(NamedTuple):
+    """The reasons to refuse a rollout, and the warnings that do not stop it."""
+
     refusals: list[str]
     warnings: list[str]
 
 
-def of_pillars(nodes: Sequence[Object]) -> list[str]:
-    """Why these nodes cannot be rolled together."""
+def of_pillars(nodes: Sequence[SurveyedNode]) -> list[str]:
+    """Return the reasons in the nodes' pillars why they cannot be updated in one rollout."""
     refusals = [f"{node['minion']}: {error}" for node in nodes for error in node["errors"]]
     if refusals:
         return refusals
     if len({node["cluster"] for node in nodes}) > 1:
         return [
-            f"These are several clusters; choose one with the pillar `target`: {_groups(nodes, 'cluster')}"
+            "The nodes belong to several clusters; choose one with the pillar key `target`: "
+            f"{_minions_by(nodes, 'cluster')}"
         ]
     names = [node["name"] for node in nodes]
-    if twins := [node for node in nodes if names.count(node["name"]) > 1]:
-        refusals.append(f"Several minions have one node name: {_groups(twins, 'name')}")
+    if duplicates := [node for node in nodes if names.count(node["name"]) > 1]:
+        refusals.append(f"Several minions have one node name: {_minions_by(duplicates, 'name')}")
     masters = [node for node in nodes if node["master"]]
     if len({node["release"] for node in masters}) > 1:
-        refusals.append(f"The masters' pillars name different releases: {_groups(masters, 'release')}")
+        refusals.append(f"The masters' pillars name different releases: {_minions_by(masters, 'release')}")
     for node in nodes:
         if masters and (fault := skew.kubelet_fault(node["release"], masters[0]["release"])):
             refusals.append(f"{node['name']}: {fault}")
     return refusals
 
 
-def of_cluster(client: Client, operation: str, nodes: Sequence[Object], options: Any) -> Report:
+def of_cluster(
+    client: Client, operation: str, nodes: Sequence[SurveyedNode], options: RolloutOptions
+) -> Report:
+    """Check a rollout against the running cluster: version skew, removed APIs, and what blocks a drain.
+
+    `operation` is the name of the orchestration.
+    """
     report = Report([], [])
     kubelets = skew.kubelets(client)
     masters = [node for node in nodes if node["master"]]
     servers = [Client(client.kubeconfig, node["url"]) for node in masters if node["serving"]] or [client]
     served = skew.served(servers)
-    moving = moves(nodes, kubelets)
-    if operation == "deploy" and moving:
+    changing = release_changes(nodes, kubelets)
+    if operation == "deploy" and changing:
         report.refusals.append(
-            f"{', '.join(moving)} would change release; use kubernetes.orchestrate.upgrade"
+            f"{', '.join(changing)} would change release; use kubernetes.orchestrate.upgrade for that"
         )
     if operation != "deploy":
-        strangers = [node["name"] for node in nodes if node["installed"] and node["name"] not in kubelets]
-        report.refusals.extend(f"{name} is not registered in this cluster" for name in strangers)
+        unregistered = [node["name"] for node in nodes if node["installed"] and node["name"] not in kubelets]
+        report.refusals.extend(f"{name} is not registered in this cluster" for name in unregistered)
     if not masters:
         faults = {skew.kubelet_fault(node["release"], version) for node in nodes for version in served}
         report.refusals.extend(sorted(filter(None, faults)))
@@ -64,20 +74,20 @@ def of_cluster(client: Client, operation: str, nodes: Sequence[Object], options:
         report.refusals.extend(f"The master {name} is not among the targeted minions" for name in left_out)
         in_use = sorted({api for server in servers for api in removed_apis(server, wanted)})
         (report.warnings if options.accept_removed_apis else report.refusals).extend(
-            f"A client uses {api}; move it, or set accept_removed_apis" for api in in_use
+            f"A client uses {api}; update the client, or set the option accept_removed_apis" for api in in_use
         )
         if client.minor < 19:
             report.warnings.append(
-                "API servers before 1.19 do not tell who uses an API that is to be removed"
+                "API servers before 1.19 do not report whether clients use APIs that the release removes"
             )
     obstacles = draining.obstacles(client, to_drain(client, disrupted(nodes), options), options.force)
-    report.refusals.extend(obstacles.lasting)
-    report.warnings.extend(f"{cause} for now" for cause in obstacles.passing)
+    report.refusals.extend(obstacles.permanent)
+    report.warnings.extend(f"{cause} at the moment" for cause in obstacles.temporary)
     return report
 
 
-def moves(nodes: Sequence[Object], kubelets: dict[str, str]) -> dict[str, str]:
-    """The registered nodes that change release, each with its step."""
+def release_changes(nodes: Sequence[SurveyedNode], kubelets: dict[str, str]) -> dict[str, str]:
+    """Return "<old> to <new>" for each registered node whose kubelet would change release."""
     return {
         node["name"]: f"{kubelets[node['name']]} to {node['release']}"
         for node in nodes
@@ -85,24 +95,32 @@ def moves(nodes: Sequence[Object], kubelets: dict[str, str]) -> dict[str, str]:
     }
 
 
-def snapshot_label(nodes: Sequence[Object]) -> str:
-    """Retention counts each label apart, so no second try displaces the snapshot from before the first."""
+def snapshot_label(nodes: Sequence[SurveyedNode]) -> str:
+    """Return the label for the etcd snapshot that is taken before a rollout.
+
+    Snapshots are rotated separately for each label. A run that continues an upgrade uses another label than
+    the first, so it cannot push out the snapshot from before the upgrade.
+    """
     untouched = all(node["behind"] or node["etcd_moves"] for node in nodes if node["serving"])
     return "upgrade" if untouched else "rollout"
 
 
-def disrupted(nodes: Sequence[Object]) -> list[str]:
+def disrupted(nodes: Sequence[SurveyedNode]) -> list[str]:
+    """Return the names of the nodes whose kubelet or container runtime would restart."""
     return [node["name"] for node in nodes if node["disrupted"]]
 
 
-def to_drain(client: Client, names: Sequence[str], options: Any) -> list[str]:
-    """On a cluster of one node the pods have nowhere to go, and are better left running."""
+def to_drain(client: Client, names: Sequence[str], options: DrainOptions) -> list[str]:
+    """Return those of the named nodes that are to be drained.
+
+    A cluster of one node is not drained, because its pods have nowhere else to run.
+    """
     registered = [node["metadata"]["name"] for node in client.list(NODES)]
     return [name for name in names if name in registered and options.drain and len(registered) > 1]
 
 
 def removed_apis(client: Client, release: str) -> list[str]:
-    """APIs that were asked of this server since it started, and that the release no longer has."""
+    """Return the APIs that `release` removes and that clients have used since this server started."""
     found = []
     for labels in _DEPRECATED.findall(client.request("GET", "/metrics").text):
         api = dict(re.findall(r'(\w+)="([^"]*)"', labels))
@@ -115,7 +133,8 @@ def removed_apis(client: Client, release: str) -> list[str]:
     return found
 
 
-def _groups(nodes: Sequence[Object], field: str) -> str:
+def _minions_by(nodes: Sequence[SurveyedNode], field: Literal["cluster", "name", "release"]) -> str:
+    """Return each value of a field with the minions that have it, as text for a message."""
     values = sorted({node[field] for node in nodes})
     return "; ".join(
         f"{value} ({', '.join(node['minion'] for node in nodes if node[field] == value)})" for value in values

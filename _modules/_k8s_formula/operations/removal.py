@@ -1,47 +1,53 @@
-"""Taking a node out of its cluster. `me` is where a step runs: a master that stays, or the node."""
+"""Takes a node out of its cluster.
+
+In each function, `me` is the node on which the step runs. That is a master that stays for `drain` and
+`remove`, and the node that leaves for the others.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import json
-from typing import Any
 
 from _k8s_formula.api import apply, draining
 from _k8s_formula.api.client import Client
 from _k8s_formula.api.node_labels import NODES
 from _k8s_formula.base import encryption, etcd_unit
 from _k8s_formula.core import disk, durations
-from _k8s_formula.core.errors import Refused
-from _k8s_formula.core.parts import Object
+from _k8s_formula.core.errors import Refused, refuse_if_any
 from _k8s_formula.core.paths import STATE
 from _k8s_formula.etcd.client import EtcdError
 from _k8s_formula.etcd.membership import LocalMember
 from _k8s_formula.host import systemd
 from _k8s_formula.operations import cleanup
+from _k8s_formula.operations.changes import Changes
+from _k8s_formula.operations.options import DrainOptions
 from _k8s_formula.pillar.node import Node
 
 _MEMBER = f"{STATE}/etcd-member.json"
-_DISMISSED = f"{STATE}/etcd-dismissed.json"  # the record of the member that was removed
+_REMOVED_MEMBER = f"{STATE}/etcd-dismissed.json"  # a copy of _MEMBER, made once that member is removed
 
 
-def vacate(me: Node, client: Client, name: str, reachable: bool, options: Any, test: bool) -> Object:
-    """Refuses unless the whole removal can succeed, and then drains the node."""
+def drain(me: Node, client: Client, name: str, reachable: bool, options: DrainOptions, test: bool) -> Changes:
+    """Drain the node `name`, after checking that the whole removal can succeed.
+
+    `reachable` says whether its minion answers.
+    """
     live = client.find(draining.node_path(name))
     if not remove(me, client, name, test=True) and not reachable:
         known = ", ".join(node["metadata"]["name"] for node in client.list(NODES))
-        raise Refused(f"The cluster has nothing of {name}; its nodes are {known}.")
+        raise Refused(f"The cluster has no node named {name}; its nodes are {known}.")
     if not live:
         return {}
     alive = draining.is_ready(live)
     if alive and not reachable:
-        cure = (
-            "Repair its minion, keep its pillar until it is removed, or switch it off and wait for NotReady"
+        raise Refused(
+            f"{name} is Ready, but Salt cannot reach it to stop it. Repair its minion and keep its pillar "
+            "until it is removed, or switch it off and wait until it is NotReady."
         )
-        raise Refused(f"{name} is Ready, but Salt cannot reach it to stop it. {cure}.")
     if not (alive and options.drain):
-        return {}  # the pods of a dead node are lost already, and no budget can save them
-    if lasting := draining.obstacles(client, [name], options.force).lasting:
-        raise Refused("\n".join(lasting))
+        return {}  # The pods of a dead node are down already, so no disruption budget applies.
+    refuse_if_any(draining.obstacles(client, [name], options.force).permanent)
     if test:
         return {
             "drained": name,
@@ -53,25 +59,31 @@ def vacate(me: Node, client: Client, name: str, reachable: bool, options: Any, t
     }
 
 
-def stop(me: Node, test: bool) -> Object:
-    """All but etcd, whose vote is still needed. Pods too: their successors will want their volumes."""
-    stopped = _retire([unit for unit in cleanup.units() if unit not in cleanup.ETCD_UNITS], test)
+def stop(me: Node, test: bool) -> Changes:
+    """Stop this node's containers and all its Kubernetes services except etcd.
+
+    The containers must release their volumes for the pods that replace them. The etcd member keeps running,
+    because the quorum may need its vote to remove it.
+    """
+    stopped = _stop_units([unit for unit in cleanup.units() if unit not in cleanup.ETCD_UNITS], test)
     containers = cleanup.containers_on(me)
     if not test:
         cleanup.remove_containers(me, containers)
     return {**stopped, "containers": "removed"} if containers else stopped
 
 
-def remove(me: Node, client: Client, name: str, test: bool) -> Object:
-    """The Node goes last, so that an interrupted removal stays in sight."""
-    changes: Object = {}
+def remove(me: Node, client: Client, name: str, test: bool) -> Changes:
+    """Remove a node's etcd member, its records in the cluster, and its Node object.
+
+    The Node object goes last, so that `kubectl get nodes` still shows a node whose removal was interrupted.
+    """
+    changes: Changes = {}
     if me.runs_etcd and _remove_member(etcd_unit.local_member(me), name, test):
         changes[f"etcd member {name}"] = "removed"
         if not test:
             client.wait_ready(60)
     outcome = apply.forget(client, name, test)
-    if outcome.errors:
-        raise Refused("\n".join(outcome.errors))
+    refuse_if_any(outcome.errors)
     changes.update(outcome.changes)
     for label, path in (
         (f"ConfigMap/kube-system/{encryption.record_name(name)}", encryption.record_path(name)),
@@ -88,33 +100,36 @@ def _remove_member(local: LocalMember, name: str, test: bool) -> bool:
     return bool(etcd.remove(next((url for url in unstarted if local.name_at(url) == name), name), test))
 
 
-def dismiss(me: Node, test: bool) -> Object:
+def stop_etcd(me: Node, test: bool) -> Changes:
+    """Stop this node's etcd, and record that its member has been removed from the cluster."""
     record = me.facts.read(_MEMBER)
     if not record:
         return {}
     if not test:
-        disk.write(_DISMISSED, record)
-    return _retire(list(cleanup.ETCD_UNITS), test)
+        disk.write(_REMOVED_MEMBER, record)
+    return _stop_units(list(cleanup.ETCD_UNITS), test)
 
 
 def require_no_member(me: Node) -> None:
-    """Refuses unless this node's etcd data is known to be no member's."""
+    """Refuse if this node has etcd data that may belong to a current member of the cluster."""
     record = me.facts.read(_MEMBER)
     data_dir = json.loads(record or "{}").get("data_dir", me.master.etcd.data_dir)
     has_data = (record or me.runs_etcd) and me.facts.exists(f"{data_dir}/member")
-    if not has_data or (record and record == me.facts.read(_DISMISSED)):
+    if not has_data or (record and record == me.facts.read(_REMOVED_MEMBER)):
         return
-    own_id = json.loads(record or "{}").get("member")  # not the name: the pillar that gave it may be gone
+    # The member is found by its ID, because the pillar that gave it its name may be gone.
+    own_id = json.loads(record or "{}").get("member")
     with contextlib.suppress(EtcdError):
         if own_id and own_id not in [member.id for member in etcd_unit.cluster(me).member_list().members]:
             return
     raise Refused(
         f"{me.name} holds data of an etcd member, and erasing it could cost the quorum or the cluster. "
-        "Run kubernetes.orchestrate.remove_node first or, to give up the cluster, set destroy_cluster."
+        "Run kubernetes.orchestrate.remove_node first. To erase the whole cluster, "
+        "set the option destroy_cluster."
     )
 
 
-def _retire(units: list[str], test: bool) -> Object:
+def _stop_units(units: list[str], test: bool) -> Changes:
     running = cleanup.in_service(units)
     for unit in () if test else running:
         systemd.retire(unit)

@@ -1,20 +1,20 @@
-"""A live smoke test of a cluster: pods on its nodes, and traffic between them."""
+"""Tests a running cluster by starting pods on its nodes and sending traffic between them."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-import subprocess
 import time
-from typing import Callable
+from typing import Callable, TypedDict
 
 from _k8s_formula.api.client import ApiError, Client
 from _k8s_formula.api.node_labels import MASTER_ROLES, NODES
-from _k8s_formula.core.errors import FormulaError
+from _k8s_formula.core import programs, waiting
+from _k8s_formula.core.errors import EXPECTED, FormulaError
 from _k8s_formula.core.parts import Object
 
 KUBECTL = "/usr/bin/kubectl"
-MOST_NODES = 10
+MAX_NODES = 10
 PORT = 8080
 POLL_SECONDS = 0.2
 COMMAND_SECONDS = 8
@@ -24,30 +24,34 @@ _SERVE = f'mkdir -p /www && echo "$0" >/www/index.html && echo "$0" && exec http
 _FETCH = 'for address; do wget -q -O - "http://$address/" || exit; done'
 
 
-class _NotYet(FormulaError):
-    """Why a check does not pass so far."""
+class _CheckFailed(FormulaError):
+    """A check does not pass yet. It is tried again until the time is up."""
 
 
-def run(kubeconfig: str, image: str, domain: str, timeout: float, nodes: int = 0) -> Object:
-    """{"ok": bool, "checks": {name: what it showed, or why it failed}}.
+class Report(TypedDict):
+    """The result of a smoke test."""
 
-    `image` is a busybox. `nodes` is how many must have registered before the test begins.
+    ok: bool
+    checks: dict[str, str]  # for each check that ran, what it showed or why it failed
+
+
+def run(kubeconfig: str, image: str, domain: str, timeout: float, nodes: int = 0) -> Report:
+    """Run the checks in a temporary namespace, within `timeout` seconds in all, and return the report.
+
+    `image` is a busybox image, and `domain` is the cluster's DNS domain. The test first waits until at least
+    `nodes` nodes are Ready.
     """
     test = _SmokeTest(kubeconfig, image, domain)
     deadline = time.monotonic() + timeout
     checks: dict[str, str] = {}
 
     def passes(name: str, check: Callable[[], str]) -> bool:
-        while True:
-            try:
-                checks[name] = check()
-            except (_NotYet, ApiError, OSError) as error:
-                if time.monotonic() >= deadline:
-                    checks[name] = f"FAILED: {error}"
-                    return False
-                time.sleep(POLL_SECONDS)
-            else:
-                return True
+        try:
+            checks[name] = waiting.retry(check, EXPECTED, deadline - time.monotonic(), POLL_SECONDS)
+        except EXPECTED as error:
+            checks[name] = f"FAILED: {error}"
+            return False
+        return True
 
     stages = (
         {"nodes": lambda: test.nodes(nodes)},
@@ -56,7 +60,7 @@ def run(kubeconfig: str, image: str, domain: str, timeout: float, nodes: int = 0
         {"pod-to-pod": test.pod_to_pod, "service": test.service, "dns": test.dns},
     )
     try:
-        # Each stage needs the one before it.
+        # All checks of a stage run, but a stage runs only if the one before it passed.
         ok = all(all([passes(name, check) for name, check in stage.items()]) for stage in stages)  # noqa: C419
     finally:
         test.clean_up()
@@ -64,11 +68,13 @@ def run(kubeconfig: str, image: str, domain: str, timeout: float, nodes: int = 0
 
 
 class _SmokeTest:
+    """The checks. Each returns a line that says what worked, or raises an error that says what did not."""
+
     def __init__(self, kubeconfig: str, image: str, domain: str) -> None:
         self.client = Client(kubeconfig)
         self.image, self.domain = image, domain
         self.namespace = f"verify-{os.urandom(4).hex()}"
-        self.home = f"/api/v1/namespaces/{self.namespace}"
+        self.namespace_path = f"/api/v1/namespaces/{self.namespace}"
         self.node_of: dict[str, str] = {}
         self.address_of: dict[str, str] = {}
         self.created: dict[str, Object] = {}
@@ -77,19 +83,21 @@ class _SmokeTest:
         registered = list(self.client.list(NODES))
         if sum(not _why_not_ready(node) for node in registered) < expected:
             count = f"{len(registered)} of {expected} nodes have registered"
-            raise _NotYet("; ".join(filter(None, [count, *map(_why_not_ready, registered)])))
+            raise _CheckFailed("; ".join(filter(None, [count, *map(_why_not_ready, registered)])))
         nodes = [n for n in registered if _is_master(n) or not n["spec"].get("unschedulable")]
         if not nodes:
-            raise _NotYet("no node is registered and schedulable")
+            raise _CheckFailed("no node is registered and schedulable")
         if problems := list(filter(None, map(_why_not_ready, nodes))):
-            raise _NotYet("; ".join(problems))
-        chosen = sorted(nodes, key=lambda node: not _is_master(node))[:MOST_NODES]
+            raise _CheckFailed("; ".join(problems))
+        chosen = sorted(nodes, key=lambda node: not _is_master(node))[:MAX_NODES]
         self.node_of = {f"web-{number}": node["metadata"]["name"] for number, node in enumerate(chosen)}
         return f"{len(nodes)} Ready"
 
     def pods(self) -> str:
         self._create("/api/v1/namespaces", self.namespace, {})
-        self._create(f"{self.home}/services", "web", {"selector": {"app": "web"}, "ports": [{"port": PORT}]})
+        self._create(
+            f"{self.namespace_path}/services", "web", {"selector": {"app": "web"}, "ports": [{"port": PORT}]}
+        )
         for name, node in self.node_of.items():
             container = {
                 "name": "web",
@@ -104,26 +112,30 @@ class _SmokeTest:
                 "automountServiceAccountToken": False,
                 "terminationGracePeriodSeconds": 1,
             }
-            self._create(f"{self.home}/pods", name, spec)
-        pods = {pod["metadata"]["name"]: pod["status"] for pod in self.client.list(f"{self.home}/pods")}
+            self._create(f"{self.namespace_path}/pods", name, spec)
+        pods = {
+            pod["metadata"]["name"]: pod["status"] for pod in self.client.list(f"{self.namespace_path}/pods")
+        }
         for name, node in self.node_of.items():
             status = pods.get(name, {})
             state = (status.get("containerStatuses") or [{}])[0].get("state", {})
             if "running" not in state or not status.get("podIP"):
-                raise _NotYet(f"the pod on {node} does not run: {self._trouble(name, status, state)}")
+                raise _CheckFailed(
+                    f"the pod on {node} does not run: {self._why_not_running(name, status, state)}"
+                )
             self.address_of[name] = status["podIP"]
         return f"running on {', '.join(self.node_of.values())}"
 
     def logs(self) -> str:
         for name, node in self.node_of.items():
             if name not in self._kubectl(name, "logs", name).split():
-                raise _NotYet(f"the log of the pod on {node} lacks what it wrote")
+                raise _CheckFailed(f"the log of the pod on {node} lacks what it wrote")
         return f"kubectl logs works on {self._count()}"
 
     def execute(self) -> str:
         for name, node in self.node_of.items():
             if self._shell(name, "cat /www/index.html").split() != [name]:
-                raise _NotYet(f"a command in the pod on {node} gave the wrong output")
+                raise _CheckFailed(f"a command in the pod on {node} gave the wrong output")
         return f"kubectl exec works on {self._count()}"
 
     def pod_to_pod(self) -> str:
@@ -131,29 +143,29 @@ class _SmokeTest:
             if self._shell(name, _FETCH, *map(_endpoint, self.address_of.values())).split() != [
                 *self.address_of
             ]:
-                raise _NotYet(f"the pod on {node} got answers from the wrong pods")
+                raise _CheckFailed(f"the pod on {node} got answers from the wrong pods")
         return f"every pod reaches every pod, on {self._count()}"
 
     def service(self) -> str:
         address = self.created["web"]["spec"]["clusterIP"]
         for name, node in self.node_of.items():
             if self._shell(name, _FETCH, _endpoint(address)).strip() not in self.node_of:
-                raise _NotYet(f"the pod on {node} got a wrong answer from {address}")
+                raise _CheckFailed(f"the pod on {node} got a wrong answer from {address}")
         return f"{address} answers on {self._count()}"
 
     def dns(self) -> str:
         host, address = f"web.{self.namespace}.svc.{self.domain}", self.created["web"]["spec"]["clusterIP"]
         for name, node in self.node_of.items():
-            # Its exit status also reflects the record types that the name does not have.
+            # nslookup also fails if the name lacks just one type of record, such as AAAA.
             answer = self._shell(name, 'nslookup "$1" 2>&1 || true', host).split()
             if address not in answer:
-                raise _NotYet(f"the pod on {node} cannot resolve {host}: {' '.join(answer)}")
+                raise _CheckFailed(f"the pod on {node} cannot resolve {host}: {' '.join(answer)}")
         return f"{host} resolves on {self._count()}"
 
     def clean_up(self) -> None:
         if self.created:
             with contextlib.suppress(ApiError):
-                self.client.delete(self.home)
+                self.client.delete(self.namespace_path)
 
     def _count(self) -> str:
         return "1 node" if len(self.node_of) == 1 else f"{len(self.node_of)} nodes"
@@ -163,9 +175,9 @@ class _SmokeTest:
             body = {"metadata": {"name": name, "labels": {"app": "web"}}, "spec": spec}
             self.created[name] = self.client.find(f"{path}/{name}") or self.client.create(path, body)
 
-    def _trouble(self, name: str, status: Object, state: Object) -> str:
+    def _why_not_running(self, name: str, status: Object, state: Object) -> str:
         events = self.client.list(
-            f"{self.home}/events", fieldSelector=f"involvedObject.name={name},type=Warning"
+            f"{self.namespace_path}/events", fieldSelector=f"involvedObject.name={name},type=Warning"
         )
         detail = next(iter(state.values()), status)
         words = [detail.get("reason") or status.get("phase"), detail.get("message")]
@@ -181,15 +193,15 @@ class _SmokeTest:
             f"--namespace={self.namespace}",
             *arguments,
         ]
-        direct = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+        without_proxies = {
+            name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")
+        }
         try:
-            done = subprocess.run(
-                argv, input="", capture_output=True, text=True, timeout=COMMAND_SECONDS, env=direct
-            )
-        except subprocess.TimeoutExpired:
-            raise _NotYet(f"on {self.node_of[pod]}: no answer within {COMMAND_SECONDS} s") from None
-        if done.returncode:
-            raise _NotYet(f"on {self.node_of[pod]}: {' '.join(done.stderr.split())}")
+            done = programs.run(*argv, env=without_proxies, timeout=COMMAND_SECONDS, check=False)
+        except programs.ProgramError as error:
+            raise _CheckFailed(f"on {self.node_of[pod]}: {error}") from None
+        if done.status:
+            raise _CheckFailed(f"on {self.node_of[pod]}: {' '.join(done.stderr.split())}")
         return done.stdout
 
 

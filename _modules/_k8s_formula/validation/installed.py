@@ -142,7 +142,7 @@ def _skew(node: Node) -> None:
     installed, wanted = node.facts.installed_version, node.release.version
     if installed and releases.numbers(installed)[1] == node.release.minor:
         return
-    if not node.is_master and node.foreign("kubernetes_step:rehearsal"):
+    if not node.is_master and node.foreign("kubernetes_step:dry_run"):
         return  # the dry run of a rollout, which brings the API servers there first
     with api_servers.listening(node) as clients:
         served = skew.served(clients)

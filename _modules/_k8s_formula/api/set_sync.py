@@ -1,0 +1,263 @@
+"""Carries out one sync of a set of objects: it updates the inventory, writes the objects, and prunes."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Iterable
+
+from _k8s_formula.api import inventory, object_data, pruning, writing
+from _k8s_formula.api.client import ApiError, Client, Outcome, Resource
+from _k8s_formula.api.inventory import Inventory
+from _k8s_formula.api.object_data import CRD, DIGEST, SET_LABEL, Change, ObjectKey
+from _k8s_formula.api.writing import Target
+from _k8s_formula.core import waiting
+from _k8s_formula.core.parts import Object
+
+RETRY_SECONDS = 10
+ESTABLISH_SECONDS = 30
+
+
+def custom_resources(objects: list[Object]) -> dict[tuple[str, str], Resource]:
+    """Return the resources that the CustomResourceDefinitions define, by API version and kind."""
+    resources = {}
+    for item in (item for item in objects if item["kind"] == CRD):
+        try:
+            spec = item["spec"]
+            kind, plural = spec["names"]["kind"], spec["names"]["plural"]
+            for version in [each["name"] for each in spec.get("versions", ())] or [spec["version"]]:
+                resource = Resource(
+                    f"{spec['group']}/{version}", kind, plural, spec.get("scope") != "Cluster"
+                )
+                resources[resource.api_version, kind] = resource
+        except (LookupError, TypeError):
+            continue  # The server reports what is wrong with it.
+    return resources
+
+
+class SetSync:
+    """One sync of one set by the master `holder`. Its changes and errors collect in `outcome`."""
+
+    def __init__(self, client: Client, set_name: str, holder: str, test: bool, namespaces: set[str]) -> None:
+        self.client, self.test, self.namespaces = client, test, namespaces
+        self.outcome = Outcome({}, [])
+        self.mine = Inventory(set_name, holder, {}, frozenset())
+        self.others: list[Inventory] = []
+        self.custom: dict[tuple[str, str], Resource] = {}
+        self.live: dict[ObjectKey, Object] = {}
+        self.failed: dict[ObjectKey, tuple[Target, ApiError]] = {}
+
+    def sync(self, objects: Iterable[Object], complete: bool) -> None:
+        """Apply the objects, and prune the rest of the set. A refused object does not stop the others."""
+        bodies = []
+        for item in objects:
+            try:
+                bodies.append(object_data.declared(item))
+            except ValueError as error:
+                self.outcome.errors.append(str(error))
+                complete = False
+        targets = self._resolve(bodies)
+        digests = self._annotate_with_digests(targets)
+        # A master publishes its inventory before it writes objects. Reading in the opposite order
+        # means that the inventories account for every object that is listed here.
+        self._list_live(targets)
+        published = self._read_inventories()
+
+        # A mistyped kind or API version must not get the existing object of that name pruned.
+        resolved = {id(target.body) for target in targets}
+        unresolved = {body["metadata"]["name"] for body in bodies if id(body) not in resolved}
+        for key, entry in published.entries.items():
+            if not complete or key.name in unresolved:
+                digests.setdefault(key, entry.digest)
+        self.mine = inventory.revised(published, self._peers(), digests)
+        if self.mine != published and not self.test:
+            inventory.publish(self.client, self.mine)
+            # If two masters drop an object at the same time, at least one sees here that both did.
+            self._read_inventories()
+
+        peers = self._peers()
+        newest = [target for target in targets if inventory.is_newest(target.key, self.mine, peers)]
+        for _, stage in itertools.groupby(newest, key=lambda target: target.key.stage()):
+            self._write_stage(list(stage))
+        try:
+            self._prune()
+        finally:
+            self.outcome.errors.extend(writing.explain(*failure) for failure in self.failed.values())
+
+    def _resolve(self, bodies: list[Object]) -> list[Target]:
+        """Find each object's resource, label it as part of the set, and sort the objects for creation."""
+        self.custom = custom_resources(bodies)
+        targets: dict[ObjectKey, Target] = {}
+        for body in bodies:
+            api_version, kind, metadata = body["apiVersion"], body["kind"], body["metadata"]
+            try:
+                resource = self.custom.get((api_version, kind)) or self.client.resources(api_version).get(
+                    kind
+                )
+                if resource is None:
+                    raise ApiError(404, f"the server has no {kind} in {api_version}")
+            except ApiError as error:
+                if error.status in (0, 401):
+                    raise
+                self.outcome.errors.append(f"{kind}/{metadata['name']}: {error}")
+                continue
+            key = object_data.key_of(body, resource.namespaced)
+            metadata.pop("namespace", None)
+            if key.namespace:
+                metadata["namespace"] = key.namespace
+            metadata.setdefault("labels", {})[SET_LABEL] = self.mine.set_name
+            metadata.setdefault("annotations", {})
+            if targets.setdefault(key, Target(key, resource, body)).body != body:
+                self.outcome.errors.append(
+                    f"{key}: it has two different declarations, and only the first is applied"
+                )
+        return sorted(targets.values(), key=lambda target: target.key.stage())
+
+    def _annotate_with_digests(self, targets: list[Target]) -> dict[ObjectKey, str]:
+        has_secrets = any(target.key.kind == "Secret" for target in targets)
+        secret = inventory.digest_key(self.client, self.test) if has_secrets else b""
+        digests = {}
+        for key, _, body in targets:
+            digests[key] = inventory.digest(body, secret if key.kind == "Secret" else b"")
+            body["metadata"]["annotations"][DIGEST] = digests[key]
+        return digests
+
+    def _list_live(self, targets: list[Target]) -> None:
+        for resource, key in {target.resource: target.key for target in targets}.items():
+            try:
+                items = self.client.list(resource.path(), labelSelector=f"{SET_LABEL}={self.mine.set_name}")
+            except ApiError as error:
+                if error.status in (0, 401):
+                    raise
+                continue  # Either its definition is yet to be created, or each write reports the error.
+            for item in items:
+                metadata = item["metadata"]
+                self.live[key._replace(namespace=metadata.get("namespace", ""), name=metadata["name"])] = item
+
+    def _read_inventories(self) -> Inventory:
+        """Read all inventories. Return this master's for this set, and keep the rest in `others`."""
+        inventories = {each.name(): each for each in inventory.read(self.client)}
+        mine = inventories.pop(self.mine.name(), self.mine)
+        self.others = list(inventories.values())
+        return mine
+
+    def _peers(self) -> list[Inventory]:
+        """Return the other masters' inventories of this set."""
+        return [each for each in self.others if each.set_name == self.mine.set_name]
+
+    def _write_stage(self, targets: list[Target]) -> None:
+        for target in targets:
+            self._attempt(target)
+        if not self.test:
+            waiting.until(lambda: self._retry_transient_errors(targets), RETRY_SECONDS, pause=0.25)
+        for target in targets:
+            if target.key.kind == CRD and str(target.key) in self.outcome.changes and not self.test:
+                self._wait_until_established(target)
+
+    def _retry_transient_errors(self, targets: list[Target]) -> bool:
+        """Write the objects with a transient error again, and return whether no such error is left."""
+        for target in filter(self._has_transient_error, targets):
+            self._attempt(target)
+        return not any(map(self._has_transient_error, targets))
+
+    def _has_transient_error(self, target: Target) -> bool:
+        """Return whether the last write of an object failed in a way that may soon pass."""
+        if target.key not in self.failed:
+            return False
+        error = self.failed[target.key][1]
+        if error.status == 404:
+            being_recreated = error.details.get("kind") == target.resource.plural  # by another master
+            return being_recreated or self._awaits_definition(target, error)
+        webhook_down = error.status == 500 and "failed calling" in error.message
+        return webhook_down or error.status in (409, 429, 503)
+
+    def _awaits_definition(self, target: Target, error: ApiError) -> bool:
+        return (
+            target.resource in self.custom.values()
+            and error.details.get("kind") != "namespaces"
+            and not any(key.kind == CRD and key.name.endswith(target.key.group) for key in self.failed)
+        )
+
+    def _attempt(self, target: Target) -> None:
+        self.failed.pop(target.key, None)
+        try:
+            if change := self._write(target):
+                self.outcome.changes[str(target.key)] = change
+        except ApiError as error:
+            if error.status == 0:
+                raise
+            self.failed[target.key] = (target, error)
+
+    def _write(self, target: Target) -> Change:
+        key = target.key
+        live = self.live.pop(key, None) or self.client.find(target.path())
+        if live and object_data.label(target.body, "addonmanager.kubernetes.io/mode") == "EnsureExists":
+            return {}
+        if live and self._belongs_to_another_set(target, live):
+            return {}
+        try:
+            return writing.write(self.client, target, live, self.test)
+        except ApiError as error:
+            if not self.test or error.status != 404:
+                raise
+            # A dry run creates neither the namespace nor the definition that this object needs.
+            if not self._awaits_definition(target, error):
+                if (
+                    key.namespace not in self.namespaces
+                    and f"Namespace/{key.namespace}" not in self.outcome.changes
+                ):
+                    raise
+                writing.validate(self.client, target, "default")
+            return "created"
+
+    def _belongs_to_another_set(self, target: Target, live: Object) -> bool:
+        """Return whether another set owns the object, and raise ApiError if it declares it differently.
+
+        Two sets may declare the same object, such as a namespace. The set that created it keeps it.
+        """
+        owner = object_data.label(live, SET_LABEL)
+        if owner == self.mine.set_name or not any(
+            each.set_name == owner and target.key in each.entries for each in self.others
+        ):
+            return False
+        wanted = object_data.declared(target.body)
+        wanted["metadata"]["labels"][SET_LABEL] = owner
+        if not object_data.holds(
+            wanted, {**live, "apiVersion": wanted["apiVersion"], "kind": wanted["kind"]}
+        ):
+            raise ApiError(422, f'the set "{owner}" declares it too, with different contents')
+        return True
+
+    def _wait_until_established(self, target: Target) -> None:
+        conditions: list[Object] = []
+
+        def has(condition: str, status: str) -> bool:
+            return any((each["type"], each["status"]) == (condition, status) for each in conditions)
+
+        def is_decided() -> bool:
+            conditions[:] = self.client.get(target.path()).get("status", {}).get("conditions") or ()
+            return has("Established", "True") or has("NamesAccepted", "False")
+
+        waiting.until(is_decided, ESTABLISH_SECONDS, pause=0.02)
+        if has("Established", "True"):
+            self.client.rediscover()
+        else:
+            reasons = "; ".join(condition.get("message", "") for condition in conditions)
+            self.failed[target.key] = (target, ApiError(422, f"it is not established: {reasons}"))
+
+    def _prune(self) -> None:
+        # An object that another inventory lists is not pruned. Its tombstone stays, so that it is
+        # pruned later if that master is removed.
+        unlisted = [
+            key for key in self.mine.tombstones if not any(key in each.entries for each in self.others)
+        ]
+        finished = pruning.prune(self.client, self.mine.set_name, unlisted, self.test, self.outcome)
+        if finished and not self.test:
+            inventory.publish(self.client, self.mine._replace(tombstones=self.mine.tombstones - finished))
+        deleted = {key.kind for key in finished if str(key) in self.outcome.changes}
+        # A pruned object may have caused a failure: a dead webhook, or a Service with the same address.
+        for target, error in list(self.failed.values()) if deleted else ():
+            if not self.test:
+                self._attempt(target)
+            elif "Service" in deleted and "already allocated" in error.message:
+                del self.failed[target.key]
+                self.outcome.changes[str(target.key)] = "created"
