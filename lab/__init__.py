@@ -15,6 +15,7 @@
         lab.apply("cmp03", "kubernetes.pool", exclude="kubernetes.master")
         lab.apply_masterless("ctl01", lab.pillar("ctl01"))
         lab.set_version("1.33.4")                                 # serves it, and names it in the pillar
+        lab.serve(tree)                               # updates the formula; needs Lab.boot(formula=...)
 
         lab.stop("ctl01")                             # start, reboot, rebuild, remove_node
         lab.cut_off("ctl02")                          # reconnect

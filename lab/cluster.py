@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from types import TracebackType
 from typing import Any
 
@@ -25,9 +26,19 @@ class Lab(Nodes):
 
     @classmethod
     def boot(
-        cls, masters: int = 1, workers: int = 2, *, version: str = "", salt: str = "", secrets: bool = True
+        cls,
+        masters: int = 1,
+        workers: int = 2,
+        *,
+        version: str = "",
+        salt: str = "",
+        secrets: bool = True,
+        formula: Path | None = None,
     ) -> "Lab":
-        """Boot bare nodes whose minions answer and have their pillar, but have synced and applied nothing."""
+        """Boot bare nodes whose minions answer and have their pillar, but have synced and applied nothing.
+
+        With `formula`, the lab serves a copy of that tree in place of the checkout.
+        """
         if reason := host.obstacle():
             raise LabError(reason)
         salt = salt or os.environ.get("SALT") or system.SALT_SERIES[-1]
@@ -41,6 +52,8 @@ class Lab(Nodes):
         record.claim()
         lab = cls(record)
         try:
+            if formula:
+                provision.copy_formula(formula)
             lab._prepare()
             lab._boot(secrets)
         except BaseException:
@@ -120,6 +133,13 @@ class Lab(Nodes):
         self.mirror.stage("kubernetes", version)
         self.record.version = version.removeprefix("v")
         self._write_pillar()
+
+    def serve(self, formula: Path) -> None:
+        """Serve a copy of another tree, as an update of the formula on the salt master does."""
+        if not provision.FORMULA_COPY.exists():
+            raise LabError("This lab has the checkout mounted. Boot it with `formula` to serve other trees.")
+        provision.copy_formula(formula)
+        self.salt_run("fileserver.clear_file_list_cache")
 
     def salt(self, target: Target, function: str, *args: object, check: bool = True, **kwargs: object) -> Any:
         """Node -> return value, from `salt` on cfg01. With `check`, a non-zero exit raises."""

@@ -1,6 +1,7 @@
 """What a node has on its disk and mounted before the formula runs: an identity and a configured Salt."""
 
 import json
+import shutil
 import uuid
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from lab import network
-from lab.host import CHECKOUT, write
+from lab.host import CHECKOUT, call, write
 from lab.machine import RUN, Bind, Machine
 from lab.mirror import Mirror
 from lab.system import SALT_PREFIX
@@ -16,6 +17,8 @@ from lab.system import SALT_PREFIX
 GUEST = Path(__file__).parent / "guest"
 PILLAR_ROOT = RUN / "pillar"
 MASTER_PKI = RUN / "master-pki"
+# Where this exists, the nodes get it in place of the checkout.
+FORMULA_COPY = RUN / "formula"
 FORMULA_FOLDERS = ("kubernetes", "_modules", "_states", "_grains", "_runners")
 COMMON_CONFIG = {
     # The first is free for a test's own states and files.
@@ -71,9 +74,20 @@ def fill_disk(machine: Machine) -> None:
     _accept_minion_key(machine)
 
 
+def copy_formula(tree: Path) -> None:
+    """Replace the lab's copy of the formula. Its top folders stay, because nodes have them mounted."""
+    for name in FORMULA_FOLDERS:
+        folder = FORMULA_COPY / name
+        folder.mkdir(parents=True, exist_ok=True)
+        call("find", folder, "-mindepth", "1", "-delete")
+        if (tree / name).is_dir():
+            shutil.copytree(tree / name, folder, dirs_exist_ok=True)
+
+
 def binds(machine: Machine, salt: Path) -> list[Bind]:
     # Every node has the formula, for masterless runs; a minion gets its files from the master.
-    formula = [CHECKOUT / folder for folder in FORMULA_FOLDERS if (CHECKOUT / folder).is_dir()]
+    tree = FORMULA_COPY if FORMULA_COPY.exists() else CHECKOUT
+    formula = [tree / folder for folder in FORMULA_FOLDERS if (tree / folder).is_dir()]
     common = [
         Bind(salt, str(SALT_PREFIX)),
         Bind(GUEST, "/opt/lab"),

@@ -1,0 +1,287 @@
+"""A cluster that the released formula built goes on under the checkout, and follows a later update too.
+
+The tests run in order on one lab. No minion is ever restarted.
+"""
+
+import base64
+import hashlib
+import json
+import shutil
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support import released
+from tests.support.cluster import invocations, is_ready, node_object, pod_on
+from tests.support.paths import CHECKOUT
+from tests.support.released import LIBRARY
+
+pytestmark = pytest.mark.slow
+
+NODES = ["ctl01", "cmp01"]
+# The units that run the formula's own Python, each with its folder below LIBRARY.
+DAEMONS = {
+    ("ctl01", "kube-addon-manager.service"): "reconciler",
+    ("ctl01", "kube-node-agent.service"): "agent",
+    ("cmp01", "kube-node-agent.service"): "agent",
+}
+ADDONS = "/etc/kubernetes/addons"
+ROLE = "node-role.kubernetes.io/"
+WORD = "kept"
+
+
+def config_maps(*names):
+    declared = {name: {"namespace": "default", "create": True, "data": {"name": name}} for name in names}
+    return {"kubernetes": {"control": {"configmap": declared}}}
+
+
+def drop_in(lab, name):
+    manifest = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "default"}}
+    lab.write("ctl01", f"{ADDONS}/{name}.json", json.dumps(manifest))
+
+
+def config_map_versions(lab):
+    items = lab.kubectl("get configmaps")["items"]
+    return {item["metadata"]["name"]: item["metadata"]["resourceVersion"] for item in items}
+
+
+def labels(lab, node):
+    return node_object(lab, node)["metadata"]["labels"]
+
+
+def secret_word(lab):
+    return base64.b64decode(lab.kubectl("get secret precious")["data"]["word"]).decode()
+
+
+def pods(lab):
+    """The uid of each pod, with the id, the restart count and the state of each of its containers."""
+    return {
+        pod["metadata"]["uid"]: [
+            (container.get("containerID"), container["restartCount"], container["state"])
+            for container in pod["status"].get("containerStatuses", [])
+        ]
+        for pod in lab.kubectl("get pods --all-namespaces")["items"]
+    }
+
+
+def containers(lab):
+    """The processes that containerd runs. A pod's status would show a restart only a little later."""
+    listing = "ctr --namespace k8s.io tasks list"
+    return {node: sorted(lab.run(node, listing, check=True).stdout.splitlines()) for node in NODES}
+
+
+def digests(lab, node, folders):
+    """The SHA-256 digest of each file below these folders of a node."""
+    lines = lab.run(node, f"find {folders} -type f -exec sha256sum {{}} +", check=True).stdout.splitlines()
+    return {path: digest for digest, path in map(str.split, lines)}
+
+
+def credentials(lab):
+    """The secrets bundle on the salt master, and the certificates and keys on the nodes."""
+    folders = {
+        "cfg01": "/srv/pillar/kubernetes",
+        "ctl01": "/etc/kubernetes/ssl",
+        "cmp01": "/etc/kubernetes/ssl /var/lib/kubelet/pki",
+    }
+    return {node: digests(lab, node, folders[node]) for node in folders}
+
+
+def programs(lab):
+    return {daemon: digests(lab, daemon[0], f"{LIBRARY}/{folder}") for daemon, folder in DAEMONS.items()}
+
+
+def minion_processes(lab):
+    shown = "systemctl show -p MainPID,InvocationID salt-minion"
+    return {node: lab.run(node, shown, check=True).stdout for node in NODES}
+
+
+def restarted(before, after):
+    return {unit for unit in before.keys() | after.keys() if before.get(unit) != after.get(unit)}
+
+
+def sources(tree):
+    """The Python files of a tree's modules, by their SHA-256 digest."""
+    files = (tree / "_modules").rglob("*.py")
+    return {hashlib.sha256(file.read_bytes()).hexdigest(): file for file in files}
+
+
+@pytest.fixture(scope="module")
+def before(boot_lab, tmp_path_factory):
+    """Build a cluster with the released formula, put it to use, and note what must outlast the update."""
+    tree = released.extract(tmp_path_factory.mktemp("released"))
+    lab = boot_lab(masters=1, workers=1, formula=tree)
+    lab.set_pillar(config_maps("stays", "leaves"), "ctl01")
+    lab.set_pillar({"kubernetes": {"pool": {"labels": {ROLE + "old": ""}}}}, "cmp01")
+    lab.apply(NODES).check()
+    drop_in(lab, "old-addon")
+    for node in NODES:
+        lab.wait_for(lambda node=node: is_ready(lab, node), 120, f"{node} to be Ready")
+    for node in NODES:
+        pod_on(lab, node)
+    lab.run("ctl01", "kubectl wait pods --all --all-namespaces --for=condition=Ready --timeout=120s").check()
+    lab.kubectl(f"create secret generic precious --from-literal=word={WORD}")
+    # A job is a fork of the minion's main process, which itself loads the module of a scheduled function.
+    for function in ("k8s_addons.node_labels", "k8s_config.show"):
+        lab.salt(NODES, "schedule.add", function, f"function={function}", days=1)
+    lab.wait_for(lambda: "old-addon" in config_map_versions(lab), 90, "the released addon manager")
+    assert ROLE + "old" in labels(lab, "cmp01")
+    return SimpleNamespace(
+        lab=lab,
+        tree=tree,
+        snapshot=lab.salt("ctl01", "k8s_etcd_admin.snapshot")["ctl01"],
+        config_maps=config_map_versions(lab),
+        pods=pods(lab),
+        containers=containers(lab),
+        units=invocations(lab, NODES),
+        credentials=credentials(lab),
+        programs=programs(lab),
+        minions=minion_processes(lab),
+    )
+
+
+@pytest.fixture(scope="module")
+def update(before):
+    """Serve the checkout, and give the dry run and the real run that follow."""
+    lab = before.lab
+    lab.serve(CHECKOUT)
+    # The checkout never sees this object declared, so only the released inventory can tell it to prune.
+    lab.set_pillar(config_maps("stays"), "ctl01")
+    predicted = lab.apply(NODES, test=True).check()
+    assert (invocations(lab, NODES), programs(lab)) == (before.units, before.programs)
+    return predicted, lab.apply(NODES).check()
+
+
+@pytest.fixture
+def lab(before, update):
+    return before.lab
+
+
+def test_a_dry_run_predicts_the_update(update):
+    predicted, real = update
+    assert predicted.changed == real.changed
+
+
+def test_the_update_restarts_only_daemons_whose_code_changed(lab, before):
+    now = programs(lab)
+    changed = {daemon for daemon in DAEMONS if now[daemon] != before.programs[daemon]}
+    assert restarted(before.units, invocations(lab, NODES)) == changed
+
+    current = sources(CHECKOUT).keys()
+    outdated = sources(before.tree).keys() - current
+    for files in now.values():
+        assert current & set(files.values())
+        assert [path for path, digest in files.items() if digest in outdated] == []
+
+
+def test_the_credentials_are_untouched_and_the_secret_opens(lab, before):
+    assert all(before.credentials.values())
+    assert credentials(lab) == before.credentials
+    assert secret_word(lab) == WORD
+
+
+def test_the_released_inventory_decides_what_is_pruned(lab, before):
+    assert "leaves-1" in before.config_maps
+    kept = {name: version for name, version in before.config_maps.items() if name != "leaves-1"}
+    assert config_map_versions(lab) == kept
+
+
+def test_a_second_run_changes_nothing(lab):
+    assert lab.apply(NODES).check().changed == {}
+
+
+def test_the_daemons_work_and_take_back_what_the_release_gave(lab):
+    lab.run("ctl01", f"rm {ADDONS}/old-addon.json", check=True)
+    drop_in(lab, "new-addon")
+    # A role label needs both daemons: the node agent asks for it, and the addon manager sets it.
+    # Any other label is also a flag of the kubelet, which would restart for it.
+    lab.set_pillar({"kubernetes": {"pool": {"labels": {ROLE + "new": ""}}}}, "cmp01")
+    lab.apply("cmp01").check()
+
+    roles = {ROLE + "old", ROLE + "new"}
+    lab.wait_for(lambda: roles & labels(lab, "cmp01").keys() == {ROLE + "new"}, 60, "the labels")
+    addons = {"old-addon", "new-addon"}
+    lab.wait_for(lambda: addons & config_map_versions(lab).keys() == {"new-addon"}, 90, "the addons")
+
+
+def test_maintenance_takes_a_snapshot_beside_the_released_one(lab, before):
+    # If the timer has fired already, no snapshot would be due.
+    lab.run("ctl01", "rm -f /var/backups/kubernetes/*scheduled* && systemctl start kube-maintenance").check()
+    snapshots = lab.salt("ctl01", "k8s_etcd_admin.snapshots")["ctl01"]
+    assert [snapshot["label"] for snapshot in snapshots] == ["manual", "scheduled"]
+    assert snapshots[0] == before.snapshot
+
+
+def test_the_running_minion_reports_a_healthy_cluster(lab, before):
+    status = lab.salt("ctl01", "k8s_cluster.status")["ctl01"]
+    assert (status["problems"], sorted(status["nodes"])) == ([], sorted(NODES))
+    assert minion_processes(lab) == before.minions
+
+
+def test_no_pod_and_no_other_unit_has_restarted(lab, before):
+    assert len(before.pods) >= len(NODES)
+    assert (pods(lab), containers(lab)) == (before.pods, before.containers)
+    assert restarted(before.units, invocations(lab, NODES)) <= DAEMONS.keys()
+
+
+def test_the_released_snapshot_restores(lab, before):
+    lab.run("ctl01", "kubectl delete secret precious && kubectl create configmap too-late", check=True)
+    restore = {"master": "ctl01", "snapshot": before.snapshot["path"], "confirm": True}
+
+    lab.salt_run("state.orchestrate", "kubernetes.orchestrate.restore", pillar={"restore": restore})
+
+    assert secret_word(lab) == WORD
+    assert "too-late" not in config_map_versions(lab)
+
+
+def replace_text(tree, old, new):
+    """Change a text wherever the tree's modules have it."""
+    files = [file for file in (tree / "_modules").rglob("*.py") if old in file.read_text()]
+    assert files, f"No module has the text {old}. Give this test another one to change."
+    for file in files:
+        file.write_text(file.read_text().replace(old, new))
+
+
+def test_a_running_minion_and_the_daemons_follow_a_change_of_the_library(lab, before, tmp_path):
+    def behaviour(run):
+        (comment,) = (
+            state["comment"] for state in run.states("cmp01") if state["id"] == "kubernetes.kubelet"
+        )
+        shown = lab.salt("cmp01", "k8s_config.show")["cmp01"]
+        return {
+            "comment": comment,
+            "label": lab.salt("cmp01", "k8s_addons.node_labels")["cmp01"]["extraRuntime"],
+            "mask": shown["secrets"]["cluster"]["join_token"],
+        }
+
+    lab.set_pillar(
+        {"kubernetes": {"common": {"addons": {"virtlet": {"enabled": True}}}}}, "cmp01", refresh=True
+    )
+    old = behaviour(lab.apply("cmp01").check())
+    units = invocations(lab, NODES)
+
+    tree = tmp_path / "formula"
+    shutil.copytree(CHECKOUT, tree, symlinks=True, ignore=shutil.ignore_patterns(".*", "__pycache__"))
+    copied = {digest for files in programs(lab).values() for digest in files.values()}
+    # Only a daemon's copy of a file prints this, so its journal shows which code it runs.
+    announce = f'if __file__.startswith("{LIBRARY}/"):\n    print("The edited code runs.")\n'
+    for file in (file for digest, file in sources(tree).items() if digest in copied):
+        file.write_text(f"{file.read_text()}\n{announce}")
+    replace_text(tree, '"extraRuntime": "virtlet"', '"extraRuntime": "edited"')
+    replace_text(tree, f'"{old["comment"]}"', '"Edited."')
+    replace_text(tree, '"<masked>"', '"<edited>"')
+    subprocess.run([sys.executable, "-B", "tools/generate.py"], cwd=tree, check=True)
+    lab.serve(tree)
+
+    new = behaviour(lab.apply(NODES).check())
+
+    assert new == {"comment": "Edited.", "label": "edited", "mask": "<edited>"}
+    lab.wait_for(lambda: labels(lab, "cmp01").get("extraRuntime") == "edited", 60, "the edited label")
+    now = invocations(lab, NODES)
+    # The edited label is also a flag of the worker's kubelet.
+    assert restarted(units, now) == {*DAEMONS, ("cmp01", "kubelet.service")}
+    for node, unit in DAEMONS:
+        journal = lab.run(node, f"journalctl _SYSTEMD_INVOCATION_ID={now[node, unit]}", check=True)
+        assert "The edited code runs." in journal.stdout
+    assert minion_processes(lab) == before.minions
