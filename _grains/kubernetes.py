@@ -1,7 +1,7 @@
-"""The ``kubernetes_version`` grain: the release that is installed, such as ``v1.34.3``.
+"""Provides the ``kubernetes_version`` grain, which is the installed release, such as ``v1.34.3``.
 
-Salt loads this at every minion start, also on Python 2, so it imports nothing of the formula
-and keeps its types in comments.
+Salt loads this file whenever a minion starts, even a minion on Python 2. So it imports nothing from the
+formula, and its type annotations are comments.
 """
 # ruff: noqa: RUF005
 
@@ -14,12 +14,12 @@ _BIN_DIR = "/usr/bin"
 _RELEASES_DIR = "/opt/kubernetes"
 _COMMANDS = (["kubelet"], ["hyperkube", "kubelet"])
 _VERSION = r"(\d+\.\d+\.\d+(?:-[0-9A-Za-z.-]+)?)"
-_PATIENCE = 10  # seconds
+_TIMEOUT_SECONDS = 10
 
 
 def _from_link(program):
     # type: (str) -> str | None
-    """The formula's programs are links into a directory per release, so nothing has to run."""
+    """Return the version in the path that a program links to, if the formula installed it."""
     pattern = re.escape(os.path.realpath(_RELEASES_DIR)) + "/v?" + _VERSION + "/"
     match = re.match(pattern, os.path.realpath(program))
     return match.group(1) if match else None
@@ -31,7 +31,7 @@ def _from_output(command):
         process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     except OSError:
         return None
-    watchdog = threading.Timer(_PATIENCE, process.kill)
+    watchdog = threading.Timer(_TIMEOUT_SECONDS, process.kill)
     watchdog.start()
     output = process.communicate()[0].decode("ascii", "ignore")
     watchdog.cancel()
@@ -41,7 +41,7 @@ def _from_output(command):
 
 def kubernetes_version():
     # type: () -> dict[str, str]
-    """Return the grain, or nothing where Kubernetes is not installed."""
+    """Return the grain, or no grain if Kubernetes is not installed."""
     for command in _COMMANDS:
         program = os.path.join(_BIN_DIR, command[0])
         if os.path.exists(program):

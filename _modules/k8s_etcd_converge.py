@@ -1,12 +1,11 @@
-"""The work behind the k8s_member states, which stand before and after the start of etcd."""
+"""Implements the k8s_member states, one of which runs before etcd starts, and one after."""
 
 from __future__ import annotations
 
 import os
 import pwd
 import stat
-import subprocess
-from typing import Any, Callable, Sequence
+from typing import Callable, Sequence
 
 import _k8s_formula
 
@@ -14,24 +13,25 @@ _k8s_formula.forget_if_updated()
 
 from _k8s_formula import minion
 from _k8s_formula.base import etcd_unit
+from _k8s_formula.core import programs
 from _k8s_formula.core.addresses import endpoint
+from _k8s_formula.core.errors import EXPECTED
 from _k8s_formula.core.parts import Unit
+from _k8s_formula.core.results import StateResult, state_result
 from _k8s_formula.etcd import membership
-from _k8s_formula.etcd.client import EtcdError
 from _k8s_formula.etcd.membership import LocalMember
 from _k8s_formula.host import systemd
-from _k8s_formula.host.systemd import UnitError
 
 _USER = "etcd"
 
 
 class _Systemd:
-    """The k8s_etcd_member.Machine of a real master."""
+    """Implements membership.Services with systemd units."""
 
-    def claim(self) -> None:
+    def open_claim_port(self) -> None:
         systemd.run(etcd_unit.CLAIM, systemd.changes(etcd_unit.CLAIM))
 
-    def release(self) -> None:
+    def close_claim_port(self) -> None:
         systemd.retire(etcd_unit.CLAIM.name)
 
     def stop_etcd(self) -> None:
@@ -39,15 +39,20 @@ class _Systemd:
 
 
 @minion.state
-def admitted(pending: Sequence[str], test: bool) -> dict[str, Any]:
+def admitted(pending: Sequence[str], test: bool) -> StateResult:
+    """Create etcd's data directory, and prepare a member that has no data to join or found a cluster.
+
+    `pending` holds the paths that a test run would have changed by this point.
+    """
+
     def work(local: LocalMember, changes: dict[str, str]) -> str:
         changes.update(_private_directory(local.data_dir, test))
-        claim = systemd.changes(etcd_unit.CLAIM, pending)
+        claim_changes = systemd.changes(etcd_unit.CLAIM, pending)
         how = membership.admit(local, _Systemd(), test)
-        if claim:
+        if claim_changes:
             changes[etcd_unit.CLAIM.name] = "listening"
-        if claim and not (test or how):
-            _Systemd().claim()
+        if claim_changes and not (test or how):
+            _Systemd().open_claim_port()
         if how:
             changes["member"] = "admitted"
         return f"{local.name} {how or 'has its data'}."
@@ -56,47 +61,50 @@ def admitted(pending: Sequence[str], test: bool) -> dict[str, Any]:
 
 
 @minion.state
-def voting(test: bool) -> dict[str, Any]:
+def voting(test: bool) -> StateResult:
+    """Wait for this master's etcd to start, and make it a voting member at its current address."""
+
     def work(local: LocalMember, changes: dict[str, str]) -> str:
-        if not membership.is_settled(local):
+        if not membership.is_voter(local):
             if not test:
                 started = Unit("etcd", ready=f"tcp://{endpoint(local.address, local.ports.peer)}")
                 systemd.wait_until_ready([started], 60)
-                membership.settle(local)
+                membership.make_voter(local)
             changes["member"] = f"votes at {local.peer_url}"
         return f"{local.name} is a voting member."
 
     return _state(work, test)
 
 
-def _state(work: Callable[[LocalMember, dict[str, str]], str], test: bool) -> dict[str, Any]:
+def _state(work: Callable[[LocalMember, dict[str, str]], str], test: bool) -> StateResult:
+    """Return the result of `work`, which adds to a dictionary of changes and returns the comment."""
     node = minion.valid_node()
+    if not node.runs_etcd:
+        return state_result({}, test, comment="The formula does not run etcd on this node.")
     changes: dict[str, str] = {}
     try:
-        comment = (
-            work(etcd_unit.local_member(node), changes) if node.runs_etcd else "Something else runs etcd."
-        )
-    except (OSError, subprocess.CalledProcessError, EtcdError, UnitError) as cause:
-        return {"changes": changes, "result": False, "comment": str(cause)}
-    return {"changes": changes, "result": None if test and changes else True, "comment": comment}
+        comment = work(etcd_unit.local_member(node), changes)
+    except EXPECTED as error:  # A failed state still reports what it changed before it failed.
+        return state_result(changes, test, [str(error)])
+    return state_result(changes, test, comment=comment)
 
 
 def _private_directory(path: str, test: bool) -> dict[str, str]:
-    user = _user()
+    user = _user_ids()
     found = os.stat(path) if os.path.exists(path) else None
     if user and found and (found.st_uid, found.st_gid, stat.S_IMODE(found.st_mode)) == (*user, 0o700):
         return {}
     if not test:
         if not user:
             options = ["--system", "--user-group", "--no-create-home", "--shell", "/usr/sbin/nologin"]
-            subprocess.run(["/usr/sbin/useradd", *options, _USER], check=True)
+            programs.run("/usr/sbin/useradd", *options, _USER)
         os.makedirs(path, 0o700, exist_ok=True)
         os.chmod(path, 0o700)
         os.chown(path, *pwd.getpwnam(_USER)[2:4])
     return {path: f"mode 0700, owned by {_USER}"}
 
 
-def _user() -> tuple[int, int] | None:
+def _user_ids() -> tuple[int, int] | None:
     try:
         entry = pwd.getpwnam(_USER)
     except KeyError:

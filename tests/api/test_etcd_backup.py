@@ -26,12 +26,12 @@ def lone(tmp_path_factory):
 
 
 def backups_of(master, directory, keep=2):
-    seat = master.seat
-    return Backups(str(directory), keep, 3600, str(binaries("etcd")), seat.client_url, seat.tls, ["key1"])
+    local = master.local
+    return Backups(str(directory), keep, 3600, str(binaries("etcd")), local.client_url, local.tls, ["key1"])
 
 
 def stage(master, snapshot, keys=("key1",)):
-    return restore.stage(master.seat, str(binaries("etcd")), str(snapshot), keys)
+    return restore.stage(master.local, str(binaries("etcd")), str(snapshot), keys)
 
 
 def revision(master):
@@ -68,7 +68,7 @@ def test_a_snapshot_that_fails_its_trial_is_not_kept_and_displaces_none(lone, tm
     assert [str(path) for path in tmp_path.rglob("*.db")] == [good["path"]]
 
 
-@pytest.mark.parametrize("with_proof", [True, False])
+@pytest.mark.parametrize("with_metadata", [True, False])
 @pytest.mark.parametrize(
     "damage",
     [
@@ -80,14 +80,14 @@ def test_a_snapshot_that_fails_its_trial_is_not_kept_and_displaces_none(lone, tm
     ],
     ids=["empty", "no hash", "half", "middle gone", "changed"],
 )
-def test_a_damaged_snapshot_is_refused_and_nothing_is_touched(lone, tmp_path, damage, with_proof):
+def test_a_damaged_snapshot_is_refused_and_nothing_is_touched(lone, tmp_path, damage, with_metadata):
     snapshot = Path(snapshots.take(backups_of(lone, tmp_path))["path"])
     snapshot.write_bytes(damage(snapshot.read_bytes()))
-    if not with_proof:
+    if not with_metadata:
         os.unlink(f"{snapshot}.json")
     with pytest.raises(Refused, match="truncated"):
         stage(lone, snapshot)
-    assert os.listdir(lone.seat.data_dir) == ["member"]
+    assert os.listdir(lone.local.data_dir) == ["member"]
     assert lone.etcd.has_quorum()
 
 
@@ -112,10 +112,10 @@ def test_a_restore_goes_back_in_data_and_forward_in_revision(tmp_path):
             holder.stop_etcd()
             if other.process:
                 with pytest.raises(Refused, match="still runs on ctl2"):
-                    restore.install(holder.seat)
+                    restore.install(holder.local)
                 other.stop_etcd()
-            kept = restore.vacate(holder.seat)
-            restore.install(holder.seat)
+            kept = restore.vacate(holder.local)
+            restore.install(holder.local)
             holder.converge()
             assert revision(holder) > seen
             assert list(Path(kept, "member/wal").glob("*.wal"))
@@ -125,7 +125,7 @@ def test_a_restore_goes_back_in_data_and_forward_in_revision(tmp_path):
 
         with pytest.raises(Refused, match="missed its restore"):
             other.admit()
-        restore.vacate(other.seat)
+        restore.vacate(other.local)
         other.converge()
         assert (other.get("kept"), other.get("later")) == ("yes", "")
-        assert json.loads(Path(other.seat.record).read_text())["cluster"] != old_cluster
+        assert json.loads(Path(other.local.record).read_text())["cluster"] != old_cluster

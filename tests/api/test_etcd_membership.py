@@ -53,7 +53,7 @@ def ids(master):
 def test_of_three_that_start_at_once_exactly_one_founds(founded, three):
     assert sorted(way.split()[0] for way in founded[1]) == ["founds", "joins", "joins"]
     assert [master.converge() for master in three] == [None] * 3
-    assert not any(os.path.exists(master.seat.first_start) for master in three)
+    assert not any(os.path.exists(master.local.first_start) for master in three)
     health = three[0].etcd.health()
     assert [row["healthy"] for row in health] == [True] * 3
     assert sum(row["leader"] for row in health) == 1
@@ -74,7 +74,7 @@ def test_a_plain_start_without_data_fails(three):
     third.wipe()
     third.start_etcd()
     assert third.process.wait(120) != 0
-    assert not membership.has_data(third.seat.data_dir)
+    assert not membership.has_data(third.local.data_dir)
     assert third.converge().startswith("joins")
 
 
@@ -82,7 +82,7 @@ def test_a_join_that_was_cut_short_is_finished_by_the_next_run(three):
     second = three[1]
     second.rebuild()
     second.admit()
-    assert [name for name, row in etcd_unit.health(three[0].seat).items() if row["learner"]] == ["ctl21"]
+    assert [name for name, row in etcd_unit.health(three[0].local).items() if row["learner"]] == ["ctl21"]
     second.converge()
 
 
@@ -93,7 +93,7 @@ def test_no_cluster_is_founded_beside_one_that_is_stopped(three):
     first.rebuild()
     with pytest.raises(EtcdError, match="ctl21 belongs to one"):
         first.admit(timeout=0)
-    assert not os.path.exists(first.seat.first_start)
+    assert not os.path.exists(first.local.first_start)
     for master in others:
         master.start_etcd()
     first.converge()
@@ -123,8 +123,8 @@ def test_removal_takes_exactly_one_member_and_never_the_quorum(three):
 
 def test_a_second_machine_cannot_take_a_working_members_name(three, tmp_path):
     first = three[0]
-    address = first.seat.address.rpartition(".")[0] + ".250"
-    twin = first.seat._replace(address=address, data_dir=str(tmp_path), record=str(tmp_path / "record"))
+    address = first.local.address.rpartition(".")[0] + ".250"
+    twin = first.local._replace(address=address, data_dir=str(tmp_path), record=str(tmp_path / "record"))
     with pytest.raises(Refused, match="Another machine"):
         membership.admit(twin, None, test=False)
 
@@ -132,14 +132,14 @@ def test_a_second_machine_cannot_take_a_working_members_name(three, tmp_path):
 def test_one_grows_to_two_moves_and_shrinks_to_one(bare):
     _, second, third = bare
     assert third.admit(test=True) == "founds a cluster"
-    assert not membership.listens(third.seat.address, third.seat.ports.claim)
+    assert not membership.listens(third.local.address, third.local.ports.claim)
     assert third.converge() == "founds a cluster"
     third.stop_etcd()
-    third.seat = third.seat._replace(address=third.seat.address.rpartition(".")[0] + ".250")
+    third.local = third.local._replace(address=third.local.address.rpartition(".")[0] + ".250")
     third.converge()
-    assert [member.peer_url for member in third.etcd.member_list().members] == [third.seat.peer_url]
+    assert [member.peer_url for member in third.etcd.member_list().members] == [third.local.peer_url]
 
-    second.seat = second.seat._replace(others={"ctl22": third.seat.address})
+    second.local = second.local._replace(others={"ctl22": third.local.address})
     second.converge()
     assert voters(second) == ["ctl21", "ctl22"]
     second.etcd.remove("ctl22", timeout=120)  # the leader
@@ -150,7 +150,7 @@ def test_one_grows_to_two_moves_and_shrinks_to_one(bare):
 
 def test_a_master_that_lost_its_data_does_not_found_again(bare):
     lone = bare[0]
-    lone.seat = lone.seat._replace(others={})
+    lone.local = lone.local._replace(others={})
     lone.converge()
     lone.wipe()
     with pytest.raises(Refused, match=r"has lost its data.*orchestrate\.restore"):
@@ -160,7 +160,7 @@ def test_a_master_that_lost_its_data_does_not_found_again(bare):
 def test_closed_ports_beside_an_api_server_are_a_firewall(bare):
     first, second, _ = bare
     with (
-        socket.create_server((second.seat.address, second.seat.ports.api)),
+        socket.create_server((second.local.address, second.local.ports.api)),
         pytest.raises(EtcdError, match="ctl21 runs an API server"),
     ):
         first.admit(timeout=0)
@@ -168,7 +168,7 @@ def test_closed_ports_beside_an_api_server_are_a_firewall(bare):
 
 def test_a_master_that_founded_alone_finds_the_others_missing(bare):
     bare[0].converge()
-    assert etcd_unit.faults(etcd_unit.health(bare[0].seat)) == [
+    assert etcd_unit.faults(etcd_unit.health(bare[0].local)) == [
         f"the etcd member {name} is not healthy (a listed master, but no member)"
         for name in ("ctl21", "ctl22")
     ]

@@ -1,4 +1,4 @@
-"""Masters that are only a real etcd process on a loopback address. This class plays systemd's part."""
+"""Masters that consist of a real etcd process on a loopback address. The class Master replaces systemd."""
 
 import contextlib
 import os
@@ -24,17 +24,17 @@ _SPAWNER = ThreadPoolExecutor(1)
 
 
 class Master:
-    def __init__(self, seat, folder):
-        self.seat = seat
+    def __init__(self, local, folder):
+        self.local = local
         self.folder = folder
         self.process = None
         self._claim = None
 
-    def claim(self):
+    def open_claim_port(self):
         if not self._claim:
-            self._claim = socket.create_server((self.seat.address, self.seat.ports.claim), backlog=4096)
+            self._claim = socket.create_server((self.local.address, self.local.ports.claim), backlog=4096)
 
-    def release(self):
+    def close_claim_port(self):
         if self._claim:
             self._claim.close()
         self._claim = None
@@ -46,12 +46,14 @@ class Master:
         self.process = None
 
     def start_etcd(self):
-        flags = etcd_unit.flags(self.seat, f"{self.folder}/member")
-        flags["listen-client-urls"] = self.seat.client_url  # 127.0.0.1 is shared here
+        flags = etcd_unit.flags(self.local, f"{self.folder}/member")
+        flags["listen-client-urls"] = self.local.client_url  # 127.0.0.1 is shared here
         del flags["listen-metrics-urls"]
-        environment = etcd_unit.environment(self.seat)
+        environment = etcd_unit.environment(self.local)
         with contextlib.suppress(FileNotFoundError):
-            environment.update(line.split("=", 1) for line in Path(self.seat.first_start).read_text().split())
+            environment.update(
+                line.split("=", 1) for line in Path(self.local.first_start).read_text().split()
+            )
         command = [
             shutil.which("setpriv"),
             "--pdeathsig=KILL",
@@ -60,42 +62,42 @@ class Master:
         ]
         command += [f"--{flag}={value}" for flag, value in flags.items()]
         with (self.folder / "etcd.log").open("a") as log:
-            # From the thread that outlives the test: the death signal follows the thread, not the process.
+            # --pdeathsig fires when the parent thread ends, so use a thread that outlives the test.
             self.process = _SPAWNER.submit(subprocess.Popen, command, env=environment, stderr=log).result()
 
     def admit(self, test=False, timeout=120):
-        return membership.admit(self.seat, self, test, timeout)
+        return membership.admit(self.local, self, test, timeout)
 
     def converge(self, timeout=120):
-        """What the three states do. Gives how the member came in, or None if it was one."""
+        """Do what etcd's three states do. Return whether it joined or founded, or None if it had data."""
         how = self.admit(timeout=timeout)
         if not self.process:
             self.start_etcd()
-        if not membership.is_settled(self.seat):
-            membership.settle(self.seat)
+        if not membership.is_voter(self.local):
+            membership.make_voter(self.local)
         return how
 
     def wipe(self):
         self.stop_etcd()
-        shutil.rmtree(self.seat.data_dir)
-        os.mkdir(self.seat.data_dir, 0o700)
+        shutil.rmtree(self.local.data_dir)
+        os.mkdir(self.local.data_dir, 0o700)
 
     def rebuild(self):
         self.wipe()
-        self.release()
-        Path(self.seat.record).unlink()
+        self.close_claim_port()
+        Path(self.local.record).unlink()
 
     @property
     def etcd(self):
-        return self.seat.etcd(others=False)
+        return self.local.etcd(others=False)
 
     def wait(self):
-        wait_for(self.etcd.has_quorum, 120, f"a quorum at {self.seat.name}")
+        wait_for(self.etcd.has_quorum, 120, f"a quorum at {self.local.name}")
 
     def etcdctl(self, *arguments):
-        tls = self.seat.tls
+        tls = self.local.tls
         access = [f"--cacert={tls.ca}", f"--cert={tls.certificate}", f"--key={tls.key}"]
-        command = [binaries("etcd") / "etcdctl", f"--endpoints={self.seat.client_url}", *access]
+        command = [binaries("etcd") / "etcdctl", f"--endpoints={self.local.client_url}", *access]
         command += ["--dial-timeout=60s", "--command-timeout=60s", *arguments]
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
 
@@ -105,7 +107,7 @@ class Master:
 
 @contextlib.contextmanager
 def masters(folder, *hosts):
-    """One Master for each last part of an address. None is started."""
+    """Yield a stopped Master for each number, which becomes the last part of its address."""
     network = f"127.{random.SystemRandom().randint(1, 250)}.{os.getpid() % 250}"
     addresses = {f"ctl{host}": f"{network}.{host}" for host in hosts}
     ports = Ports(*(get_unused_localhost_port(use_cache=True) for _ in Ports._fields))
@@ -120,13 +122,13 @@ def masters(folder, *hosts):
         pki.issue(Certificate(f"{home}/client", f"{folder}/ca", "client"))
         tls = Tls(f"{folder}/ca.crt", f"{home}/client.crt", f"{home}/client.key")
         others = {other: at for other, at in addresses.items() if other != name}
-        seat = LocalMember(
+        local = LocalMember(
             name, address, others, f"{home}/data", f"{home}/record", f"{home}/first", tls, ports
         )
-        made.append(Master(seat, home))
+        made.append(Master(local, home))
     try:
         yield made
     finally:
         for master in made:
             master.stop_etcd()
-            master.release()
+            master.close_claim_port()

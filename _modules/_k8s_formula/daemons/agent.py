@@ -1,24 +1,42 @@
-"""Every node's daemon (unit kube-node-agent): its labels and taints, and the bridge network."""
+"""The node agent, which runs on every node as the unit kube-node-agent.
+
+It keeps the node's labels and taints as the pillar has them, and maintains the bridge network.
+"""
 
 from __future__ import annotations
 
 import logging
 import threading
-from typing import Iterator
+from typing import Iterator, TypedDict
 
 from _k8s_formula.api import node_labels
 from _k8s_formula.api.client import Client
 from _k8s_formula.api.watch import follow
 from _k8s_formula.core.parts import Object
 from _k8s_formula.daemons import bridge_network, loop
+from _k8s_formula.daemons.bridge_network import BridgeConfig
 from _k8s_formula.daemons.loop import Task
 
 log = logging.getLogger(__name__)
 
-REPAIR_SECONDS = 20
+REPAIR_SECONDS = 20  # how often routes and rules that something else has removed are put back
 
 
-def _labels_job(config: Object) -> Task:
+class _RequiredConfig(TypedDict):
+    node: str
+    kubeconfig: str
+
+
+class AgentConfig(_RequiredConfig, total=False):
+    """The contents of /etc/kubernetes/node-agent.json."""
+
+    labels: dict[str, str]
+    taints: list[Object]
+    bridge: BridgeConfig | None  # None if the node uses another pod network
+    state: str  # the state file of a bridge network that is to be removed
+
+
+def _labels_task(config: AgentConfig) -> Task:
     client, name, wake = Client(config["kubeconfig"]), config["node"], threading.Event()
     follower = follow(client, "", "Node", wake, node_labels.view, fieldSelector=f"metadata.name={name}")
 
@@ -33,25 +51,26 @@ def _labels_job(config: Object) -> Task:
     return Task("labels", step, wake)
 
 
-def _bridge_job(config: Object) -> Task:
-    bridge, wake = config["bridge"], threading.Event()
+def _bridge_task(bridge: BridgeConfig, node_name: str) -> Task:
+    wake = threading.Event()
     follower = follow(Client(bridge["kubeconfig"]), "", "Node", wake, bridge_network.view)
 
     def step() -> float:
-        bridge_network.converge(bridge, config["node"], follower.items())
+        bridge_network.converge(bridge, node_name, follower.items())
         return REPAIR_SECONDS
 
     return Task("bridge", step, wake)
 
 
-def _jobs(config: Object) -> Iterator[Task]:
-    yield _labels_job(config)
-    if config.get("bridge"):
-        yield _bridge_job(config)
+def _tasks(config: AgentConfig) -> Iterator[Task]:
+    yield _labels_task(config)
+    if bridge := config.get("bridge"):
+        yield _bridge_task(bridge, config["node"])
     else:
         state = config.get("state", bridge_network.STATE)
         yield Task("bridge", lambda: bridge_network.remove(state), threading.Event())
 
 
 def main() -> None:
-    loop.serve(_jobs)
+    """Run the node agent."""
+    loop.serve(_tasks)

@@ -1,7 +1,8 @@
-"""Decides on kubelets' certificate requests.
+"""Decides whether to approve a kubelet's certificate signing request.
 
-The certificates chain to the cluster's CA, and a node can write any address into its own status. So what
-a node says of itself is needed for a grant, but never enough.
+The cluster's CA signs these certificates, and a node can write any address into its own status. So a node
+must report an address to get a certificate for it, but that is never enough. The ledger records the names
+and addresses that each node has been granted, and no other node gets those.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ from __future__ import annotations
 import base64
 import ipaddress
 import re
-from typing import Mapping, NamedTuple
+from typing import Any, Mapping, NamedTuple, TypedDict
 
 from cryptography import x509
 from cryptography.x509.oid import NameOID
@@ -21,8 +22,8 @@ SERVING_SIGNER = "kubernetes.io/kubelet-serving"
 JOIN_GROUP = "system:bootstrappers:nodes"
 NODE_GROUP = "system:nodes"
 NODE_PREFIX = "system:node:"
-MOST_GRANTS = 32  # names and addresses in a node's lifetime, so that it cannot fill the ledger
-STATUS_SECONDS = 10  # a kubelet can ask for an address before it has reported it
+MAX_GRANTS = 32  # A node is granted at most this many names and addresses, so it cannot fill the ledger.
+STATUS_SECONDS = 10  # how long a request waits for the kubelet to report the address that it asks for
 
 APPROVE, DENY, WAIT, IGNORE = "Approved", "Denied", "wait", "ignore"
 
@@ -32,12 +33,16 @@ _ALWAYS_RESERVED = ("localhost", "kubernetes", "kubernetes.default")
 
 
 class Verdict(NamedTuple):
+    """The decision on a request: APPROVE, DENY, WAIT or IGNORE, with the reason."""
+
     action: str
     reason: str
-    grants: tuple[str, ...] = ()  # to be in the ledger before the approval is given
+    grants: tuple[str, ...] = ()  # the names and addresses to record in the ledger before approving
 
 
 class Request(NamedTuple):
+    """What a well-formed request asks for: a node's client certificate, or its serving certificate."""
+
     node: str
     serving: bool
     names: tuple[str, ...]
@@ -45,16 +50,25 @@ class Request(NamedTuple):
 
 
 class RegisteredNode(NamedTuple):
-    """A registered node's names and addresses: those in its status, and those in the ledger."""
+    """The names and addresses that a node reports in its status, and those that it has been granted."""
 
     claimed: frozenset[str]
     granted: frozenset[str]
 
 
-class Policy:
-    """What no worker may be called, from the reconciler's configuration."""
+class PolicyConfig(TypedDict, total=False):
+    """The fields of the addon manager's configuration that say which names and addresses are reserved."""
 
-    def __init__(self, config: Object) -> None:
+    masters: Mapping[str, str | list[str] | None]  # each master's address or addresses, by name
+    reserved_names: list[str]
+    reserved_networks: list[str]
+    pod_domain: str
+
+
+class Policy:
+    """The names and addresses that are reserved for the masters and for the cluster itself."""
+
+    def __init__(self, config: PolicyConfig) -> None:
         self.masters = {
             name.lower(): {canonical(each) for each in ([own] if isinstance(own, str) else own or ())}
             for name, own in (config.get("masters") or {}).items()
@@ -66,6 +80,7 @@ class Policy:
         self.domains = (".svc", ".localhost", "." + canonical(config.get("pod_domain") or "cluster.local"))
 
     def objection_to_name(self, node: str, name: str) -> str | None:
+        """Return why a node may not have a host name in its certificate, or None if it may."""
         if len(name) > 253 or not _HOST_NAME.fullmatch(name):
             return f"{name[:253]!r} is not a host name"
         if node in self.masters and name == node:
@@ -78,8 +93,9 @@ class Policy:
         return None
 
     def objection_to_address(self, node: str, text: str) -> str | None:
+        """Return why a node may not have an IP address in its certificate, or None if it may."""
         if text in self.masters.get(node, ()):
-            return None  # even where it is the API's address too
+            return None  # A master may have its own address, even if that is also the API's address.
         for master, addresses in self.masters.items():
             if text in addresses:
                 return f"the address {text} belongs to the master {master}"
@@ -93,7 +109,10 @@ class Policy:
 
 
 def canonical(text: str) -> str:
-    """One spelling for each name or address. To a TLS client ::ffff:10.0.0.1 is 10.0.0.1."""
+    """Return the one spelling by which a name or address is compared.
+
+    An IPv4-mapped address becomes an IPv4 address, because a TLS client takes ::ffff:10.0.0.1 for 10.0.0.1.
+    """
     try:
         address = ipaddress.ip_address(text)
     except ValueError:
@@ -101,18 +120,19 @@ def canonical(text: str) -> str:
     return str(getattr(address, "ipv4_mapped", None) or address)
 
 
-def node_of(item: Object, ledger_entry: Object) -> RegisteredNode:
+def node_of(item: Object, ledger_entry: Mapping[str, Any]) -> RegisteredNode:
+    """Return the names and addresses of a Node object, given its entry in the ledger."""
     addresses = item.get("status", {}).get("addresses") or ()
     claimed = frozenset(canonical(each.get("address", "")) for each in addresses)
     return RegisteredNode(claimed, frozenset(ledger_entry.get("addresses", ())))
 
 
 def read(spec: Object) -> Request | Verdict:
-    """What a request asks for, or the verdict if that is clear from the request alone."""
+    """Return what a request asks for, or a verdict if the request is malformed or not a kubelet's."""
     signer, groups = spec.get("signerName"), spec.get("groups") or ()
     usages = set(spec.get("usages") or ()) - {"key encipherment"}
     if signer is None and (NODE_GROUP in groups or any(g.startswith("system:bootstrappers") for g in groups)):
-        signer = SERVING_SIGNER if "server auth" in usages else CLIENT_SIGNER  # named only since 1.18
+        signer = SERVING_SIGNER if "server auth" in usages else CLIENT_SIGNER  # signerName came with 1.18.
     if signer not in (CLIENT_SIGNER, SERVING_SIGNER):
         return Verdict(IGNORE, "it is not a kubelet's request")
     serving = signer == SERVING_SIGNER
@@ -122,7 +142,7 @@ def read(spec: Object) -> Request | Verdict:
         request = x509.load_pem_x509_csr(base64.b64decode(spec["request"]))
         subject = [(part.oid, str(part.value)) for part in request.subject]
         extensions = [extension.value for extension in request.extensions]
-    except Exception:  # the library has several errors for this, with no common base
+    except Exception:  # cryptography raises several errors here, and they have no common base class.
         return Verdict(DENY, "the request cannot be parsed")
 
     user = dict(subject).get(NameOID.COMMON_NAME, "")
@@ -149,12 +169,12 @@ def read(spec: Object) -> Request | Verdict:
 def decide(
     spec: Object, request: Request, policy: Policy, nodes: Mapping[str, RegisteredNode], age: float
 ) -> Verdict:
-    """The verdict on a request that has been waiting for `age` seconds."""
+    """Return the verdict on a request that has been waiting for `age` seconds."""
     groups = spec.get("groups") or ()
     if NODE_GROUP in groups and spec.get("username") == NODE_PREFIX + request.node:
         if request.serving:
             return _serving(request, policy, nodes, age)
-        if request.node not in nodes:  # or a name that was never used could be held for ever
+        if request.node not in nodes:  # Otherwise a name that no node uses could be held for ever.
             return Verdict(WAIT, f"{request.node} is not registered")
         return Verdict(APPROVE, "the node renews its own certificate")
     if JOIN_GROUP in groups and not request.serving:
@@ -164,9 +184,9 @@ def decide(
 
 def _joining(name: str, policy: Policy, nodes: Mapping[str, RegisteredNode]) -> Verdict:
     if name in policy.masters:
-        return Verdict(DENY, f"{name} is a master, and the join credential is for workers")
+        return Verdict(DENY, f"{name} is a master, and only workers may use the join token")
     if name in nodes:
-        return Verdict(DENY, f"{name} is registered; to let it join again: kubectl delete node {name}")
+        return Verdict(DENY, f"{name} is registered; to let it join again, run kubectl delete node {name}")
     for other, node in nodes.items():
         if name in node.granted:
             return Verdict(DENY, f"{name} belongs to the node {other}")
@@ -175,28 +195,34 @@ def _joining(name: str, policy: Policy, nodes: Mapping[str, RegisteredNode]) -> 
 
 
 def _serving(request: Request, policy: Policy, nodes: Mapping[str, RegisteredNode], age: float) -> Verdict:
-    me, asked = request.node, {*request.names, *request.addresses}
+    requester, asked = request.node, {*request.names, *request.addresses}
     objections = [
-        *(policy.objection_to_name(me, name) for name in request.names),
-        *(policy.objection_to_address(me, address) for address in request.addresses),
-        *(f"{name} is not a name of {me}" for name in request.names if not f"{name}.".startswith(f"{me}.")),
+        *(policy.objection_to_name(requester, name) for name in request.names),
+        *(policy.objection_to_address(requester, address) for address in request.addresses),
+        *(
+            f"{name} is not a name of {requester}"
+            for name in request.names
+            if not f"{name}.".startswith(f"{requester}.")
+        ),
     ]
     if objection := next(filter(None, objections), None):
         return Verdict(DENY, objection)
-    if me not in nodes:
-        return Verdict(WAIT, f"{me} is not registered yet")
+    if requester not in nodes:
+        return Verdict(WAIT, f"{requester} is not registered yet")
 
-    # What is surely the node's cannot be blocked by another that claims it too.
-    undisputed = {me, *nodes[me].granted, *policy.masters.get(me, ())}
+    # Another node cannot block a name or address that is known to be this node's by reporting it too.
+    undisputed = {requester, *nodes[requester].granted, *policy.masters.get(requester, ())}
     for other, node in nodes.items():
-        if other != me and (taken := (asked - undisputed) & {other, *node.granted, *node.claimed}):
+        if other != requester and (taken := (asked - undisputed) & {other, *node.granted, *node.claimed}):
             return Verdict(DENY, f"{min(taken)} belongs to the node {other}")
-    if unreported := asked - undisputed - nodes[me].claimed:
-        action = WAIT if age < STATUS_SECONDS or not nodes[me].claimed else DENY
-        return Verdict(action, f"{min(unreported)} is not among the addresses of {me}")
-    grants = nodes[me].granted | asked
-    if len(grants) > MOST_GRANTS:
+    if unreported := asked - undisputed - nodes[requester].claimed:
+        action = WAIT if age < STATUS_SECONDS or not nodes[requester].claimed else DENY
+        return Verdict(action, f"{min(unreported)} is not among the addresses of {requester}")
+    grants = nodes[requester].granted | asked
+    if len(grants) > MAX_GRANTS:
         return Verdict(
-            DENY, f"{me} has had {MOST_GRANTS} names and addresses; to reset: kubectl delete node {me}"
+            DENY,
+            f"{requester} has had {MAX_GRANTS} names and addresses; "
+            f"to reset that, run kubectl delete node {requester}",
         )
     return Verdict(APPROVE, "the names and addresses are the node's own", tuple(sorted(grants)))

@@ -1,21 +1,25 @@
-"""The bridge network, for nodes on one L2 segment: a CNI configuration, routes, and masquerading."""
+"""Maintains the bridge network: its CNI configuration, routes to the other nodes, and masquerading.
+
+The nodes must all be on one layer 2 segment.
+"""
 
 from __future__ import annotations
 
 import ipaddress
 import json
 import logging
-import subprocess
 from pathlib import Path
-from typing import Mapping
+from typing import Any, Mapping, TypedDict
 
+from _k8s_formula.core import disk, paths, programs
 from _k8s_formula.core.parts import Object
+from _k8s_formula.core.programs import ProgramError
 
 log = logging.getLogger(__name__)
 
-STATE = "/var/lib/kubernetes-formula/bridge.json"
+STATE = f"{paths.STATE}/bridge.json"
 DEVICE = "k8s-bridge"
-PROTOCOL = "107"  # marks our routes; no routing daemon has this number
+PROTOCOL = "107"  # marks the formula's routes; no routing daemon uses this protocol number
 CHAIN = "K8S-BRIDGE"
 
 _IPTABLES = {4: "iptables", 6: "ip6tables"}
@@ -23,8 +27,38 @@ _MULTICAST = {4: "224.0.0.0/4", 6: "ff00::/8"}
 _HOOKS = {"nat": "POSTROUTING", "filter": "FORWARD"}
 
 
-def view(node: Object) -> Object:
-    """The parts of a Node that the network depends on."""
+class _RequiredConfig(TypedDict):
+    kubeconfig: str
+    pod_ranges: list[str]
+    conflist: str  # the path of the CNI configuration
+    cni_version: str
+
+
+class BridgeConfig(_RequiredConfig, total=False):
+    """The field `bridge` of the node agent's configuration."""
+
+    mtu: int | None
+    state: str  # the path of the state file
+
+
+class NodeNetwork(TypedDict):
+    """A node's pod CIDRs and its internal addresses."""
+
+    cidrs: list[str]
+    addresses: list[str]
+
+
+class _State(TypedDict):
+    """The contents of the state file. It brings the network back after a reboot, even if the API is down."""
+
+    cidrs: list[str]  # this node's pod CIDRs
+    routes: dict[str, str]  # the gateway to each other node's pod CIDR
+    conflist: str
+    pod_ranges: list[str]
+
+
+def view(node: Object) -> NodeNetwork:
+    """Return the fields of a Node object that the network depends on."""
     spec, addresses = node.get("spec", {}), node.get("status", {}).get("addresses") or ()
     return {
         "cidrs": spec.get("podCIDRs") or ([spec["podCIDR"]] if spec.get("podCIDR") else []),
@@ -32,15 +66,23 @@ def view(node: Object) -> Object:
     }
 
 
-def routes(me: str, nodes: Mapping[str, Object], pod_ranges: list[str]) -> dict[str, str]:
-    """The gateway to each other node's pods. A node writes these fields itself, so they are checked."""
+def routes(own_name: str, nodes: Mapping[str, NodeNetwork], pod_ranges: list[str]) -> dict[str, str]:
+    """Return the gateway to each other node's pod CIDR.
+
+    A node can write these fields itself. So a CIDR is left out if it is malformed, lies outside the
+    cluster's pod ranges, or overlaps this node's own.
+    """
     ranges = [ipaddress.ip_network(each) for each in pod_ranges]
-    own = [ipaddress.ip_network(cidr, strict=False) for cidr in nodes[me]["cidrs"]] if me in nodes else []
+    own = (
+        [ipaddress.ip_network(cidr, strict=False) for cidr in nodes[own_name]["cidrs"]]
+        if own_name in nodes
+        else []
+    )
     found: dict[str, str] = {}
-    for name in sorted(nodes.keys() - {me}):
+    for name in sorted(nodes.keys() - {own_name}):
         try:
             networks = [ipaddress.ip_network(cidr, strict=False) for cidr in nodes[name]["cidrs"]]
-            # The round trip through bytes drops a zone, which could be any text.
+            # Converting to bytes and back drops an IPv6 zone, which could hold any text.
             gateways = [
                 ipaddress.ip_address(ipaddress.ip_address(a).packed) for a in nodes[name]["addresses"]
             ]
@@ -54,33 +96,43 @@ def routes(me: str, nodes: Mapping[str, Object], pod_ranges: list[str]) -> dict[
     return found
 
 
-def conflist(config: Object, cidrs: list[str]) -> Object:
+def conflist(config: BridgeConfig, cidrs: list[str]) -> dict[str, Any]:
+    """Return the CNI configuration for a node with these pod CIDRs."""
     bridge = {
         "type": "bridge",
         "bridge": DEVICE,
         "isDefaultGateway": True,
         "hairpinMode": True,
-        "forceAddress": True,  # a node that joins again gets another range
+        "forceAddress": True,  # A node that joins again gets another pod CIDR.
         **({"mtu": config["mtu"]} if config.get("mtu") else {}),
         "ipam": {
             "type": "host-local",
             "ranges": [[{"subnet": cidr}] for cidr in cidrs],
-            "dataDir": "/run/cni/networks",  # no pod outlives a reboot, so no lease should
+            "dataDir": "/run/cni/networks",  # A reboot ends every pod, so it should free their addresses too.
         },
     }
     portmap = {"type": "portmap", "capabilities": {"portMappings": True}}
     return {"cniVersion": config["cni_version"], "name": "bridge", "plugins": [bridge, portmap]}
 
 
-def converge(config: Object, me: str, nodes: Mapping[str, Object] | None) -> None:
-    """Bring this node in line with `nodes`, or, while those are unknown, with what it last knew."""
+def converge(config: BridgeConfig, own_name: str, nodes: Mapping[str, NodeNetwork] | None) -> None:
+    """Set this node's CNI configuration, routes and firewall rules.
+
+    `nodes` is None until the API server has answered. The state file is used in the meantime.
+    """
     state_file = Path(config.get("state") or STATE)
     before = _load(state_file)
     ranges = [str(ipaddress.ip_network(each, strict=False)) for each in config["pod_ranges"]]
-    state = {"cidrs": [], "routes": {}, **before, "conflist": config["conflist"], "pod_ranges": ranges}
+    state = _State(
+        cidrs=before.get("cidrs", []),
+        routes=before.get("routes", {}),
+        conflist=config["conflist"],
+        pod_ranges=ranges,
+    )
     if nodes is not None:
-        state["routes"] = routes(me, nodes, ranges)
-        state["cidrs"] = nodes.get(me, {}).get("cidrs") or state["cidrs"]
+        state["routes"] = routes(own_name, nodes, ranges)
+        if own_name in nodes and nodes[own_name]["cidrs"]:
+            state["cidrs"] = nodes[own_name]["cidrs"]
 
     if before.get("conflist", state["conflist"]) != state["conflist"]:
         Path(before["conflist"]).unlink(missing_ok=True)
@@ -98,15 +150,15 @@ def converge(config: Object, me: str, nodes: Mapping[str, Object] | None) -> Non
 
 
 def remove(state_file: str = STATE) -> None:
-    """Undo `converge`, if it ever ran here."""
+    """Remove all that `converge` has set up on this node, if anything."""
     state = _load(Path(state_file))
     if state:
         Path(state["conflist"]).unlink(missing_ok=True)
         _set_routes({})
         for family in _families(state["pod_ranges"]):
             _remove_rules(family)
-        if _try("ip", "link", "show", DEVICE) is not None:
-            _run("ip", "link", "delete", DEVICE)
+        if _output("ip", "link", "show", DEVICE) is not None:
+            programs.run("ip", "link", "delete", DEVICE)
         Path(state_file).unlink()
         log.info("removed the bridge network")
 
@@ -115,28 +167,25 @@ def _families(cidrs: list[str]) -> set[int]:
     return {ipaddress.ip_network(cidr).version for cidr in cidrs}
 
 
-def _load(path: Path) -> Object:
+def _load(path: Path) -> dict[str, Any]:
     try:
-        state: Object = json.loads(path.read_bytes())
+        return dict(json.loads(path.read_bytes()))
     except (FileNotFoundError, ValueError):
         return {}
-    return state
 
 
-def _store(path: Path, content: Object) -> None:
+def _store(path: Path, content: Mapping[str, object]) -> None:
     if _load(path) != content:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(".new")  # a suffix that the runtime does not read
-        draft.touch(0o600)
-        draft.write_text(json.dumps(content, indent=2) + "\n")
-        draft.replace(path)
+        disk.write(str(path), json.dumps(content, indent=2) + "\n")
         log.info("wrote %s", path)
 
 
 def _set_routes(wanted: dict[str, str]) -> None:
     present = {}
     for family in ("-4", "-6"):
-        for line in (_try("ip", family, "-oneline", "route", "show", "proto", PROTOCOL) or "").splitlines():
+        for line in (
+            _output("ip", family, "-oneline", "route", "show", "proto", PROTOCOL) or ""
+        ).splitlines():
             destination, *words = line.split()
             if destination != "default" and "via" in words:
                 present[str(ipaddress.ip_network(destination))] = words[words.index("via") + 1]
@@ -146,9 +195,12 @@ def _set_routes(wanted: dict[str, str]) -> None:
             commands.append(f"route replace {cidr} via {gateway} proto {PROTOCOL}")
     if commands:
         try:
-            _run("ip", "-force", "-batch", "-", text="\n".join(commands) + "\n")
-        except OSError as error:
-            raise OSError(f"{error} (of: {'; '.join(commands)}). Are all nodes on one segment?") from None
+            programs.run("ip", "-force", "-batch", "-", stdin="\n".join(commands) + "\n")
+        except ProgramError as error:
+            raise ProgramError(
+                f"{' '.join(str(error).split())}. The commands were: {'; '.join(commands)}. "
+                "The bridge network needs all nodes to be on one segment."
+            ) from None
         log.info("%s", "; ".join(commands))
 
 
@@ -163,29 +215,25 @@ def _set_rules(family: int, ranges: list[str]) -> None:
     for table, hook in _HOOKS.items():
         iptables = (_IPTABLES[family], "-w", "-t", table)
         lines = [f"-A {CHAIN} {rule}" for rule in rules[table]]
-        if (_try(*iptables, "-S", CHAIN) or "").splitlines()[1:] != lines:
+        if (_output(*iptables, "-S", CHAIN) or "").splitlines()[1:] != lines:
             script = "\n".join([f"*{table}", f":{CHAIN} - [0:0]", *lines, "COMMIT", ""])
-            _run(f"{_IPTABLES[family]}-restore", "--noflush", text=script)
-        if _try(*iptables, "-C", hook, "-j", CHAIN) is None:
-            _run(*iptables, "-A", hook, "-j", CHAIN)  # last, so that kube-proxy's rules come first
+            programs.run(f"{_IPTABLES[family]}-restore", "--noflush", stdin=script)
+        if _output(*iptables, "-C", hook, "-j", CHAIN) is None:
+            programs.run(
+                *iptables, "-A", hook, "-j", CHAIN
+            )  # Appended, so that kube-proxy's rules come first.
 
 
 def _remove_rules(family: int) -> None:
     for table, hook in _HOOKS.items():
         iptables = (_IPTABLES[family], "-w", "-t", table)
-        if _try(*iptables, "-S", CHAIN) is not None:
-            _try(*iptables, "-D", hook, "-j", CHAIN)
-            _run(*iptables, "-F", CHAIN)
-            _run(*iptables, "-X", CHAIN)
+        if _output(*iptables, "-S", CHAIN) is not None:
+            _output(*iptables, "-D", hook, "-j", CHAIN)
+            programs.run(*iptables, "-F", CHAIN)
+            programs.run(*iptables, "-X", CHAIN)
 
 
-def _run(*argv: str, text: str = "") -> None:
-    done = subprocess.run(argv, input=text, capture_output=True, text=True)
-    if done.returncode:
-        raise OSError(f"{' '.join(argv)}: {' '.join(done.stderr.split())}")
-
-
-def _try(*argv: str) -> str | None:
-    """A command's output, or None if it says no."""
-    done = subprocess.run(argv, capture_output=True, text=True)
-    return None if done.returncode else done.stdout
+def _output(*command: str) -> str | None:
+    """Return a command's output, or None if it fails."""
+    done = programs.run(*command, check=False)
+    return None if done.status else done.stdout

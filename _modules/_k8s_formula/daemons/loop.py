@@ -1,4 +1,4 @@
-"""The main loop of the reconciler and the node agent."""
+"""Runs the tasks of the addon manager and of the node agent, each in a thread of its own."""
 
 from __future__ import annotations
 
@@ -6,45 +6,51 @@ import json
 import logging
 import sys
 import threading
-from typing import Callable, Iterable, NamedTuple, Optional
+from typing import Any, Callable, Iterable, NamedTuple, Optional
 
-from _k8s_formula.api.client import ApiError
-from _k8s_formula.core.parts import Object
+from _k8s_formula.core.errors import EXPECTED
 
 log = logging.getLogger(__name__)
 
 
 class Task(NamedTuple):
-    """`step` runs at the start, when `wake` is set, and after the seconds that it returns, if any."""
+    """A piece of a daemon's work that is done again and again.
+
+    `step` is called at the start, and whenever `wake` is set. If it returns a number, it is also called
+    again after that many seconds.
+    """
 
     name: str
     step: Callable[[], Optional[float]]  # noqa: UP045
     wake: threading.Event
 
 
-def serve(jobs: Callable[[Object], Iterable[Task]]) -> None:
-    """Run the jobs for the configuration file on the command line, until the process is stopped."""
+def serve(tasks_for: Callable[[Any], Iterable[Task]]) -> None:
+    """Run a daemon until its process is stopped.
+
+    `tasks_for` is given the contents of the JSON file that is named on the command line.
+    """
     if len(sys.argv) != 2:
         sys.exit(f"usage: {sys.argv[0]} CONFIGURATION.json")
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
     with open(sys.argv[1], encoding="utf-8") as file:
         config = json.load(file)
-    for job in list(jobs(config)):
-        threading.Thread(target=_repeat, args=(job,), name=job.name, daemon=True).start()
+    for task in list(tasks_for(config)):
+        threading.Thread(target=_repeat, args=(task,), name=task.name, daemon=True).start()
     threading.Event().wait()
 
 
-def _repeat(job: Task) -> None:
+def _repeat(task: Task) -> None:
     failures, reported = 0, ""
     while True:
-        job.wake.clear()
+        task.wake.clear()
         try:
-            pause = job.step()
+            pause = task.step()
             failures, reported = 0, ""
-        except Exception as error:  # neither an outage nor bad input may end a job
+        except Exception as error:  # Neither an outage nor bad input may end a task.
             if str(error) != reported:
                 reported = str(error)
-                log.error("%s: %s", job.name, reported, exc_info=not isinstance(error, (ApiError, OSError)))
+                log.error("%s: %s", task.name, reported, exc_info=not isinstance(error, EXPECTED))
             failures += 1
             pause = min(0.2 * failures, 10)
-        job.wake.wait(pause)
+        task.wake.wait(pause)

@@ -1,7 +1,8 @@
-"""The masters' daemon (unit kube-addon-manager), for what cannot wait for a Salt run.
+"""The addon manager, which runs on every master as the unit kube-addon-manager.
 
-It applies the addon directory, decides on kubelets' certificate requests, and sets the labels and taints
-that nodes ask for. Every master runs one; they need no leader.
+It does the work that cannot wait for a Salt run. It applies the addon directory, approves or denies the
+kubelets' certificate requests, and sets the labels and taints that nodes ask for. The masters do this side
+by side, without electing a leader.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ import logging
 import os
 import threading
 import time
-from typing import Callable, Iterator
+from typing import Callable, Iterator, TypedDict
 
 from _k8s_formula.api import apply, manifest_files, node_labels
 from _k8s_formula.api.client import ApiError, Client
@@ -20,18 +21,34 @@ from _k8s_formula.api.node_labels import NODES
 from _k8s_formula.api.watch import follow
 from _k8s_formula.core.parts import Object
 from _k8s_formula.daemons import approval, loop
-from _k8s_formula.daemons.approval import APPROVE, DENY, WAIT, Policy, Verdict
+from _k8s_formula.daemons.approval import APPROVE, DENY, WAIT, Policy, PolicyConfig, Verdict
 from _k8s_formula.daemons.loop import Task
 
 log = logging.getLogger(__name__)
 
-ADDON_SECONDS = 30
-QUIET_SECONDS = 10
+ADDON_SECONDS = 30  # how often the addon directory is applied
+QUIET_SECONDS = 10  # how long the directory must be unchanged before that
 REQUESTS = ("certificates.k8s.io", "CertificateSigningRequest")
 
 
+class _RequiredConfig(TypedDict):
+    node: str  # the name of this master
+    kubeconfig: str
+
+
+class AddonManagerConfig(_RequiredConfig, PolicyConfig, total=False):
+    """The contents of /etc/kubernetes/addon-manager.json."""
+
+    addons: str  # the addon directory
+    lock: str  # the file that is locked while that directory is applied
+    approve: bool  # whether to decide on the kubelets' certificate requests
+    labels: dict[str, dict[str, str | None]]  # master:label, by node; None removes a label
+
+
 class _Addons:
-    def __init__(self, config: Object) -> None:
+    """The task that applies the addon directory."""
+
+    def __init__(self, config: AddonManagerConfig) -> None:
         self.client = Client(config["kubeconfig"])
         self.master, self.path = config["node"], config["addons"]
         self.lock = config.get("lock", apply.LOCK)
@@ -41,10 +58,11 @@ class _Addons:
         if not self.client.ready():
             return 1
         if not os.path.isdir(self.path):
-            return QUIET_SECONDS  # not written yet, which is not the same as empty
+            return QUIET_SECONDS  # A directory that is not written yet must not prune every addon.
         age = time.time() - manifest_files.last_change(self.path)
         if abs(age) < QUIET_SECONDS:
-            return QUIET_SECONDS - age  # a Salt run is writing it, and will apply it and report the changes
+            # A Salt run is writing the directory. That run will apply it, and report the changes.
+            return QUIET_SECONDS - age
         self.client.rediscover()
         outcome = apply.sync_directory(self.client, self.master, self.path, lock=self.lock)
         for name, change in outcome.changes.items():
@@ -57,12 +75,12 @@ class _Addons:
 
 
 class _Nodes:
-    """Certificates and labels share a job, since both write the ledger."""
+    """The task for certificate requests and labels. They share a task because both write the ledger."""
 
-    def __init__(self, config: Object, wake: threading.Event) -> None:
+    def __init__(self, config: AddonManagerConfig, wake: threading.Event) -> None:
         self.client = Client(config["kubeconfig"])
         self.master = config["node"]
-        self.pillar = config.get("labels") or {}
+        self.pillar_labels = config.get("labels") or {}
         self.policy = Policy(config)
         self.nodes = follow(self.client, "", "Node", wake, node_labels.view)
         self.requests = follow(self.client, *REQUESTS, wake, _undecided) if config.get("approve") else None
@@ -76,34 +94,34 @@ class _Nodes:
         requests = (self.requests.items() if self.requests else None) or {}
         now = time.monotonic()
         self.waiting_since = {name: self.waiting_since.get(name, now) for name in requests}
-        tasks: list[Callable[[], object]] = [
+        actions: list[Callable[[], object]] = [
             *(functools.partial(self._answer, ledger, nodes, request) for request in requests.values()),
             *(functools.partial(self._label, ledger, node) for node in nodes.values()),
             *(functools.partial(self._erase, ledger, name) for name in ledger.names() if name not in nodes),
         ]
         failures = []
-        for task in tasks:
+        for action in actions:
             try:
-                ledger.transact(task)
-            except ApiError as error:  # one node's trouble must not hold up the others
-                if error.status == 0:
+                ledger.transact(action)
+            except ApiError as error:  # An error with one node must not hold up the others.
+                if error.status == 0:  # The API server did not answer.
                     raise
                 failures.append(error)
         if failures:
             raise failures[0]
-        young = any(now - since <= approval.STATUS_SECONDS for since in self.waiting_since.values())
-        return approval.STATUS_SECONDS if young else None
+        recent = any(now - since <= approval.STATUS_SECONDS for since in self.waiting_since.values())
+        return approval.STATUS_SECONDS if recent else None
 
     def _answer(self, ledger: Ledger, nodes: dict[str, Object], item: Object) -> None:
         name = item["metadata"]["name"]
-        verdict = self._judge(ledger, nodes, item)
+        verdict = self._verdict(ledger, nodes, item)
         if verdict.action == WAIT:
             log.debug("certificate request %s waits: %s", name, verdict.reason)
         if verdict.action not in (APPROVE, DENY):
             return
         resource = self.client.preferred(*REQUESTS)
         if resource is None:
-            raise ApiError(404, "the server has no certificate requests")
+            raise ApiError(404, "the API server does not serve CertificateSigningRequest objects")
         condition = {
             "type": verdict.action,
             "status": "True",
@@ -114,12 +132,13 @@ class _Nodes:
         try:
             self.client.replace(f"{resource.path(name=name)}/approval", body)
         except ApiError as error:
-            if error.status not in (404, 409):  # another master was faster, or the watch brings it again
+            # Either another master has decided first, or the watch will deliver the changed request.
+            if error.status not in (404, 409):
                 raise
         else:
             log.info("%s certificate request %s: %s", verdict.action, name, verdict.reason)
 
-    def _judge(self, ledger: Ledger, nodes: dict[str, Object], item: Object) -> Verdict:
+    def _verdict(self, ledger: Ledger, nodes: dict[str, Object], item: Object) -> Verdict:
         request = approval.read(item["spec"])
         if isinstance(request, Verdict):
             return request
@@ -139,7 +158,9 @@ class _Nodes:
 
     def _label(self, ledger: Ledger, node: Object) -> None:
         name = node["metadata"]["name"]
-        done = node_labels.reconcile(self.client, ledger, node, self.master, self.pillar.get(name) or {})
+        done = node_labels.reconcile(
+            self.client, ledger, node, self.master, self.pillar_labels.get(name) or {}
+        )
         if done and done.labels:
             log.info("node %s: labels %s", name, done.labels)
         if done and done.taints is not None:
@@ -154,7 +175,7 @@ def _undecided(request: Object) -> Object | None:
     return None if request.get("status", {}).get("conditions") else request
 
 
-def _jobs(config: Object) -> Iterator[Task]:
+def _tasks(config: AddonManagerConfig) -> Iterator[Task]:
     wake = threading.Event()
     yield Task("nodes", _Nodes(config, wake).step, wake)
     if config.get("addons"):
@@ -162,4 +183,5 @@ def _jobs(config: Object) -> Iterator[Task]:
 
 
 def main() -> None:
-    loop.serve(_jobs)
+    """Run the addon manager."""
+    loop.serve(_tasks)

@@ -1,18 +1,17 @@
-"""Renews a master's certificates between Salt runs, and tells how long certificates last."""
+"""Renews a master's certificates between Salt runs, and reports when certificates expire."""
 
 from __future__ import annotations
 
 import base64
 import contextlib
 import datetime
-import json
 import re
 from pathlib import Path
 from typing import Iterable, Iterator, Sequence
 
 from _k8s_formula.core import disk
 from _k8s_formula.core.parts import Certificate, Unit
-from _k8s_formula.core.paths import ADMIN_KUBECONFIG, SSL, STATE
+from _k8s_formula.core.paths import ADMIN_KUBECONFIG, SSL
 from _k8s_formula.host import pki, systemd
 from _k8s_formula.host.systemd import UnitError
 
@@ -21,7 +20,11 @@ _APISERVER = Unit("kube-apiserver", ready=ADMIN_KUBECONFIG)
 
 
 def renew(certificates: Iterable[Certificate]) -> Iterator[str]:
-    """Only for age. A Salt run may have just given a certificate other names than those known here."""
+    """Renew the certificates that expire soon, and yield a line for the log about each.
+
+    No other difference counts, because a Salt run may just have issued a certificate with newer names than
+    those in the timer's configuration.
+    """
     for certificate in certificates:
         if pki.expires_soon(certificate):
             pki.issue(certificate)
@@ -29,7 +32,7 @@ def renew(certificates: Iterable[Certificate]) -> Iterator[str]:
 
 
 def embed(kubeconfig: str, certificate: str) -> Iterator[str]:
-    """Renewal keeps the key, so the certificate is all that changes in a self-contained kubeconfig."""
+    """Copy a renewed certificate into a self-contained kubeconfig. Renewal does not change the key."""
     if Path(kubeconfig).exists():
         text, data = Path(kubeconfig).read_text(), base64.b64encode(Path(certificate).read_bytes()).decode()
         renewed = re.sub(r"(?<=client-certificate-data: )\S+", data, text)
@@ -39,27 +42,31 @@ def embed(kubeconfig: str, certificate: str) -> Iterator[str]:
 
 
 def restart_readers(paths: Sequence[str]) -> Iterator[str]:
-    """Restart what runs with an older version of these files. The stamps are those of the states."""
-    stamps = sorted(Path(STATE, "started").glob("*.json"), key=lambda stamp: stamp.stem != _APISERVER.name)
-    for stamp in stamps:
-        unit = Unit(stamp.stem, list(json.loads(stamp.read_text())))
+    """Restart the running units that started with an older version of these files, the API server first.
+
+    This updates the same records as the states do, so the next Salt run does not restart the units again.
+    """
+    for unit in sorted(systemd.started_units(), key=lambda unit: unit.name != _APISERVER.name):
         read = [path for path in paths if path in unit.reads]
         if read and systemd.changes(Unit(unit.name, read)).get("service") == "restarted":
             systemd.run(unit, {"service": "restarted"})
             yield f"restarted {unit.name}"
             if unit.name == _APISERVER.name:
-                with contextlib.suppress(UnitError):  # the rest need theirs all the same
+                with contextlib.suppress(UnitError):  # The other units must restart even if it is down.
                     systemd.wait_until_ready([_APISERVER], 60)
 
 
 def on_disk() -> list[str]:
-    """This node's certificates: the formula's, their CAs, and those that a kubelet obtained."""
+    """Return the paths of this node's certificates: the formula's, their CAs, and the kubelet's own."""
     found = [*Path(SSL).rglob("*.crt"), *Path(_KUBELET_PKI).glob("kubelet-*-current.pem")]
     return sorted(str(file) for file in found if file.is_file())
 
 
 def days_left(paths: Iterable[str]) -> dict[str, float]:
-    """Negative for one that has expired. A file that holds no certificate is left out."""
+    """Return the days until each certificate expires, by path. The number is negative after it expired.
+
+    A file that holds no certificate is left out.
+    """
     left = {}
     for path in paths:
         with contextlib.suppress(OSError, ValueError):

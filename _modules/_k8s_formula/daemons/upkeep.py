@@ -1,4 +1,7 @@
-"""The program behind kube-maintenance.timer. It needs no Salt, and renewal needs no API."""
+"""The program that kube-maintenance.timer starts. It renews certificates, and takes snapshots of etcd.
+
+It runs without Salt, and renewal works while the API server is down.
+"""
 
 from __future__ import annotations
 
@@ -6,45 +9,56 @@ import json
 import sys
 import time
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterator, TypedDict
 
+from _k8s_formula.core import waiting
+from _k8s_formula.core.errors import FormulaError
 from _k8s_formula.core.parts import Certificate
-from _k8s_formula.daemons import renewal as daemons_renewal
+from _k8s_formula.daemons import renewal
 from _k8s_formula.etcd import snapshots
-from _k8s_formula.etcd.client import Etcd, EtcdError, Tls
+from _k8s_formula.etcd.client import Etcd, Tls
 from _k8s_formula.etcd.snapshots import Backups
-from _k8s_formula.host.systemd import UnitError
 
 
-def renewal(config: Any) -> Iterator[str]:
+class MaintenanceConfig(TypedDict):
+    """The contents of /etc/kubernetes/maintenance.json."""
+
+    certificates: list[dict[str, Any]]  # the fields of each Certificate
+    kubeconfig: str  # the administrator's self-contained kubeconfig
+    admin: str  # the certificate that is embedded in that kubeconfig
+    backups: dict[str, Any] | None  # the fields of Backups, or None if backups are disabled
+    patience: float  # how many seconds to wait for etcd to have a quorum
+
+
+def _renew(config: MaintenanceConfig) -> Iterator[str]:
     certificates = [Certificate(**fields) for fields in config["certificates"]]
     if certificates:
-        yield from daemons_renewal.renew(certificates)
-        yield from daemons_renewal.embed(config["kubeconfig"], config["admin"])
-        yield from daemons_renewal.restart_readers([f"{item.base}.crt" for item in certificates])
+        yield from renewal.renew(certificates)
+        yield from renewal.embed(config["kubeconfig"], config["admin"])
+        yield from renewal.restart_readers([f"{item.base}.crt" for item in certificates])
 
 
-def backup(config: Any) -> Iterator[str]:
-    backups = config["backups"] and Backups(**config["backups"])
+def _back_up(config: MaintenanceConfig) -> Iterator[str]:
+    backups = Backups(**config["backups"]) if config["backups"] else None
     if backups and snapshots.is_due(backups, time.time()):
-        etcd, deadline = Etcd([backups.url], Tls(*backups.tls)), time.monotonic() + config["patience"]
-        while time.monotonic() < deadline and not etcd.has_quorum():  # a missed turn comes at boot
-            time.sleep(2)
-        yield "proved {path}: {keys} keys at revision {revision}".format(**snapshots.take(backups))
+        # The timer makes up for a missed run at boot, when etcd may still be starting.
+        waiting.until(Etcd([backups.url], Tls(*backups.tls)).has_quorum, config["patience"], pause=2)
+        yield "took and verified {path}: {keys} keys at revision {revision}".format(**snapshots.take(backups))
 
 
-def run(config: Any) -> int:
-    """The exit status. One job's failure does not keep the other from its turn."""
+def run(config: MaintenanceConfig) -> int:
+    """Run the renewal and then the backup, even if the renewal fails, and return the exit status."""
     status = 0
-    for job in (renewal, backup):
+    for name, job in (("renewal", _renew), ("backup", _back_up)):
         try:
             for line in job(config):
                 print(line)
-        except (OSError, ValueError, EtcdError, UnitError) as cause:
-            print(f"{job.__name__} failed: {cause}", file=sys.stderr)
+        except (OSError, ValueError, FormulaError) as cause:
+            print(f"{name} failed: {cause}", file=sys.stderr)
             status = 1
     return status
 
 
 def main() -> None:
+    """Run the maintenance for the configuration file that is named on the command line."""
     sys.exit(run(json.loads(Path(sys.argv[1]).read_text())))

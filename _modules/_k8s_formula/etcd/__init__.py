@@ -1,1 +1,1 @@
-"""The client of etcd, a master's membership, and snapshots."""
+"""Talks to etcd: a master's membership of the cluster, snapshots, and restores."""

@@ -1,14 +1,14 @@
-"""An etcd cluster's members, through the JSON gateway that 3.5 and later serve on the client port."""
+"""Reads and changes the members of an etcd cluster, through the JSON gateway of etcd 3.5 and later."""
 
 from __future__ import annotations
 
 import contextlib
-import http.client
 import json
-import ssl
-import time
 from typing import Any, NamedTuple, Sequence
 
+import requests
+
+from _k8s_formula.core import http, waiting
 from _k8s_formula.core.errors import FormulaError, Refused
 
 _ANSWER_SECONDS = 3
@@ -16,18 +16,22 @@ _CHANGE_SECONDS = 15
 
 
 class EtcdError(FormulaError):
-    pass
+    """etcd did not answer, or reported an error. Trying again may help."""
 
 
 class Tls(NamedTuple):
+    """The paths of etcd's CA certificate, and of a client certificate and its key."""
+
     ca: str
     certificate: str
     key: str
 
 
 class Member(NamedTuple):
+    """One member of an etcd cluster."""
+
     id: str
-    name: str  # empty until it has started
+    name: str  # empty until the member has started
     peer_url: str
     client_url: str
     learner: bool
@@ -37,29 +41,33 @@ class Member(NamedTuple):
 
 
 class MemberList(NamedTuple):
+    """The ID of a cluster, and its members."""
+
     cluster: str
     members: Sequence[Member]
 
 
 class Etcd:
-    """The cluster behind these client URLs."""
+    """A client that sends each request to the first of its client URLs that answers."""
 
     def __init__(self, urls: Sequence[str], tls: Tls) -> None:
         self.urls = list(urls)
         self.tls = tls
 
     def at(self, *members: Member) -> Etcd:
+        """Return a client that asks only these members."""
         return Etcd([member.client_url for member in members if member.client_url], self.tls)
 
     def member_list(self) -> MemberList:
-        """The read is linearizable, so it is answered only by a member that has a quorum behind it."""
+        """Return the cluster's members. The read is linearizable, so it fails without a quorum."""
         return _member_list(self.call("cluster/member/list", {"linearizable": True}))
 
     def status(self) -> Any:
-        """Of the first member that answers. A learner answers nothing else."""
+        """Return the status of the first member that answers. A learner answers no other request."""
         return self.call("maintenance/status", {})
 
     def has_quorum(self) -> bool:
+        """Return whether one of this client's members answers, and has a quorum."""
         try:
             self.member_list()
         except EtcdError:
@@ -67,12 +75,12 @@ class Etcd:
         return True
 
     def health(self) -> list[dict[str, Any]]:
-        """One row for each member. Without a quorum, as far as a running member remembers them."""
+        """Return the health of each member. Without a quorum, the list is one that a member last saw."""
         try:
-            listed = self.member_list()
+            member_list = self.member_list()
         except EtcdError:
-            listed = _member_list(self.call("cluster/member/list", {}))
-        return [self._health(member) for member in sorted(listed.members, key=str)]
+            member_list = _member_list(self.call("cluster/member/list", {}))
+        return [self._health(member) for member in sorted(member_list.members, key=str)]
 
     def _health(self, member: Member) -> dict[str, Any]:
         try:
@@ -93,77 +101,87 @@ class Etcd:
         }
 
     def add_learner(self, peer_url: str) -> MemberList:
+        """Add a member that does not vote yet, and return the new list of members."""
         body = {"peerURLs": [peer_url], "isLearner": True}
         return _member_list(self.call("cluster/member/add", body, _CHANGE_SECONDS))
 
     def promote(self, member_id: str) -> None:
+        """Make a learner a voting member. etcd refuses until the learner has caught up."""
         self.call("cluster/member/promote", {"ID": member_id}, _CHANGE_SECONDS)
 
-    def move(self, member_id: str, peer_url: str) -> None:
+    def update_peer_url(self, member_id: str, peer_url: str) -> None:
+        """Change the URL at which the other members reach a member."""
         self.call("cluster/member/update", {"ID": member_id, "peerURLs": [peer_url]}, _CHANGE_SECONDS)
 
     def remove(self, name: str, test: bool = False, timeout: float = 30) -> Member | None:
-        """Remove the member of exactly this name or peer URL, if there is one, and return it."""
-        deadline = time.monotonic() + timeout
+        """Remove the member that has exactly this name or peer URL, and return it, or None if none has.
+
+        This refuses to remove a member that the quorum depends on.
+        """
         found = [member for member in self.member_list().members if name in (member.name, member.peer_url)]
         if not name or not found:
             return None
         if len(found) > 1:
             raise Refused(f"{name} is the name of {len(found)} etcd members; give the peer URL of one")
         leaving = found[0]
-        staying = self.survivors(leaving)
-        while not test:
-            try:
-                if leaving in self.at(*staying).member_list().members:
-                    self._hand_over(leaving, staying[0])
-                    self.at(*staying).call("cluster/member/remove", {"ID": leaving.id}, _CHANGE_SECONDS)
-                break
-            except EtcdError:  # etcd wants its members connected for five seconds before any change
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(0.5)
+        staying = self.remaining_voters(leaving)
+
+        def remove_if_listed() -> None:
+            if leaving in self.at(*staying).member_list().members:
+                self._transfer_leadership(leaving, staying[0])
+                self.at(*staying).call("cluster/member/remove", {"ID": leaving.id}, _CHANGE_SECONDS)
+
+        if not test:
+            # etcd refuses any change of members until they have all been connected for five seconds.
+            waiting.retry(remove_if_listed, EtcdError, timeout, pause=0.5)
         return leaving
 
-    def survivors(self, leaving: Member) -> list[Member]:
-        """The working voters that would be left. Raises Refused unless they make a quorum."""
+    def remaining_voters(self, leaving: Member) -> list[Member]:
+        """Return the healthy voting members other than `leaving`, or refuse if they are not a quorum."""
         voters = [member for member in self.member_list().members if member != leaving and not member.learner]
         if not voters:
-            raise Refused(f"{leaving} is etcd's last member, and is not removed")
+            raise Refused(f"{leaving} is etcd's last member, so it cannot be removed")
         working = [member for member in voters if self.at(member).has_quorum()]
         if len(working) <= len(voters) // 2:
             down = ", ".join(str(member) for member in voters if member not in working)
             raise Refused(f"Without {leaving}, etcd would lose its quorum; repair or remove {down} first")
         return working
 
-    def _hand_over(self, leaving: Member, successor: Member) -> None:
-        """Spares the clients an election."""
+    def _transfer_leadership(self, leaving: Member, successor: Member) -> None:
+        """Move the leadership away from a leaving member, so that clients need not wait for an election."""
         if self.at(successor).status().get("leader") == leaving.id:
             with contextlib.suppress(EtcdError):
                 self.at(leaving).call("maintenance/transfer-leadership", {"targetID": successor.id})
 
     def call(self, path: str, body: Any, timeout: float = _ANSWER_SECONDS) -> Any:
+        """Send a request to a path below /v3/, and return the first successful answer."""
         causes = []
         for url in list(self.urls):
             try:
                 answer = self._post(url, path, body, timeout)
-            except (OSError, ValueError, http.client.HTTPException, EtcdError) as cause:
-                causes.append(f"{url}: {cause}")
+            except (OSError, ValueError, EtcdError) as cause:
+                causes.append(f"{url}: {_underlying(cause)}")
             else:
-                self.urls.sort(key=url.__ne__)  # so that a dead member is waited for only once
+                self.urls.sort(key=url.__ne__)  # The next call does not wait for a dead member again.
                 return answer
-        raise EtcdError("; ".join(causes) or "there is no etcd member to ask")
+        raise EtcdError("; ".join(causes) or "no etcd member has a client URL")
 
     def _post(self, url: str, path: str, body: Any, timeout: float) -> Any:
-        context = ssl.create_default_context(cafile=self.tls.ca)
-        context.load_cert_chain(self.tls.certificate, self.tls.key)
-        connection = http.client.HTTPSConnection(url.partition("://")[2], timeout=timeout, context=context)
-        with contextlib.closing(connection):
-            connection.request("POST", f"/v3/{path}", json.dumps(body))
-            response = connection.getresponse()
-            answer = json.load(response)
-        if response.status != 200:
+        with http.cluster_session(self.tls.ca, (self.tls.certificate, self.tls.key)) as session:
+            response = session.post(f"{url}/v3/{path}", json=body, timeout=timeout, allow_redirects=False)
+        answer = json.loads(response.content)
+        if response.status_code != 200:
             raise EtcdError(answer.get("message") or response.reason)
         return answer
+
+
+def _underlying(error: BaseException) -> BaseException:
+    """Return the socket or TLS error behind an error of requests, whose own message is several lines long."""
+    inner: BaseException | None = error
+    while inner and (isinstance(inner, requests.RequestException) or not isinstance(inner, OSError)):
+        wrapped = (argument for argument in inner.args if isinstance(argument, BaseException))
+        inner = next(wrapped, inner.__cause__ or inner.__context__)
+    return inner if inner and isinstance(error, requests.RequestException) else error
 
 
 def _member_list(answer: Any) -> MemberList:

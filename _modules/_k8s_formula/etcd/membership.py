@@ -1,10 +1,12 @@
-"""How a master becomes an etcd member: it joins the cluster that answers, or else founds one.
+"""Makes a master a member of etcd: it joins the cluster that is running, or else founds one.
 
-Founding is safe only if no cluster can exist. So a master that has ever held data keeps a port open, its
-claim, even while etcd is stopped; and a founder needs every other master to be up and to refuse that port.
-It opens its own claim before it looks for the last time, so of two candidates at most one goes ahead.
+Founding is safe only if no cluster exists, not even a stopped one. So every master that has ever held data
+listens on the claim port, even while its etcd is stopped. A master founds a cluster only if all the other
+masters are up and refuse connections to that port. It opens its own claim port before it checks them for
+the last time, so of two masters that try at once, at most one goes ahead.
 
-The flags that found or join are in a file that lasts for one start. Any other start without data fails.
+The flags that found or join a cluster are in a file that is deleted after the first start. Without that
+file, an etcd that has no data fails to start.
 """
 
 from __future__ import annotations
@@ -12,22 +14,26 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import random
 import socket
 import time
 from pathlib import Path
 from typing import Callable, Mapping, NamedTuple, Protocol, TypeVar
 
-from _k8s_formula.core import disk
+from _k8s_formula.core import disk, waiting
 from _k8s_formula.core.addresses import endpoint
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.etcd.client import Etcd, EtcdError, Tls
 
 _Result = TypeVar("_Result")
-_RESTORE = "if its data is lost on most masters, kubernetes.orchestrate.restore brings it back"
+_RESTORE_HINT = (
+    "if most masters have lost etcd's data, restore a snapshot with kubernetes.orchestrate.restore"
+)
+_QUICK_RETRY_SECONDS = 2.5
 
 
 class Ports(NamedTuple):
+    """The ports on a master: etcd's two, the claim port, and that of the API server."""
+
     client: int = 2379
     peer: int = 2380
     claim: int = 2382
@@ -35,88 +41,102 @@ class Ports(NamedTuple):
 
 
 class LocalMember(NamedTuple):
-    """One master's place in the cluster."""
+    """The settings of the etcd member on this master."""
 
     name: str
     address: str
-    others: Mapping[str, str]  # name -> address
+    others: Mapping[str, str]  # the other masters' addresses, by name
     data_dir: str
-    record: str  # remembers the cluster, outside the data directory
-    first_start: str  # an environment file of the unit
+    record: str  # a file outside the data directory, which records that this master was in a cluster
+    first_start: str  # an environment file of etcd's unit, which holds the flags that found or join
     tls: Tls
     ports: Ports = Ports()
 
     @property
     def peer_url(self) -> str:
+        """Return the URL at which the other members reach this one."""
         return url(self.address, self.ports.peer)
 
     @property
     def client_url(self) -> str:
+        """Return the URL at which clients reach this member."""
         return url(self.address, self.ports.client)
 
     def name_at(self, peer_url: str) -> str | None:
-        """The master that has this peer URL. A member that never started has no name of its own."""
+        """Return the name of the master at a peer URL. etcd has no name for a member that never started."""
         masters = {self.name: self.address, **self.others}
         return next((name for name, at in masters.items() if url(at, self.ports.peer) == peer_url), None)
 
     def etcd(self, *, own: bool = True, others: bool = True) -> Etcd:
+        """Return a client that asks this master's member, the other masters' members, or both."""
         addresses = [*([self.address] if own else []), *(self.others.values() if others else [])]
         return Etcd([url(address, self.ports.client) for address in addresses], self.tls)
 
 
-class Machine(Protocol):
-    def claim(self) -> None: ...
+class Services(Protocol):
+    """The units on a master that `admit` has to start and stop."""
 
-    def release(self) -> None: ...
+    def open_claim_port(self) -> None:
+        """Listen on the claim port, also after a reboot."""
 
-    def stop_etcd(self) -> None: ...
+    def close_claim_port(self) -> None:
+        """Stop listening on the claim port."""
+
+    def stop_etcd(self) -> None:
+        """Stop this master's etcd, if it runs."""
 
 
 def url(address: str, port: int) -> str:
+    """Return the https:// URL of an address and a port."""
     return f"https://{endpoint(address, port)}"
 
 
 def has_data(data_dir: str) -> bool:
-    """A start that failed leaves a database behind, but no log."""
+    """Return whether a data directory has a write-ahead log. A failed start leaves only a database."""
     return any(Path(data_dir, "member/wal").glob("*.wal"))
 
 
-def recorded(local: LocalMember) -> dict[str, str]:
+def _recorded(local: LocalMember) -> dict[str, str]:
     file = Path(local.record)
     return dict(json.loads(file.read_text())) if file.exists() else {}
 
 
-def admit(local: LocalMember, machine: Machine, test: bool, timeout: float = 90) -> str | None:
-    """Prepare the start of a member that has no data, and say how it starts."""
+def admit(local: LocalMember, services: Services, test: bool, timeout: float = 90) -> str | None:
+    """Prepare the first start of a member that has no data, and return whether it joins or founds.
+
+    The result is a phrase for the state's comment. It is None for a member that has data, which is refused
+    if the running cluster does not list it.
+    """
     if has_data(local.data_dir):
         _require_membership(local)
         return None
-    return _patiently(lambda: _admit(local, machine, test), 0 if test else timeout)
+    return _retry(lambda: _admit(local, services, test), 0 if test else timeout)
 
 
-def is_settled(local: LocalMember) -> bool:
+def is_voter(local: LocalMember) -> bool:
+    """Return whether `make_voter` has finished for this member at its current address."""
     return (
         has_data(local.data_dir)
-        and recorded(local).get("peer_url") == local.peer_url
+        and _recorded(local).get("peer_url") == local.peer_url
         and not os.path.exists(local.first_start)
     )
 
 
-def settle(local: LocalMember, timeout: float = 120) -> None:
-    """Wait for the member that has started, give it its vote and its present address, and record it."""
-    before = recorded(local)
+def make_voter(local: LocalMember, timeout: float = 120) -> None:
+    """Wait for the member to start, update its peer URL, promote it if it is a learner, and record it."""
+    before = _recorded(local)
     if before.get("peer_url", local.peer_url) != local.peer_url:
-        _patiently(lambda: local.etcd().move(before["member"], local.peer_url), timeout)
-    _patiently(lambda: _settle(local), timeout)
+        _retry(lambda: local.etcd().update_peer_url(before["member"], local.peer_url), timeout)
+    _retry(lambda: _promote_and_record(local), timeout)
 
 
-def unsettle(local: LocalMember) -> None:
-    """Forget the member, but not that there was a cluster."""
+def forget_member_id(local: LocalMember) -> None:
+    """Remove the member's ID from the record. The record stays, so this master never founds a cluster."""
     disk.write(local.record, json.dumps({"data_dir": local.data_dir}))
 
 
 def listens(address: str, port: int) -> bool | None:
-    """None if the machine gives no answer."""
+    """Return True if a port is open, False if it refuses connections, and None if there is no answer."""
     try:
         socket.create_connection((address, port), timeout=2).close()
     except ConnectionRefusedError:
@@ -126,25 +146,27 @@ def listens(address: str, port: int) -> bool | None:
     return True
 
 
-def _admit(local: LocalMember, machine: Machine, test: bool) -> str:
+def _admit(local: LocalMember, services: Services, test: bool) -> str:
     running = {name: at for name, at in local.others.items() if listens(at, local.ports.client)}
     if running:
-        if not test or os.path.exists(local.tls.certificate):  # a dry run has issued none
-            _join(local, local._replace(others=running).etcd(own=False), machine, test)
+        if not test or os.path.exists(local.tls.certificate):  # A test run has not issued it yet.
+            _join(local, local._replace(others=running).etcd(own=False), services, test)
         return f"joins the cluster of {', '.join(running)} as a learner"
-    if recorded(local):
-        kind = EtcdError if local.others else Refused
-        raise kind(f"{local.data_dir} has lost its data and no other member of its cluster runs; {_RESTORE}")
+    if _recorded(local):
+        kind = EtcdError if local.others else Refused  # Retry only if another member could still start.
+        raise kind(
+            f"{local.data_dir} has lost its data and no other member of its cluster runs; {_RESTORE_HINT}"
+        )
     _require_no_claims(local)
     if not test:
-        machine.claim()
+        services.open_claim_port()
         try:
             _require_no_claims(local)
         except EtcdError:
-            machine.release()
+            services.close_claim_port()
             raise
-        machine.stop_etcd()
-        _first_start(local, "new", {local.name: local.peer_url})
+        services.stop_etcd()
+        _prepare_first_start(local, "new", {local.name: local.peer_url})
     return "founds a cluster"
 
 
@@ -154,52 +176,61 @@ def _require_no_claims(local: LocalMember) -> None:
         if claims is None:
             raise EtcdError(
                 f"No new etcd cluster is started while {name} may hold an old one: "
-                f"{endpoint(address, local.ports.claim)} gives no answer. Start {name}, open that port, "
-                "or leave it out of kubernetes:common:masters"
+                f"{endpoint(address, local.ports.claim)} does not answer. Start {name}, open that port, "
+                "or remove the master from kubernetes:common:masters"
             )
         if claims:
             raise EtcdError(
-                f"No new etcd cluster is started, because {name} belongs to one. Start etcd there; {_RESTORE}"
+                f"No new etcd cluster is started, because {name} belongs to one. "
+                f"Start etcd there; {_RESTORE_HINT}"
             )
-        if listens(address, local.ports.api):  # a firewall that rejects looks like a closed port
+        if listens(address, local.ports.api):  # A firewall that rejects looks like a closed port.
             raise EtcdError(
                 f"No new etcd cluster is started, because {name} runs an API server. Open its ports "
                 f"{local.ports.client}, {local.ports.peer} and {local.ports.claim} to this master"
             )
 
 
-def _join(local: LocalMember, etcd: Etcd, machine: Machine, test: bool) -> None:
+def _join(local: LocalMember, etcd: Etcd, services: Services, test: bool) -> None:
     try:
         members = etcd.member_list().members
     except EtcdError as cause:
-        raise EtcdError(f"etcd has no quorum to join ({cause}); {_RESTORE}") from None
-    former = [member for member in members if local.name == member.name or local.peer_url == member.peer_url]
-    for member in former:
+        raise EtcdError(
+            f"{local.name} cannot join etcd, which has no quorum ({cause}); {_RESTORE_HINT}"
+        ) from None
+    old_members = [
+        member for member in members if local.name == member.name or local.peer_url == member.peer_url
+    ]
+    for member in old_members:
         if member.peer_url != local.peer_url and etcd.at(member).has_quorum():
-            raise Refused(f"Another machine, at {member.peer_url}, is the etcd member {local.name}")
-        etcd.survivors(member)
+            raise Refused(
+                f"Another machine, at {member.peer_url}, is already the etcd member {local.name}; "
+                "give each master a name of its own"
+            )
+        etcd.remaining_voters(member)
     if test:
         return
-    machine.stop_etcd()
-    for member in former:  # it has forgotten its votes, so it must not come back under its id
+    services.stop_etcd()
+    # A member without data has forgotten how it voted, so it must not come back under its old ID.
+    for member in old_members:
         etcd.remove(member.peer_url)
     try:
         members = etcd.add_learner(local.peer_url).members
     except EtcdError as cause:
-        others = (member for member in members if member not in former)
-        behind = [str(member) for member in others if not etcd.at(member).has_quorum()]
-        cure = f"; first apply the formula to, or remove, {', '.join(behind)}" if behind else ""
-        raise EtcdError(f"etcd takes no new member ({cause}){cure}") from None
-    unsettle(local)
-    machine.claim()
+        others = (member for member in members if member not in old_members)
+        unhealthy = [str(member) for member in others if not etcd.at(member).has_quorum()]
+        advice = f"; first apply the formula to {', '.join(unhealthy)}, or remove them" if unhealthy else ""
+        raise EtcdError(f"etcd did not accept {local.name} as a new member ({cause}){advice}") from None
+    forget_member_id(local)
+    services.open_claim_port()
     names = {
         local.name if item.peer_url == local.peer_url else item.name or item.id: item for item in members
     }
-    _first_start(local, "existing", {name: member.peer_url for name, member in names.items()})
+    _prepare_first_start(local, "existing", {name: member.peer_url for name, member in names.items()})
 
 
-def _first_start(local: LocalMember, state: str, members: Mapping[str, str]) -> None:
-    # etcd would take the database of a failed start, or of a member that lost only its log, for its own.
+def _prepare_first_start(local: LocalMember, state: str, members: Mapping[str, str]) -> None:
+    # etcd would otherwise open a database that is left from a failed start, or whose log is lost.
     if os.path.exists(f"{local.data_dir}/member"):
         set_aside(local.data_dir)
     variables = {
@@ -211,19 +242,22 @@ def _first_start(local: LocalMember, state: str, members: Mapping[str, str]) -> 
 
 
 def new_token() -> str:
-    """Gives each cluster an id of its own, so that members of two never mix."""
+    """Return a random cluster token. It gives a cluster its own ID, so that two clusters never mix."""
     return os.urandom(8).hex()
 
 
 def set_aside(data_dir: str) -> str:
-    """Within the directory, which may be a mount point."""
+    """Move the member's data to a new directory, and return its path.
+
+    The new directory is inside the data directory, because that may be a mount point.
+    """
     kept = f"{data_dir}/replaced-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{new_token()[:4]}"
     os.mkdir(kept, 0o700)
     os.rename(f"{data_dir}/member", f"{kept}/member")
     return kept
 
 
-def _settle(local: LocalMember) -> None:
+def _promote_and_record(local: LocalMember) -> None:
     own = local.etcd(others=False)
     if has_data(local.data_dir):
         Path(local.first_start).unlink(missing_ok=True)
@@ -238,30 +272,28 @@ def _settle(local: LocalMember) -> None:
 
 
 def _require_membership(local: LocalMember) -> None:
-    """Data that the cluster has disowned would only crash etcd, or serve the past."""
+    """Refuse data of a member that the cluster does not list. etcd would crash or serve stale data."""
     if not local.others or local.etcd(others=False).has_quorum():
         return
-    listed, record = None, recorded(local)
+    member_list, record = None, _recorded(local)
     with contextlib.suppress(EtcdError):
-        listed = local.etcd(own=False).member_list()
-    if listed and not any(
+        member_list = local.etcd(own=False).member_list()
+    if member_list and not any(
         member.id == record["member"] if "member" in record else member.peer_url == local.peer_url
-        for member in listed.members
+        for member in member_list.members
     ):
         raise Refused(
             f"{local.name} was removed from the cluster that the other masters run, or missed its restore. "
-            f"To join again, stop etcd here, move {local.data_dir}/member away and apply again"
+            f"To join again, stop etcd here, move {local.data_dir}/member away, and apply the formula again"
         )
 
 
-def _patiently(step: Callable[[], _Result], timeout: float) -> _Result:
-    deadline = time.monotonic() + timeout
-    pause = 0.1
-    while True:
-        try:
-            return step()
-        except EtcdError as cause:
-            if isinstance(cause, Refused) or time.monotonic() >= deadline:
-                raise
-        time.sleep(random.uniform(pause / 2, pause))  # two candidates must not keep meeting
-        pause = min(pause * 1.3, 1)
+def _retry(step: Callable[[], _Result], timeout: float) -> _Result:
+    """Call `step` until it raises no EtcdError: often at first, and then less often."""
+    if timeout > _QUICK_RETRY_SECONDS:
+        with contextlib.suppress(EtcdError):
+            return waiting.retry(step, EtcdError, _QUICK_RETRY_SECONDS, pause=0.2)
+        timeout -= _QUICK_RETRY_SECONDS
+    # The pauses are random. They must vary by more than it takes to open the claim port, or two masters
+    # that both try to found the cluster would keep seeing each other's claim.
+    return waiting.retry(step, EtcdError, timeout, pause=0.7)

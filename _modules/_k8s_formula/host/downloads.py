@@ -1,4 +1,8 @@
-"""Installs a Download. Nothing in use is touched before the new programs have passed every check."""
+"""Downloads programs and links them into place, but only after they have passed every check.
+
+A receipt beside the programs records where they came from, so that a later run need not download them
+again.
+"""
 
 from __future__ import annotations
 
@@ -22,47 +26,55 @@ from _k8s_formula.host.registry import ImageError
 
 _CHUNK = 1 << 20
 
-Locate = Callable[[str], str]  # a salt:// or file:// address -> a local path, or "" if there is no such file
+# Returns the local path of a salt:// or file:// address, or "" if there is no such file.
+Locate = Callable[[str], str]
 
 
 class DownloadError(FormulaError):
-    pass
+    """A file could not be downloaded, or is not the one that the pillar asks for."""
 
 
 def name(download: Download) -> str:
+    """Return the path by which a download is named in changes: its directory of links, or its first link."""
     return download.links_into or next(iter(download.links))
 
 
 def shown(url: str) -> str:
-    """An address without its password or signature."""
+    """Return an address without its password and its query string, which may hold a signature."""
     return without_passwords(url).partition("?")[0]
 
 
 def without_passwords(text: str) -> str:
+    """Return a text without the user names and passwords of the addresses in it."""
     return re.sub(r'(?<=://)[^/\s"]*@', "", text)
 
 
 def changes(download: Download) -> dict[str, Any]:
-    """What `install` would change, by the path of the symlink."""
+    """Return what `install` would change, by the path of each symlink."""
     programs = _installed(download)
     if programs is None:
         paths = [name(download), *download.links]
         return {path: f"{shown(download.url)} in {download.directory}" for path in paths}
-    stale = {path: target for path, target in _links(download, programs).items() if not _points(path, target)}
+    stale = {
+        path: target for path, target in _links(download, programs).items() if not _links_to(path, target)
+    }
     return {path: f"link to {target}" for path, target in stale.items()}
 
 
 def install(downloads: Sequence[Download], locate: Locate) -> None:
-    """No symlink moves before all have arrived, so one bad download never leaves a mix of releases."""
-    arrived = [(download, _installed(download) or _fetch(download, locate)) for download in downloads]
-    for download, programs in arrived:
+    """Download the programs that are missing, and then point the symlinks at them.
+
+    No symlink changes until every download has succeeded, so a failure never leaves a mix of releases.
+    """
+    fetched = [(download, _installed(download) or _fetch(download, locate)) for download in downloads]
+    for download, programs in fetched:
         for path, target in _links(download, programs).items():
-            if not _points(path, target):
+            if not _links_to(path, target):
                 disk.link(path, target)
 
 
 def _installed(download: Download) -> list[str] | None:
-    """The programs that the receipt lists, if it is for this download and they are all there."""
+    """Return the programs in the receipt, or None if one is missing or they are from another download."""
     try:
         receipt = json.loads(_receipt(download).read_text())
     except FileNotFoundError:
@@ -73,7 +85,7 @@ def _installed(download: Download) -> list[str] | None:
 
 
 def _fetch(download: Download, locate: Locate) -> list[str]:
-    is_image = download.url.startswith(registry.SCHEME)  # its manifest holds the digests
+    is_image = download.url.startswith(registry.SCHEME)  # An image's manifest holds the digests.
     expected = None if is_image else download.hash or _published_hash(download, locate)
     stage = Path(f"{download.directory}.partial")
     shutil.rmtree(stage, ignore_errors=True)
@@ -120,19 +132,21 @@ def _published_hash(download: Download, locate: Locate) -> str:
         rows = [row.split() for row in b"".join(chunks(url, locate)).decode(errors="replace").splitlines()]
     except DownloadError as cause:
         raise DownloadError(
-            f"{cause}; check the version and the mirror, or give the hash in the pillar"
+            f"{cause}; check the version and the mirror, or set the hash in the pillar"
         ) from None
     rows = [row for row in rows if row]
     named = [row for row in rows if row[-1].lstrip("*").rpartition("/")[2] == _file_name(download)]
     candidates = named or (rows if len(rows) == 1 else [])
     digest = checksums.parse(candidates[0][0]) if candidates else None
     if not digest:
-        raise DownloadError(f"{shown(url)} lists no hash of {_file_name(download)}; give it in the pillar")
+        raise DownloadError(
+            f"{shown(url)} lists no hash of {_file_name(download)}; set the hash in the pillar"
+        )
     return digest
 
 
 def chunks(url: str, locate: Locate) -> Iterator[bytes]:
-    """The bytes at an http(s)://, salt:// or file:// address."""
+    """Yield the contents of an http://, https://, salt:// or file:// address, piece by piece."""
     if not url.startswith("http"):
         path = locate(url)
         if not path:
@@ -147,12 +161,12 @@ def chunks(url: str, locate: Locate) -> Iterator[bytes]:
             if not answer.ok:
                 raise DownloadError(f"{shown(url)} answered {answer.status_code} {answer.reason}")
             yield from answer.iter_content(_CHUNK)
-    except requests.RequestException as cause:  # its text would hold the whole address
+    except requests.RequestException as cause:  # Its text may hold the password in the address.
         raise DownloadError(f"{shown(url)} could not be fetched ({type(cause).__name__})") from None
 
 
 def _unpack(archive: Path, download: Download) -> list[str]:
-    """Members are written under their last name only, so no path in the archive leads elsewhere."""
+    """Extract the programs by their base names, so that no path in the archive can lead elsewhere."""
     wanted = set(download.links.values())
     programs = set()
     try:
@@ -168,7 +182,7 @@ def _unpack(archive: Path, download: Download) -> list[str]:
         raise DownloadError(f"{shown(download.url)} is not a tar archive: {cause}") from None
     if wanted - programs or not programs:
         raise DownloadError(
-            f"{shown(download.url)} lacks {', '.join(sorted(wanted - programs)) or 'programs'}"
+            f"{shown(download.url)} does not contain {', '.join(sorted(wanted - programs)) or 'any program'}"
         )
     return sorted(programs)
 
@@ -185,14 +199,14 @@ def _check_release(program: Path, download: Download) -> None:
 
 def _links(download: Download, programs: list[str]) -> dict[str, str]:
     into = {f"{download.links_into}/{program}": program for program in programs if download.links_into}
-    # A network's installer may put its own build of a plugin there, and is left to it.
+    # A pod network's installer may put its own build of a CNI plugin there. That file is left alone.
     free = {
         path: program for path, program in into.items() if os.path.islink(path) or not os.path.exists(path)
     }
     return {path: f"{download.directory}/{program}" for path, program in {**free, **download.links}.items()}
 
 
-def _points(path: str, target: str) -> bool:
+def _links_to(path: str, target: str) -> bool:
     return os.path.islink(path) and os.readlink(path) == target
 
 
@@ -201,7 +215,11 @@ def _receipt(download: Download) -> Path:
 
 
 def _origin(download: Download) -> str:
-    """A publisher's file is the same at every mirror. An address that the pillar gave counts in full."""
+    """Return what identifies a download that has no hash in the pillar.
+
+    A file with a published hash is the same on every mirror, so its name is enough. Any other file is
+    identified by its whole address.
+    """
     return _file_name(download) if download.hash_url else shown(download.url)
 
 

@@ -1,4 +1,4 @@
-"""What the formula needs to know about the machine. Decisions see the machine only through this."""
+"""Gathers the facts about a machine. The code that decides a node's parts sees the machine only here."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ import os
 import re
 import shutil
 import socket
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any, Mapping, NamedTuple
+
+from _k8s_formula.core import programs
 
 RESOLVED = "/run/systemd/resolve/resolv.conf"
 _CAP_SYS_RESOURCE = 24
@@ -17,41 +18,47 @@ _RTF_ADDRCONF = 0x40000
 
 
 class Facts(NamedTuple):
-    """The defaults describe a bare machine; `make plan` and the model check use them."""
+    """The facts about one machine.
+
+    The defaults describe a machine with nothing installed. `make plan` and the model check use them.
+    """
 
     minion_id: str = "node"
     noservices: bool = False
     os_family: str = "Debian"
     os_major: int = 0
     arch: str = "amd64"
-    addresses: tuple[str, ...] = ()  # of the default route's interface, IPv4 first
+    addresses: tuple[str, ...] = ()  # the addresses of the default route's interface, IPv4 first
     python: str = "/usr/bin/python3"
     installed_version: str | None = None
     swap: bool = False
     resolv_conf: str = "/etc/resolv.conf"
-    resolver_is_local: bool = False  # that file names a loopback address
-    uplink_takes_adverts: str | None = None  # the interface whose IPv6 route comes from router advertisements
+    resolver_is_local: bool = False  # whether resolv_conf names a loopback address
+    # The interface whose default IPv6 route comes from router advertisements, if there is one.
+    uplink_takes_adverts: str | None = None
     cgroup_v1: bool = False
     may_lower_oom_score: bool = True
     may_tune_conntrack: bool = True
-    on_disk: bool = False  # whether the methods below may look at this machine
-    may_connect: bool = False  # whether checks may ask the cluster
+    on_disk: bool = False  # whether the methods below may read this machine
+    may_connect: bool = False  # whether checks may send requests to the cluster
 
     def read(self, path: str) -> str | None:
-        """The text of a file on the node, if it is there."""
+        """Return the text of a file on the node, or None if there is no such file."""
         return (
             Path(path).read_text("utf-8", errors="replace") if self.on_disk and os.path.isfile(path) else None
         )
 
     def exists(self, path: str) -> bool:
+        """Return whether a path exists on the node."""
         return self.on_disk and os.path.exists(path)
 
     def has_command(self, name: str) -> bool:
+        """Return whether a program is installed in one of the system's usual directories."""
         search = os.pathsep.join((os.defpath, "/usr/local/bin", "/usr/local/sbin", "/usr/sbin", "/sbin"))
         return self.on_disk and shutil.which(name, path=search) is not None
 
     def source_towards(self, address: str) -> str | None:
-        """The node's address on the way to another. Connecting a datagram socket sends nothing."""
+        """Return the source address that the node uses to reach an address. No packet is sent."""
         if not self.on_disk or self.noservices:
             return None
         try:
@@ -64,12 +71,13 @@ class Facts(NamedTuple):
             return None
 
     def may_set(self, sysctl: str) -> bool:
-        """False in a container, where most kernel settings are the host's."""
+        """Return whether a sysctl can be set. In a container, most of them belong to the host."""
         path = "/proc/sys/" + sysctl.replace(".", "/")
         return not self.exists(path) or os.access(path, os.W_OK)
 
 
 def gather(grains: Mapping[str, Any]) -> Facts:
+    """Return the facts about the machine on which this code runs."""
     capabilities = re.search(r"CapBnd:\s*(\w+)", _text("/proc/self/status"))
     conntrack = Path("/proc/sys/net/netfilter/nf_conntrack_max")
     resolv_conf = resolver(_text("/etc/resolv.conf"), os.path.exists(RESOLVED))
@@ -85,7 +93,7 @@ def gather(grains: Mapping[str, Any]) -> Facts:
         swap=len(_text("/proc/swaps").splitlines()) > 1,
         resolv_conf=resolv_conf,
         resolver_is_local=is_local(_text(resolv_conf)),
-        uplink_takes_adverts=_uplink_taking_adverts(),
+        uplink_takes_adverts=_interface_with_advertised_route(),
         cgroup_v1=not os.path.exists("/sys/fs/cgroup/cgroup.controllers"),
         may_lower_oom_score=not capabilities or bool(int(capabilities[1], 16) >> _CAP_SYS_RESOURCE & 1),
         may_tune_conntrack=not conntrack.exists() or os.access(conntrack, os.W_OK),
@@ -95,23 +103,29 @@ def gather(grains: Mapping[str, Any]) -> Facts:
 
 
 def resolver(resolv_conf: str, has_resolved: bool) -> str:
-    """The file that pods inherit. With systemd-resolved's stub in it, CoreDNS would forward to itself."""
+    """Return the path of the resolv.conf that pods inherit, given the text of /etc/resolv.conf.
+
+    With a file that names systemd-resolved's stub resolver, CoreDNS would forward queries to itself.
+    """
     return RESOLVED if is_local(resolv_conf) and has_resolved else "/etc/resolv.conf"
 
 
 def is_local(resolv_conf: str) -> bool:
+    """Return whether the text of a resolv.conf names a name server on a loopback address."""
     return bool(re.search(r"(?m)^\s*nameserver\s+(127\.|::1\s*$)", resolv_conf))
 
 
 def _python() -> str:
-    """Salt's packages keep the name python3 when they move to a newer Python."""
-    lasting = os.path.join(os.path.dirname(sys.executable), "python3")
+    """Return the path of Salt's Python, if possible as python3, a name that survives upgrades of Salt."""
+    unversioned = os.path.join(os.path.dirname(sys.executable), "python3")
     return (
-        lasting if os.path.exists(lasting) and os.path.samefile(lasting, sys.executable) else sys.executable
+        unversioned
+        if os.path.exists(unversioned) and os.path.samefile(unversioned, sys.executable)
+        else sys.executable
     )
 
 
-def _uplink_taking_adverts() -> str | None:
+def _interface_with_advertised_route() -> str | None:
     routes = [row.split() for row in _text("/proc/net/ipv6_route").splitlines()]
     return next(
         (
@@ -127,21 +141,21 @@ def _uplink_taking_adverts() -> str | None:
 
 def _installed_version() -> str | None:
     for program in ("/usr/bin/kubelet", "/usr/bin/hyperkube"):
-        ours = re.match(r"/opt/kubernetes/v([^/]+)/", os.path.realpath(program))
-        if ours:
-            return ours[1]
+        release_directory = re.match(r"/opt/kubernetes/v([^/]+)/", os.path.realpath(program))
+        if release_directory:
+            return release_directory[1]
         if os.path.isfile(program):
             return reported_version(program)
     return None
 
 
 def reported_version(program: str) -> str | None:
-    """The release that a Kubernetes program says it is."""
+    """Run a Kubernetes program, and return the version that it reports, such as 1.34.3."""
     name = os.path.basename(program)
     arguments = {"kubectl": ["version", "--client"], "hyperkube": ["kubelet", "--version"]}.get(
         name, ["--version"]
     )
-    answer = subprocess.run([program, *arguments], capture_output=True, text=True, timeout=60, check=False)
+    answer = programs.run(program, *arguments, timeout=60, check=False)
     found = re.search(r"\bv([0-9]+\.[0-9]+\.[0-9]+)", answer.stdout)
     return found[1] if found else None
 

@@ -1,4 +1,4 @@
-"""Remembers which files and units each part put on the node, and removes those that it no longer wants."""
+"""Records the files and units that each part put on the node, and removes those that leave the part."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from _k8s_formula.host import systemd
 
 
 def leftovers(name: str, part: Part, *, services: bool) -> dict[str, str]:
-    """What `prune` would remove: paths, and units by name."""
+    """Return what `prune` would do: "stopped" by the name of a unit, and "removed" by path."""
     before, now = _recorded(name), _contents(part)
     units = {unit: "stopped" for unit in before["units"] if services and unit not in now["units"]}
     gone = set(before["paths"]) - set(now["paths"])
@@ -23,13 +23,17 @@ def leftovers(name: str, part: Part, *, services: bool) -> dict[str, str]:
 
 
 def prune(name: str, part: Part, *, services: bool) -> None:
+    """Stop the units and remove the paths that have left a part, and update the part's record.
+
+    Without `services` no unit is stopped. The units stay in the record, so that a later run stops them.
+    """
     for leftover, action in leftovers(name, part, services=services).items():
         if action == "stopped":
             systemd.retire(leftover)
             continue
         os.unlink(leftover)
         if leftover.startswith(f"{ADDONS}/"):
-            with contextlib.suppress(OSError):  # the folder stays while it holds a user's file
+            with contextlib.suppress(OSError):  # The directory stays while it holds a user's file.
                 os.rmdir(os.path.dirname(leftover))
     record = _contents(part) if services else {**_contents(part), "units": _recorded(name)["units"]}
     if record != _recorded(name):

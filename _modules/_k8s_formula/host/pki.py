@@ -1,4 +1,4 @@
-"""Keys and certificates."""
+"""Generates keys, and issues and checks X.509 certificates."""
 
 from __future__ import annotations
 
@@ -22,34 +22,39 @@ _CLOCK_SKEW = datetime.timedelta(minutes=5)
 
 
 def new_ca(name: str) -> tuple[str, str]:
-    """The certificate and key of a new CA."""
+    """Return the certificate and the private key of a new CA, in PEM format."""
     key = ec.generate_private_key(ec.SECP256R1())
     builder = _builder(_subject(name), _subject(name), key, _CA_LIFETIME, is_ca=True)
     return _pem(builder.sign(key, hashes.SHA256())), _key_pem(key)
 
 
 def new_signing_key() -> str:
-    """RSA, because outside verifiers of service-account tokens often know nothing else."""
+    """Return a new private key for signing service account tokens, in PEM format.
+
+    It is an RSA key, because programs outside the cluster that verify the tokens often support no other.
+    """
     return _key_pem(rsa.generate_private_key(public_exponent=65537, key_size=2048))
 
 
 def belong_together(certificate: str, key: str) -> bool:
-    """Raises ValueError if either cannot be read."""
+    """Return whether a certificate is for a private key. Raise ValueError if either cannot be parsed."""
     return _public_der(load(certificate)) == _public_der(load_key(key))
 
 
 def load(certificate: str) -> x509.Certificate:
+    """Parse a certificate in PEM format, or raise ValueError."""
     return x509.load_pem_x509_certificate(certificate.encode())
 
 
 def time_left(certificate: x509.Certificate) -> datetime.timedelta:
-    # The first name came with cryptography 42, and early packages of Salt 3006 have 38.
+    """Return the time until a certificate expires. It is negative for an expired certificate."""
+    # not_valid_after_utc needs cryptography 42, and early packages of Salt 3006 have version 38.
     end = getattr(certificate, "not_valid_after_utc", None) or certificate.not_valid_after
     return end.replace(tzinfo=datetime.timezone.utc) - _now()
 
 
 def fault(wanted: Certificate) -> str | None:
-    """Why the certificate on disk must be issued again, if it must."""
+    """Return why the certificate on disk must be issued again, or None if it is as wanted."""
     try:
         text, key, ca = (Path(path).read_text() for path in _paths(wanted))
         if not belong_together(text, key):
@@ -59,7 +64,7 @@ def fault(wanted: Certificate) -> str | None:
     except ValueError:
         return "it is damaged"
     found = load(text)
-    if _extension(found, x509.AuthorityKeyIdentifier) != _authority(load(ca)):
+    if _extension(found, x509.AuthorityKeyIdentifier) != _authority_key_identifier(load(ca)):
         return "another CA issued it"
     if found.subject != _subject(wanted.name, *wanted.groups):
         return "its subject changed"
@@ -69,19 +74,23 @@ def fault(wanted: Certificate) -> str | None:
         return "its usage changed"
     if time_left(found) > _lifetime(wanted) + _CLOCK_SKEW:
         return "its lifetime was shortened"
-    return "it expires soon" if _is_old(found, wanted) else None
+    return "it expires soon" if _is_in_last_third(found, wanted) else None
 
 
 def expires_soon(wanted: Certificate) -> bool:
-    return _is_old(load(Path(f"{wanted.base}.crt").read_text()), wanted)
+    """Return whether the certificate on disk has less than a third of its lifetime left."""
+    return _is_in_last_third(load(Path(f"{wanted.base}.crt").read_text()), wanted)
 
 
-def _is_old(found: x509.Certificate, wanted: Certificate) -> bool:
+def _is_in_last_third(found: x509.Certificate, wanted: Certificate) -> bool:
     return time_left(found) < _lifetime(wanted) / 3
 
 
 def issue(wanted: Certificate) -> None:
-    """The key is kept, so that the pair on disk matches at every moment."""
+    """Issue a certificate, and write it to disk.
+
+    An existing private key is kept, so that the certificate and the key on disk match at every moment.
+    """
     crt_path, key_path, ca_path = _paths(wanted)
     try:
         key = load_key(Path(key_path).read_text())
@@ -92,7 +101,7 @@ def issue(wanted: Certificate) -> None:
     builder = (
         _builder(_subject(wanted.name, *wanted.groups), ca.subject, key, _lifetime(wanted), is_ca=False)
         .add_extension(x509.ExtendedKeyUsage(_usages(wanted)), critical=False)
-        .add_extension(_authority(ca), critical=False)
+        .add_extension(_authority_key_identifier(ca), critical=False)
     )
     if wanted.hosts:
         builder = builder.add_extension(x509.SubjectAlternativeName(_alt_names(wanted)), critical=False)
@@ -151,7 +160,7 @@ def _usages(wanted: Certificate) -> list[x509.ObjectIdentifier]:
     return [*server, ExtendedKeyUsageOID.CLIENT_AUTH] if wanted.client else server
 
 
-def _authority(ca: Any) -> x509.AuthorityKeyIdentifier:
+def _authority_key_identifier(ca: Any) -> x509.AuthorityKeyIdentifier:
     own = _extension(ca, x509.SubjectKeyIdentifier) or x509.SubjectKeyIdentifier.from_public_key(
         ca.public_key()
     )
@@ -172,9 +181,10 @@ def _now() -> datetime.datetime:
 
 @functools.lru_cache(maxsize=8)
 def load_key(key: str) -> Any:
+    """Parse an unencrypted private key in PEM format, or raise ValueError."""
     try:
         return serialization.load_pem_private_key(key.encode(), password=None)
-    except TypeError as cause:  # it wants a password
+    except TypeError as cause:  # The key is encrypted with a password.
         raise ValueError(cause) from None
 
 

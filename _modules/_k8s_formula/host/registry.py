@@ -1,4 +1,4 @@
-"""Takes one program out of an image, straight from its registry: a node may have no runtime yet."""
+"""Downloads one program out of a container image. This needs no container runtime on the node."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ from _k8s_formula.core.errors import FormulaError
 
 SCHEME = "image+"
 _CHUNK = 1 << 20
-_FOLDERS = ("", "bin", "usr/local/bin", "usr/bin", "opt/cni/bin")
-_MANIFESTS = (
+_PROGRAM_DIRECTORIES = ("", "bin", "usr/local/bin", "usr/bin", "opt/cni/bin")
+_MANIFEST_TYPES = (
     "application/vnd.docker.distribution.manifest.v2+json",
     "application/vnd.docker.distribution.manifest.list.v2+json",
     "application/vnd.oci.image.manifest.v1+json",
@@ -30,11 +30,11 @@ _MANIFESTS = (
 
 
 class ImageError(FormulaError):
-    pass
+    """An image could not be used. The message is a predicate, to be put after the image's address."""
 
 
 def in_full(image: str) -> str:
-    """An image's name without Docker's short forms."""
+    """Return an image's name with the registry and the tag that Docker's short forms leave out."""
     host, slash, _ = image.partition("/")
     if not slash or not ("." in host or ":" in host or host == "localhost"):
         image = f"docker.io/{image}" if slash else f"docker.io/library/{image}"
@@ -42,7 +42,7 @@ def in_full(image: str) -> str:
 
 
 def address(image: str, plain: bool = False) -> str:
-    """The address of an image's manifest, marked as an image's. `plain` is a registry without TLS."""
+    """Return the address of an image's manifest, with SCHEME before it. `plain` means HTTP without TLS."""
     name, _, digest = in_full(image).partition("@")
     host, _, path = name.partition("/")
     repository, _, tag = path.partition(":")
@@ -51,7 +51,7 @@ def address(image: str, plain: bool = False) -> str:
 
 
 def program(url: str, target: Path) -> Iterator[bytes]:
-    """The bytes of the program named like `target`, from the topmost layer that has it."""
+    """Yield the contents of the program that has the name of `target`, from the top layer that has it."""
     repository, _, reference = url[len(SCHEME) :].rpartition("/manifests/")
     try:
         with http.download_session() as session:
@@ -67,7 +67,7 @@ def program(url: str, target: Path) -> Iterator[bytes]:
         raise ImageError(f"could not be fetched ({type(cause).__name__})") from None
     except (LookupError, TypeError, ValueError, tarfile.TarError):
         raise ImageError("is not a Docker schema 2 or OCI image with tar layers") from None
-    raise ImageError(f"holds no {target.name}")
+    raise ImageError(f"contains no program named {target.name}")
 
 
 def _layers(session: requests.Session, repository: str, reference: str) -> list[dict[str, Any]]:
@@ -75,7 +75,7 @@ def _layers(session: requests.Session, repository: str, reference: str) -> list[
     digest = reference if ":" in reference else answer.headers.get("Docker-Content-Digest")
     manifest = json.loads(answer.content)
     if digest and manifest["schemaVersion"] == 2:
-        _compare(digest, hashlib.new(digest.partition(":")[0], answer.content))
+        _check_digest(digest, hashlib.new(digest.partition(":")[0], answer.content))
     if "manifests" not in manifest:
         return list(manifest["layers"])
     arch = "arm64" if platform.machine() in ("aarch64", "arm64") else "amd64"
@@ -92,27 +92,29 @@ def _save_blob(session: requests.Session, url: str, file: IO[bytes]) -> None:
         for chunk in answer.iter_content(_CHUNK):
             file.write(chunk)
             seen.update(chunk)
-    _compare(digest, seen)
+    _check_digest(digest, seen)
     file.seek(0)
 
 
-def _compare(digest: str, seen: Any) -> None:
+def _check_digest(digest: str, seen: Any) -> None:
     if digest != f"{seen.name}:{seen.hexdigest()}":
-        raise ImageError(f"has a part that does not match its digest {digest}; nothing was installed")
+        raise ImageError(
+            f"has a manifest or layer that does not match its digest {digest}; nothing was installed"
+        )
 
 
 def _member(archive: tarfile.TarFile, name: str) -> IO[bytes] | None:
-    paths = {posixpath.join("/", folder, name) for folder in _FOLDERS}
+    paths = {posixpath.join("/", folder, name) for folder in _PROGRAM_DIRECTORIES}
     for member in archive:
         if not member.isdir() and posixpath.normpath(posixpath.join("/", member.name)) in paths:
-            with contextlib.suppress(KeyError):  # a link whose target is in another layer
+            with contextlib.suppress(KeyError):  # The member is a link into another layer.
                 return archive.extractfile(member)
     return None
 
 
 def _get(session: requests.Session, url: str) -> requests.Response:
-    """Most registries want a token even for a public image, and say where to get one."""
-    headers = {"Accept": ", ".join(_MANIFESTS), "Accept-Encoding": "identity"}
+    """Send a GET request, with an anonymous token if the registry asks for one, as most of them do."""
+    headers = {"Accept": ", ".join(_MANIFEST_TYPES), "Accept-Encoding": "identity"}
     answer = session.get(url, headers=headers, stream=True, timeout=(15, 120))
     challenge = dict(re.findall(r'(\w+)="([^"]*)"', answer.headers.get("WWW-Authenticate", "")))
     if answer.status_code == 401 and "scope" in challenge:

@@ -1,4 +1,8 @@
-"""Runs units. What each read at its last start is on disk, so a killed run loses no restart."""
+"""Starts, restarts and stops systemd units.
+
+Each start writes a record of the files that the unit read. A unit restarts when a file differs from that
+record, so a Salt run that is killed after it has changed a file does not lose the restart.
+"""
 
 from __future__ import annotations
 
@@ -6,15 +10,13 @@ import hashlib
 import json
 import os
 import socket
-import subprocess
 import time
 import urllib.parse
-import urllib.request
 from pathlib import Path
 from typing import Collection, Mapping, Sequence
 
 from _k8s_formula.api.client import ApiError, Client
-from _k8s_formula.core import disk
+from _k8s_formula.core import disk, http, programs, waiting
 from _k8s_formula.core.errors import FormulaError
 from _k8s_formula.core.parts import Unit
 from _k8s_formula.core.paths import STATE
@@ -22,91 +24,125 @@ from _k8s_formula.core.paths import STATE
 _PROPERTIES = (
     "LoadState,ActiveState,SubState,UnitFileState,NeedDaemonReload,NRestarts,ActiveEnterTimestampMonotonic"
 )
-_SMALL = 1 << 20
-_CRASH_LOOP = 3
-_PATIENCE = 30
+_LARGEST_HASHED_BYTES = 1 << 20
+_CRASH_LOOP_RESTARTS = 3
+_FIRST_START_WAIT_SECONDS = 30
 _STEADY_SECONDS = 1.5
+_NOT_INSTALLED = 5  # an exit status of systemctl
 
 
 class UnitError(FormulaError):
-    pass
+    """systemctl failed, or a unit did not become ready."""
 
 
 def changes(unit: Unit, pending: Collection[str] = ()) -> dict[str, str]:
-    """What `run` would do. `pending` are paths that a dry run has yet to change."""
+    """Return what must be done so that a unit is enabled and runs with its current files.
+
+    `pending` holds the paths that a test run would have changed by this point.
+    """
     status = _status(unit.name)[0]
     result = {} if status["UnitFileState"] in ("enabled", "static") else {"boot": "enabled"}
     if status["ActiveState"] != "active":
         return {**result, "service": "started"}
-    before, now = _stamp(unit), _fingerprints(unit)
+    before, now = _recorded(unit), _fingerprints(unit)
     changed = sorted(path for path in now if path in pending or before.get(path) != now[path])
     action = "reloaded" if set(changed) <= set(unit.reloads) else "restarted"
     return {**result, "service": action, "because of": ", ".join(changed)} if changed else result
 
 
 def run(unit: Unit, planned: Mapping[str, str]) -> None:
-    """A reload takes long, and a new unit needs none: systemd reads its file when it is first named."""
+    """Carry out the changes that `changes` returned, and record the files that the unit has read."""
     if not planned:
         return
     status = _status(unit.name)[0]
     is_new = "boot" in planned and status["ActiveState"] == "inactive"
     if "service" in planned:
+        # A daemon-reload is slow, and systemd reads the file of a new unit without one.
         if status["LoadState"] != "loaded" or (status["NeedDaemonReload"] == "yes" and not is_new):
             reload()
         if is_new:
-            _wait_a_while(unit.first_waits_for)
+            # A program that starts too early backs off, and is then ready later than one that waited.
+            waiting.until(lambda: _answers(unit.first_waits_for), _FIRST_START_WAIT_SECONDS)
         fingerprints = _fingerprints(unit)
         _systemctl("reload" if planned["service"] == "reloaded" else "restart", unit.name)
-        disk.write(_stamp_path(unit.name), json.dumps(fingerprints))
+        disk.write(_record_path(unit.name), json.dumps(fingerprints))
     if "boot" in planned:
         _systemctl("enable", *(["--no-reload"] if is_new else []), unit.name)
 
 
 def reload() -> None:
-    """Due once after a run has enabled new units: until then systemd before 255 reports them disabled."""
+    """Make systemd read its unit files again.
+
+    Call this once after new units have been enabled. Until then, systemd before 255 reports them as
+    disabled.
+    """
     _systemctl("daemon-reload")
 
 
 def retire(name: str) -> None:
+    """Stop and disable a unit if it is installed, and delete the record of its last start."""
     if _status(name)[0]["LoadState"] != "not-found":
         _systemctl("disable", "--now", name)
-    Path(_stamp_path(name)).unlink(missing_ok=True)
+    Path(_record_path(name)).unlink(missing_ok=True)
+
+
+def stop(*units: str) -> None:
+    """Stop units, and leave them enabled. A unit that is not installed counts as stopped."""
+    for unit in units:
+        _systemctl("stop", unit, allowed_status=_NOT_INSTALLED)
+
+
+def kill(unit: str) -> None:
+    """Stop a unit with SIGKILL, because its orderly shutdown would wait for an etcd that is down."""
+    programs.run("systemctl", "kill", "--signal=KILL", unit, check=False)
+    stop(unit)
+
+
+def started_units() -> list[Unit]:
+    """Return the units that the formula has started, each with the files that it read."""
+    records = sorted(Path(STATE, "started").glob("*.json"))
+    return [Unit(record.stem, list(json.loads(record.read_text()))) for record in records]
 
 
 def wait_until_ready(units: Sequence[Unit], timeout: float) -> None:
-    """Raises UnitError, with the end of its journal, for a unit that keeps failing or never answers."""
-    deadline = time.monotonic() + timeout
-    waiting = list(units)
-    first_count: dict[str, int] = {}
-    while waiting:
-        still = []
-        statuses = _status(*(unit.name for unit in waiting))
-        for unit, status in zip(waiting, statuses):
+    """Wait until every unit is ready.
+
+    A unit that has failed, keeps restarting or is not ready in time raises UnitError, whose message holds
+    the end of the unit's journal.
+    """
+    unready = list(units)
+    restarts_at_first: dict[str, int] = {}
+
+    def all_are_ready() -> bool:
+        for unit, status in list(zip(unready, _status(*(unit.name for unit in unready)))):
             restarts = int(status.get("NRestarts") or 0)
-            crashes = restarts - first_count.setdefault(unit.name, restarts)
-            if status["ActiveState"] == "active" and (_answers(unit.ready) if unit.ready else _stays(status)):
-                continue
-            if crashes >= _CRASH_LOOP or status["ActiveState"] == "failed" or time.monotonic() > deadline:
-                raise UnitError(f"{unit.name} does not come up. Its journal ends:\n{_journal(unit.name)}")
-            still.append(unit)
-        waiting = still
-        time.sleep(0.2 if waiting else 0)
+            crashes = restarts - restarts_at_first.setdefault(unit.name, restarts)
+            if _is_ready(unit, status):
+                unready.remove(unit)
+            elif crashes >= _CRASH_LOOP_RESTARTS or status["ActiveState"] == "failed":
+                raise _not_ready(unit)
+        return not unready
+
+    if unready and not waiting.until(all_are_ready, timeout):
+        raise _not_ready(unready[0])
 
 
-def _stays(status: Mapping[str, str]) -> bool:
-    """A program in a crash loop is active too, for a moment each time. A timer is not "running"."""
+def _not_ready(unit: Unit) -> UnitError:
+    return UnitError(f"{unit.name} does not come up. Its journal ends:\n{_journal(unit.name)}")
+
+
+def _is_ready(unit: Unit, status: Mapping[str, str]) -> bool:
+    if status["ActiveState"] != "active":
+        return False
+    if unit.ready:
+        return _answers(unit.ready)
+    # A program in a crash loop is active for a moment each time. Timers and sockets are not "running".
     age = time.monotonic() - int(status["ActiveEnterTimestampMonotonic"]) / 1e6
     return status["SubState"] != "running" or age >= _STEADY_SECONDS
 
 
-def _wait_a_while(address: str | None) -> None:
-    """A program that starts too early backs off, and is then later than one that waited."""
-    deadline = time.monotonic() + _PATIENCE
-    while not _answers(address) and time.monotonic() < deadline:
-        time.sleep(0.2)
-
-
 def _answers(address: str | None) -> bool:
+    """Return whether a tcp:// or http:// address, or the API server in a kubeconfig, answers."""
     if not address:
         return True
     url = urllib.parse.urlsplit(address)
@@ -114,7 +150,8 @@ def _answers(address: str | None) -> bool:
         if url.scheme == "tcp":
             socket.create_connection((url.hostname, url.port or 0), timeout=2).close()
         elif url.scheme == "http":
-            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address, timeout=2).close()
+            with http.cluster_session() as session:
+                session.get(address, timeout=2).raise_for_status()
         else:
             return Client(address).ready()
     except (OSError, ApiError):
@@ -130,17 +167,17 @@ def _fingerprint(file: Path) -> str:
     if not file.exists():
         return "absent"
     status = file.stat()
-    if status.st_size > _SMALL:  # a program: hashing it on every run would be slow
+    if status.st_size > _LARGEST_HASHED_BYTES:  # Hashing a program on every run would be slow.
         return f"{os.path.realpath(file)} {status.st_size} {status.st_mtime_ns}"
     return hashlib.sha256(file.read_bytes()).hexdigest()
 
 
-def _stamp(unit: Unit) -> dict[str, str]:
-    file = Path(_stamp_path(unit.name))
+def _recorded(unit: Unit) -> dict[str, str]:
+    file = Path(_record_path(unit.name))
     return dict(json.loads(file.read_text())) if file.exists() else {}
 
 
-def _stamp_path(name: str) -> str:
+def _record_path(name: str) -> str:
     return f"{STATE}/started/{name}.json"
 
 
@@ -153,28 +190,11 @@ def _status(*names: str) -> list[dict[str, str]]:
 
 def _journal(name: str) -> str:
     command = ["journalctl", "--unit", name, "--lines", "12", "--output", "cat", "--no-pager"]
-    lines = subprocess.run(
-        command, capture_output=True, text=True, errors="replace", check=False
-    ).stdout.splitlines()
-    return "\n".join(line[:400] for line in lines)
+    return "\n".join(line[:400] for line in programs.run(*command, check=False).stdout.splitlines())
 
 
-def _systemctl(*arguments: str) -> str:
-    answer = subprocess.run(["systemctl", *arguments], capture_output=True, text=True, check=False)
-    if answer.returncode:
-        raise UnitError(f"systemctl {' '.join(arguments)} failed: {answer.stderr.strip()}")
-    return answer.stdout
-
-
-def stop(*units: str) -> None:
-    """They stay enabled. One that is not installed counts as stopped."""
-    for unit in units:
-        answer = subprocess.run(["systemctl", "stop", unit], capture_output=True, text=True, check=False)
-        if answer.returncode not in (0, 5):
-            raise UnitError(f"systemctl stop {unit} failed: {answer.stderr.strip()}")
-
-
-def kill(unit: str) -> None:
-    """For a program whose orderly end would wait for an etcd that is gone."""
-    subprocess.run(["systemctl", "kill", "--signal=KILL", unit], capture_output=True, check=False)
-    stop(unit)
+def _systemctl(*arguments: str, allowed_status: int = 0) -> str:
+    done = programs.run("systemctl", *arguments, check=False)
+    if done.status not in (0, allowed_status):
+        raise UnitError(f"systemctl {' '.join(arguments)} failed: {done.stderr.strip()}")
+    return done.stdout

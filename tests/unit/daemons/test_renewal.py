@@ -7,18 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from _k8s_formula.components import maintenance
 from _k8s_formula.core import formats, kubeconfigs
 from _k8s_formula.core.parts import Certificate, Unit
 from _k8s_formula.daemons import renewal
+from _k8s_formula.etcd.snapshots import Backups
 from _k8s_formula.host import pki, systemd
-from tests.support.nodes import at, build, install_daemon
-
-THREE = {"ctl01": "192.0.2.11", "ctl02": "192.0.2.12", "ctl03": "192.0.2.13"}
-
-
-def master(masters=THREE, name="ctl01", overrides=None):
-    return build("master", {**at("common:masters", masters), **(overrides or {})}, minion_id=name)
+from tests.support.nodes import install_daemon
 
 
 @pytest.fixture
@@ -71,8 +65,7 @@ def test_the_timer_restarts_each_running_reader_once_and_a_run_then_does_not(tmp
         return f"LoadState=loaded\nActiveState={state}\nUnitFileState=enabled\nNeedDaemonReload=no"
 
     monkeypatch.setattr(systemd, "_systemctl", systemctl)
-    for module in (systemd, renewal):
-        monkeypatch.setattr(module, "STATE", str(tmp_path))
+    monkeypatch.setattr(systemd, "STATE", str(tmp_path))
     certificate, flags = (str(tmp_path / name) for name in ("leaf.crt", "flags"))
     units = [Unit("reader", [certificate, flags]), Unit("stopped", [certificate]), Unit("other", [flags])]
     for unit in units:
@@ -87,7 +80,7 @@ def test_the_timer_restarts_each_running_reader_once_and_a_run_then_does_not(tmp
     assert systemd.changes(units[0]) == {}
 
 
-def test_days_left(wanted):
+def test_days_left_leaves_out_what_is_not_a_certificate(wanted):
     pki.issue(wanted._replace(lifetime="120h"))
     left = renewal.days_left([f"{wanted.base}.crt", f"{wanted.base}.key", "/nowhere"])
     assert left == {f"{wanted.base}.crt": pytest.approx(5, abs=0.01)}
@@ -95,7 +88,7 @@ def test_days_left(wanted):
 
 def test_the_timers_program_runs_from_its_own_files_and_a_failed_job_spares_the_other(tmp_path, wanted):
     install_daemon("upkeep", tmp_path)
-    backups = maintenance.backups(master())._replace(directory=str(tmp_path), tls=["/nowhere"] * 3)
+    backups = Backups(str(tmp_path), 1, 3600, "/nowhere", "https://etcd.invalid", ["/nowhere"] * 3, [])
     config = {"certificates": [wanted._asdict()], "backups": backups._asdict(), "patience": 0}
     (tmp_path / "config.json").write_text(json.dumps(config))
     command = [sys.executable, "-E", "k8s_upkeep.py", "config.json"]

@@ -1,4 +1,4 @@
-"""hyperkube out of an image, against a registry of our own on loopback."""
+"""Downloading hyperkube out of an image, from a registry on loopback."""
 
 import hashlib
 import io
@@ -51,7 +51,7 @@ def store(registry, content):
 
 
 def publish(registry, *layers):
-    """Gives the digests of the manifest and of the top layer."""
+    """Store an image, and return the digests of the manifest and of the top layer."""
     stored = []
     for path, content in layers:
         with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w:gz") as archive:
@@ -90,7 +90,7 @@ def test_a_wrong_image_is_named(registry, download):
     with pytest.raises(DownloadError, match=r"manifests/v1\.11\.3 answered 404"):
         downloads.install([download], str)
     publish(registry, ("pause", b""))
-    with pytest.raises(DownloadError, match="holds no hyperkube"):
+    with pytest.raises(DownloadError, match="contains no program named hyperkube"):
         downloads.install([download], str)
 
 
@@ -101,7 +101,7 @@ def test_a_wrong_image_is_named(registry, download):
         ("example.org:5000/a/b:v1@sha256:00", "example.org:5000/v2/a/b/manifests/sha256:00"),
     ],
 )
-def test_addresses(image, path):
+def test_an_image_name_becomes_the_address_of_its_manifest(image, path):
     assert host_registry.address(image) == f"image+https://{path}"
 
 
