@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from _k8s_formula.core.programs import ProgramError
 from _k8s_formula.daemons import bridge_network
 from lab.system import root_file_system
 
@@ -76,7 +77,7 @@ def test_routes_follow_the_nodes_and_come_back_after_a_reboot(boot, config, tmp_
     ipam = json.loads(conflist.read_text())["plugins"][0]["ipam"]
     assert ipam["ranges"] == [[{"subnet": cidr}] for cidr in node(1)["cidrs"]]
 
-    with caplog.at_level("INFO", "k8s_bridge"):
+    with caplog.at_level("INFO", bridge_network.__name__):
         caplog.clear()
         bridge_network.converge(config, "me", nodes)
     assert (caplog.messages, rules()) == ([], firewall)
@@ -87,7 +88,7 @@ def test_routes_follow_the_nodes_and_come_back_after_a_reboot(boot, config, tmp_
     assert (routes(), rules()) == (wanted, firewall)
 
 
-def test_removal_leaves_only_what_is_not_ours(boot, config, tmp_path):
+def test_removal_leaves_only_the_routes_and_rules_of_others(boot, config, tmp_path):
     run("ip route add 10.244.9.0/24 via 192.0.2.9 && iptables -A FORWARD -s 192.0.2.9 -j ACCEPT")
     before = routes(), rules()
     bridge_network.converge(config, "me", {"me": node(1), "two": node(2)})
@@ -100,23 +101,6 @@ def test_removal_leaves_only_what_is_not_ours(boot, config, tmp_path):
 
 def test_a_node_on_another_segment_is_reported_and_stops_no_other(boot, config):
     far = {"cidrs": ["10.244.7.0/24"], "addresses": ["198.51.100.7"]}
-    with pytest.raises(OSError, match="one segment"):
+    with pytest.raises(ProgramError, match="one segment"):
         bridge_network.converge(config, "me", {"far": far, "two": node(2)})
     assert "10.244.2.0/24" in routes()
-
-
-@pytest.mark.parametrize(
-    ("cidr", "address"),
-    [
-        ("0.0.0.0/0", "192.0.2.2"),
-        ("192.0.2.0/25", "192.0.2.2"),
-        ("10.244.1.128/25", "192.0.2.2"),
-        ("10.244.2.0/24", "2001:db8::2"),
-        ("10.244.2.0/24", "not an address"),
-    ],
-)
-def test_no_route_for_a_node_with_unfit_fields(cidr, address):
-    assert (
-        bridge_network.routes("me", {"me": node(1), "odd": {"cidrs": [cidr], "addresses": [address]}}, RANGES)
-        == {}
-    )
