@@ -152,3 +152,10 @@ def test_an_event_is_served_by_a_master_of_the_senders_cluster():
         "docker.host",
         "kubernetes.pool",
     ]
+
+
+@pytest.mark.parametrize("test", [True, False])
+def test_the_minions_are_told_whether_the_rollout_is_a_dry_run(test):
+    found = steps("upgrade", [node("ctl01"), node("cmp01", **UPGRADING)], test=test)
+
+    assert found["Apply cmp01"]["pillar"]["kubernetes_step"]["dry_run"] is test

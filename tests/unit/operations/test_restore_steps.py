@@ -40,6 +40,6 @@ def test_a_dry_run_needs_no_confirmation_and_only_checks():
         (CONFIRMED, [*MASTERS, node("ctl09", cluster="B")], [], "several clusters"),
     ],
 )
-def test_refusals(options, nodes, silent, cause):
+def test_an_unconfirmed_or_ambiguous_restore_is_refused(options, nodes, silent, cause):
     (refusal,) = steps("restore", nodes, {"restore": options}, silent=silent).values()
     assert cause in refusal["comment"]

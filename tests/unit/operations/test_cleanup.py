@@ -1,0 +1,27 @@
+"""What erasing a node spares. tests/offline/test_clean.py erases one among real mounts."""
+
+import pytest
+
+from _k8s_formula.core.errors import Refused
+from _k8s_formula.operations import cleanup
+
+
+@pytest.fixture
+def volume(tmp_path):
+    (tmp_path / "kubelet/volume").mkdir(parents=True)
+    (tmp_path / "kubelet/volume/data").write_text("kept")
+    return tmp_path / "kubelet/volume"
+
+
+def test_a_symlink_is_removed_and_not_followed(tmp_path, volume):
+    (tmp_path / "link").symlink_to(volume)
+    cleanup.erase([str(tmp_path / "link")])
+    assert not (tmp_path / "link").is_symlink()
+    assert (volume / "data").read_text() == "kept"
+
+
+def test_nothing_is_deleted_while_a_volume_is_mounted(monkeypatch, volume):
+    monkeypatch.setattr(cleanup, "mounts_below", lambda roots: [str(volume)])
+    with pytest.raises(Refused, match="is mounted"):
+        cleanup.erase([str(volume.parent)])
+    assert (volume / "data").read_text() == "kept"
