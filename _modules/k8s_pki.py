@@ -1,4 +1,8 @@
-"""The secrets bundle. No function returns a secret, since Salt keeps what a job returns."""
+"""Generate the secrets bundle, and rotate its encryption keys and its join token.
+
+The bundle is two pillar files: ``cluster.sls`` for every node, and ``masters.sls`` for masters only. These
+functions need no pillar themselves. None of them returns a secret, because Salt keeps the result of a job.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +26,7 @@ from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.paths import KEPT_BUNDLE
 
 _DIRECTORY = "/srv/pillar/kubernetes"
-_NOTES = {
+_HEADERS = {
     "cluster": "# For every node of the cluster.\n",
     "masters": "# For masters only: it holds the CA keys.\n",
 }
@@ -30,29 +34,63 @@ _NOTES = {
 
 @minion.command
 def secrets(directory: str = _DIRECTORY) -> dict[str, str]:
-    """Write a new bundle as two pillar files, and return their paths. An existing one is never replaced.
+    """Write a new secrets bundle as two pillar files, and return their paths.
 
-    CLI example, on the salt master: ``salt-call k8s_pki.secrets directory=/srv/pillar/kubernetes``
+    Run this on the salt master. It never replaces an existing bundle.
+
+    directory
+        The directory in which to write ``cluster.sls`` and ``masters.sls``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-call k8s_pki.secrets directory=/srv/pillar/kubernetes
     """
     return _write(directory, secrets_bundle.generate())
 
 
 @minion.command
 def export(directory: str = "/root/kubernetes-pillar") -> dict[str, str]:
-    """Write the bundle that a lone master made for itself as two pillar files, so that the cluster can grow.
+    """Write the bundle that a single master generated for itself as two pillar files.
 
-    CLI example, on that master: ``salt-call k8s_pki.export``
+    Run this on that master before you add nodes, and copy the files to the salt master's pillar. It returns
+    their paths, and never replaces an existing bundle.
+
+    directory
+        The directory in which to write ``cluster.sls`` and ``masters.sls``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-call k8s_pki.export
     """
     if not os.path.exists(KEPT_BUNDLE):
-        raise Refused(f"This node keeps no bundle of its own in {KEPT_BUNDLE}.")
-    return _write(directory, json.loads(Path(KEPT_BUNDLE).read_text()))
+        raise Refused(
+            f"{KEPT_BUNDLE} does not exist. Only a single master without a bundle in its pillar has one."
+        )
+    try:
+        bundle = json.loads(Path(KEPT_BUNDLE).read_text())
+    except ValueError:
+        raise Refused(f"{KEPT_BUNDLE} is damaged; restore it from a backup.") from None
+    return _write(directory, bundle)
 
 
 @minion.command
 def add_key(directory: str = _DIRECTORY) -> dict[str, Any]:
-    """Begin a rotation: add an encryption key that masters can read with, but do not yet write with.
+    """Add a new encryption key to the bundle, as the first step of a key rotation.
 
-    CLI example, on the salt master: ``salt-call k8s_pki.add_key``
+    Once the pillar is applied, the masters can decrypt Secrets with the key, but do not yet encrypt with it.
+
+    directory
+        The directory on the salt master that holds the bundle.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-call k8s_pki.add_key
     """
     path, masters = _read(directory, "masters", "encryption_keys")
     if len(masters["encryption_keys"]) > 1:
@@ -63,22 +101,41 @@ def add_key(directory: str = _DIRECTORY) -> dict[str, Any]:
 
 @minion.command
 def promote_key(directory: str = _DIRECTORY) -> dict[str, Any]:
-    """Make the key that add_key added the one that masters write with. Calling it again changes nothing.
+    """Make the key that ``add_key`` added the one that the masters encrypt Secrets with.
 
-    CLI example, on the salt master: ``salt-call k8s_pki.promote_key``
+    This is the second step of a key rotation. Calling it again changes nothing.
+
+    directory
+        The directory on the salt master that holds the bundle.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-call k8s_pki.promote_key
     """
     path, masters = _read(directory, "masters", "encryption_keys")
     if len(masters["encryption_keys"]) < 2:
-        raise Refused(f"{path} has one key; k8s_pki.add_key comes first.")
+        raise Refused(f"{path} has only one encryption key; k8s_pki.add_key comes first.")
     masters["encryption_keys"].sort(key=_generation, reverse=True)
     return _save_keys(path, masters)
 
 
 @minion.command
 def retire_keys(directory: str = _DIRECTORY) -> dict[str, Any]:
-    """Keep only the key that masters write with. A copy of the file stays, for older snapshots.
+    """Remove every encryption key but the one that the masters encrypt Secrets with.
 
-    CLI example, on the salt master: ``salt-call k8s_pki.retire_keys``
+    This is the last step of a key rotation, after ``k8s_cluster.rewrite_secrets``. A copy of ``masters.sls``
+    with the removed keys stays in the directory, because older etcd snapshots need them.
+
+    directory
+        The directory on the salt master that holds the bundle.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-call k8s_pki.retire_keys
     """
     path, masters = _read(directory, "masters", "encryption_keys")
     if len(masters["encryption_keys"]) < 2:
@@ -91,9 +148,18 @@ def retire_keys(directory: str = _DIRECTORY) -> dict[str, Any]:
 
 @minion.command
 def rotate_join_token(directory: str = _DIRECTORY) -> dict[str, str]:
-    """Replace the token with which new kubelets ask in. Nodes that have joined do not depend on it.
+    """Replace the bootstrap token with which a new worker's kubelet requests its first certificate.
 
-    CLI example, on the salt master: ``salt-call k8s_pki.rotate_join_token``
+    Nodes that have already joined do not depend on the token.
+
+    directory
+        The directory on the salt master that holds the bundle.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-call k8s_pki.rotate_join_token
     """
     path, cluster = _read(directory, "cluster", "join_token")
     _save(path, "cluster", {**cluster, "join_token": secrets_bundle.new_token()}, like=path)
@@ -101,7 +167,7 @@ def rotate_join_token(directory: str = _DIRECTORY) -> dict[str, str]:
 
 
 def _generation(key: Mapping[str, str]) -> int:
-    """Keys from add_key are numbered, as in key-2-x7k2qa. Any other is older than those."""
+    """Return the number in a name from add_key, such as 2 for key-2-x7k2qa. Any other key counts as 1."""
     numbered = re.fullmatch("key-([0-9]+)-[a-z0-9]{6}", str(key["name"]))
     return int(numbered[1]) if numbered else 1
 
@@ -112,7 +178,10 @@ def _next_name(masters: Mapping[str, Any]) -> str:
 
 
 def _read(directory: str, name: str, field: str) -> tuple[str, Any]:
-    """Only a file that holds nothing but its half of a bundle, since it is written anew."""
+    """Return the path and the contents of one half of the bundle.
+
+    A file with anything else in it, such as Jinja or other keys, is refused, because saving would lose that.
+    """
     path = os.path.realpath(f"{directory}/{name}.sls")
     try:
         text = Path(path).read_text(encoding="utf-8")
@@ -134,7 +203,7 @@ def _save_keys(path: str, masters: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _save(path: str, name: str, half: Mapping[str, Any], like: str) -> None:
-    """With the owner and mode of another file, so that the salt master can still read it."""
+    """Write one half of the bundle with the owner and mode of `like`, so that the salt master can read it."""
     before = os.stat(like)
     disk.write(path, _text(name, half), before.st_mode & 0o777)
     os.chown(path, before.st_uid, before.st_gid)
@@ -145,11 +214,11 @@ def _as_pillar(name: str, half: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _text(name: str, half: Mapping[str, Any]) -> str:
-    return _NOTES[name] + formats.as_yaml(_as_pillar(name, half))[len(formats.HEADER) :]
+    return _HEADERS[name] + formats.as_yaml(_as_pillar(name, half))[len(formats.HEADER) :]
 
 
 def _write(directory: str, bundle: Mapping[str, Any]) -> dict[str, str]:
-    paths = {name: os.path.abspath(f"{directory}/{name}.sls") for name in _NOTES}
+    paths = {name: os.path.abspath(f"{directory}/{name}.sls") for name in _HEADERS}
     existing = [path for path in paths.values() if os.path.lexists(path)]
     if existing:
         raise Refused(f"{existing[0]} exists, and a cluster may depend on it. Nothing was written.")

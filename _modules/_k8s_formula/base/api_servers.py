@@ -1,4 +1,4 @@
-"""Reaching a cluster's API servers from a node, even one on which nothing is installed yet."""
+"""Connects a node to the cluster's API servers, even if nothing is installed on the node yet."""
 
 from __future__ import annotations
 
@@ -6,17 +6,14 @@ import contextlib
 import os
 import socket
 import tempfile
-import time
 import urllib.parse
 from typing import Iterator, Sequence
 
 from _k8s_formula.api.client import ApiError, Client
 from _k8s_formula.base import trust
-from _k8s_formula.core import disk, formats, kubeconfigs
+from _k8s_formula.core import disk, formats, kubeconfigs, waiting
 from _k8s_formula.core.addresses import endpoint
-from _k8s_formula.core.parts import Certificate
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG
-from _k8s_formula.host import pki
 from _k8s_formula.pillar.node import Node
 
 _CONNECT_SECONDS = 2
@@ -24,14 +21,14 @@ _BUSY_SECONDS = 15
 
 
 def urls(node: Node) -> list[str]:
-    """Every API server that the pillar names, a master's own first."""
+    """Return the address of every API server that the pillar names. A master's own comes first."""
     own = [node.local_api_url] if node.is_master else []
     masters = [f"https://{endpoint(address, node.api_port)}" for address in node.masters.values()]
     return list(dict.fromkeys([*own, *masters, *([node.api_url] if node.pool.apiserver.host else [])]))
 
 
 def admin(node: Node) -> Client:
-    """On a master: its own API server or, while that is down, another."""
+    """Return an administrator's client for this master's API server or, while that is down, for another."""
     client = first_ready([Client(ADMIN_KUBECONFIG, url) for url in filter(_listens, urls(node))])
     if not client:
         raise ApiError(0, f"no API server is ready at {', '.join(urls(node))}")
@@ -39,24 +36,23 @@ def admin(node: Node) -> Client:
 
 
 def serves(node: Node) -> bool:
-    """Whether this is a master whose own API server is ready."""
+    """Return whether this is a master whose own API server is ready."""
     return node.is_master and _listens(node.local_api_url) and bool(first_ready([Client(ADMIN_KUBECONFIG)]))
 
 
 def first_ready(clients: Sequence[Client]) -> Client | None:
-    """A busy server is not taken for one that is down."""
-    deadline = time.monotonic() + _BUSY_SECONDS
-    while clients and time.monotonic() < deadline:
-        for client in clients:
-            if client.ready():
-                return client
-        time.sleep(0.5)
-    return None
+    """Return the first client whose server is ready, or None. Wait a while, since a server may be busy."""
+    if not clients:
+        return None
+    return waiting.until(lambda: next((item for item in clients if item.ready()), None), _BUSY_SECONDS, 0.5)
 
 
 @contextlib.contextmanager
 def listening(node: Node) -> Iterator[list[Client]]:
-    """A client for each API server that listens: a master's as an administrator, a worker's as anyone."""
+    """Yield a client for each API server that accepts connections.
+
+    A master logs in as an administrator, and a worker with kube-proxy's credential.
+    """
     found = list(filter(_listens, urls(node))) if node.facts.may_connect and not node.facts.noservices else []
     with tempfile.TemporaryDirectory() as folder:
         kubeconfig = _kubeconfig(node, folder) if found else ""
@@ -64,18 +60,11 @@ def listening(node: Node) -> Iterator[list[Client]]:
 
 
 def _kubeconfig(node: Node, folder: str) -> str:
-    if node.is_master and (node.trust == "mcp" or os.path.exists(ADMIN_KUBECONFIG)):
+    is_installed = node.is_master and os.path.exists(ADMIN_KUBECONFIG)
+    login = None if is_installed else trust.source(node).temporary_login(folder)
+    if login is None:
         return ADMIN_KUBECONFIG
-    ca_file = node.ca_file
-    if node.trust == "own":
-        ca_file = f"{folder}/ca.crt"
-        disk.write(ca_file, node.secrets.cluster.ca_crt)
-    if node.is_master:
-        disk.write(f"{folder}/ca.key", node.secrets.masters.ca_key)
-        pki.issue(Certificate(f"{folder}/admin", f"{folder}/ca", "admin", ["system:masters"], lifetime="1h"))
-        user = kubeconfigs.certificate(f"{folder}/admin")
-    else:
-        user = trust.credential(node, "kube-proxy")
+    ca_file, user = login
     config = kubeconfigs.build(node.common.cluster_name, node.api_url, ca_file, "check", user)
     disk.write(f"{folder}/kubeconfig", formats.as_yaml(config))
     return f"{folder}/kubeconfig"

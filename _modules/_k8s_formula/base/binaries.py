@@ -1,4 +1,4 @@
-"""Which programs a node gets, and from where."""
+"""Decides which programs a node downloads, and from where."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ HOME = "/opt/kubernetes"
 
 
 def part(node: Node, files: Files) -> Part:
-    """All come before any configuration, so that a failed download leaves the node as it was."""
+    """Return all downloads. They precede any configuration, so a failed one leaves the node as it was."""
     if units.uses_hyperkube(node):
         programs = [hyperkube.download(node, f"{HOME}/v{node.release.version}")]
     else:
@@ -24,14 +24,15 @@ def part(node: Node, files: Files) -> Part:
 
 
 def cni_bin_dir(node: Node) -> str:
-    return str(node.own.apiserver.cni_bin_dir)
+    """Return the directory of the CNI plugins."""
+    return node.own.apiserver.cni_bin_dir
 
 
 def _kubernetes(node: Node, name: str) -> Download:
     given = node.common.binaries[name]
     official = node.release.version
     if node.version_key != "common:version":
-        official = official.partition("-")[0]  # Mirantis' build number
+        official = official.partition("-")[0]  # drops Mirantis' build number
     url = node.url(
         given.source or f"https://dl.k8s.io/release/v{official}/bin/linux/{node.facts.arch}/{name}"
     )
@@ -65,7 +66,7 @@ def _cni_plugins(node: Node) -> Download:
     url = node.url(plugins.source or f"{folder}/cni-plugins-linux-{node.facts.arch}-v{plugins.version}.tgz")
     return Download(
         url,
-        f"{HOME}/cni-{_edition(plugins.source) if plugins.source else 'v' + plugins.version}",
+        f"{HOME}/cni-{_archive_name(plugins.source) if plugins.source else 'v' + plugins.version}",
         {},
         hash=plugins.hash,
         hash_url=None if plugins.source else f"{url}.sha256",
@@ -80,9 +81,9 @@ def _crictl(node: Node) -> list[Download]:
         return []
     url = node.url(crictl.source)
     links = {"/usr/local/bin/crictl": "crictl"}
-    return [Download(url, f"{HOME}/{_edition(url)}", links, crictl.hash, archive=True)]
+    return [Download(url, f"{HOME}/{_archive_name(url)}", links, crictl.hash, archive=True)]
 
 
-def _edition(url: str) -> str:
-    """Names the directory of a download whose version the pillar does not state."""
+def _archive_name(url: str) -> str:
+    """Return the file name without its extension. It stands in for a version that the pillar lacks."""
     return url.partition("?")[0].rstrip("/").rpartition("/")[2].replace(".tar.gz", "").replace(".tgz", "")

@@ -1,8 +1,9 @@
-"""The keys that encrypt Secrets: which of them each master has, and when the list may change.
+"""Tracks the keys that encrypt Secrets at rest, and decides when a master's list of keys may change.
 
-A master publishes fingerprints of its keys once its API server runs with them. The first key writes, and
-all of them read. So a key is added last, becomes the first when every master has it, and leaves when no
-master writes with it and no Secret is stored under it.
+An API server encrypts with the first key of its list, and decrypts with any of them. Each master publishes
+fingerprints of its keys in a ConfigMap once its API server runs with them. A new key is therefore added at
+the end of the list, and moves to the front when every master has it. An old key is removed when no master
+encrypts with it and no stored Secret is encrypted with it.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ import yaml
 
 from _k8s_formula.api.client import ApiError, Client
 from _k8s_formula.api.inventory import CONFIG_MAPS
+from _k8s_formula.base import secrets_bundle
 from _k8s_formula.core import formats
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.parts import Object
@@ -30,19 +32,22 @@ PLAIN = "(not encrypted)"
 
 
 def fingerprint(key: Mapping[str, str]) -> str:
+    """Return a key's name and a hash of its secret, which is safe to publish."""
     return f"{key['name']}:{hashlib.sha256(key['secret'].encode()).hexdigest()[:16]}"
 
 
 def name_of(fingerprint: str) -> str:
+    """Return the name of the key that has this fingerprint."""
     return fingerprint.rpartition(":")[0]
 
 
 def wanted(node: Node) -> list[str]:
-    return [fingerprint(key) for key in node.secrets.masters.encryption_keys] if node.secrets.masters else []
+    """Return the fingerprints of the keys in the pillar."""
+    return [fingerprint(key) for key in secrets_bundle.encryption_keys(node)]
 
 
 def installed(node: Node) -> list[str] | None:
-    """The keys on this master's disk, or None if the file there is not of the formula's making."""
+    """Return the fingerprints of the keys on this master's disk, or None if someone else wrote that file."""
     try:
         return [
             fingerprint(key)
@@ -57,15 +62,17 @@ def installed(node: Node) -> list[str] | None:
 
 
 def record_name(master: str) -> str:
+    """Return the name of the ConfigMap in which a master publishes its fingerprints."""
     return f"salt-formula-kubernetes.encryption-keys.{master}"
 
 
 def record_path(master: str) -> str:
+    """Return the API path of the ConfigMap in which a master publishes its fingerprints."""
     return f"{CONFIG_MAPS}/{record_name(master)}"
 
 
 def record(node: Node) -> list[Object]:
-    """The object in which this master publishes its keys, if it has any."""
+    """Return the ConfigMap with this master's fingerprints, in a list that is empty if it has no keys."""
     metadata = {"name": record_name(node.name), "namespace": "kube-system", "labels": {_LABEL: "true"}}
     data = {"master": node.name, "keys": "\n".join(wanted(node))}
     return (
@@ -76,6 +83,7 @@ def record(node: Node) -> list[Object]:
 
 
 def published(client: Client) -> dict[str, list[str]]:
+    """Return the fingerprints that the masters have published, by master."""
     records = client.list(CONFIG_MAPS, labelSelector=_LABEL)
     return {item["data"]["master"]: item["data"]["keys"].splitlines() for item in records}
 
@@ -86,28 +94,37 @@ def faults(
     others: Mapping[str, Sequence[str]],
     stored: Callable[[], Collection[str]],
 ) -> Iterator[str]:
-    """Why a master may not go from one list to another. `stored` names the keys that Secrets may be under."""
-    # A new master may follow one that already writes with the key: a restore brings back stale lists.
+    """Yield each reason why a master may not change its list of fingerprints from `old` to `new`.
+
+    `others` holds the lists of the other masters. `stored` returns the names of the keys that stored Secrets
+    may be encrypted with, and is called only if a key is removed.
+    """
+    # A new master may start with a key that another master already encrypts with, even if the other
+    # lists lack it. After a restore, those lists are as old as the snapshot.
     followed = [old] if old else others.values()
-    is_fresh = new and not any(keys[:1] == new[:1] for keys in followed)
-    if is_fresh and (unable := [name for name, keys in others.items() if new[0] not in keys]):
-        cure = "list it last, and apply that to every master first"
-        yield f"puts {name_of(new[0])} first, which {', '.join(sorted(unable))} cannot read yet; {cure}"
+    first_key_is_new = new and not any(keys[:1] == new[:1] for keys in followed)
+    if first_key_is_new and (unable := [name for name, keys in others.items() if new[0] not in keys]):
+        advice = "list it last, and apply that to every master first"
+        yield f"puts {name_of(new[0])} first, which {', '.join(sorted(unable))} cannot read yet; {advice}"
     writers = {keys[0]: name for name, keys in sorted({**others, "this master": old}.items()) if keys}
     for key, master in writers.items():
         if key not in new:
             yield f"lacks or changes {name_of(key)}, which {master} encrypts Secrets with"
-    # A new master has lost nothing, but must read all that the others may have stored.
+    # A new master has no old list, but it must be able to read whatever the others have stored.
     known = old or sorted({key for keys in others.values() for key in keys})
     leaving = [name_of(key) for key in known if key not in new and key not in writers]
     in_use = stored() if leaving else ()
     for name in (name for name in leaving if name in in_use):
-        cure = "keep it, and run k8s_cluster.rewrite_secrets first"
-        yield f"lacks or changes {name}, which Secrets may be encrypted with; {cure}"
+        advice = "keep it, and run k8s_cluster.rewrite_secrets first"
+        yield f"lacks or changes {name}, which Secrets may be encrypted with; {advice}"
 
 
 def keys_in_use(client: Client, etcd: Etcd | None, prefix: str) -> set[str]:
-    """From etcd itself. For one that others run, from the note that the last rewrite left."""
+    """Return the names of the keys that stored Secrets may be encrypted with.
+
+    They are read from etcd if the formula runs it. Otherwise they follow from the ConfigMap that the last
+    `rewrite` left, and from the keys that the masters have published.
+    """
     if etcd:
         return set(census(etcd, prefix))
     lists = published(client).values()
@@ -118,11 +135,12 @@ def keys_in_use(client: Client, etcd: Etcd | None, prefix: str) -> set[str]:
 
 
 def etcd_prefix(node: Node) -> str:
+    """Return the prefix under which the API server stores its objects in etcd."""
     return "/" + (node.master.apiserver.daemon_opts.get("etcd-prefix") or "registry").strip("/")
 
 
 def census(etcd: Etcd, prefix: str) -> dict[str, int]:
-    """How many Secrets etcd holds under each key."""
+    """Return the number of Secrets in etcd, by the name of the key that they are encrypted with."""
     counts: dict[str, int] = collections.Counter()
     start, end = f"{prefix}/secrets/".encode(), f"{prefix}/secrets0".encode()
     while True:
@@ -137,7 +155,7 @@ def census(etcd: Etcd, prefix: str) -> dict[str, int]:
 
 
 def rewrite(client: Client, masters: Collection[str], test: bool = False) -> tuple[str, int]:
-    """Store every Secret anew. Returns the name of the key that they are now under, and their number."""
+    """Write every Secret again. Return the name of the key that encrypts them, and their number."""
     lists = published(client)
     first = {name: (lists.get(name) or ["no key:"])[0] for name in sorted({*masters, *lists})}
     if len(set(first.values())) > 1 or not lists:
@@ -167,10 +185,10 @@ def _secrets(client: Client) -> Iterator[Object]:
 
 
 def _store_again(client: Client, secret: Object) -> None:
-    """The API server writes an unchanged object only if it is stored under another key than the first."""
+    """Replace a Secret with itself. The API server stores it only if it is not under the first key yet."""
     path = "/api/v1/namespaces/{namespace}/secrets/{name}".format(**secret["metadata"])
     try:
         client.replace(path, secret)
     except ApiError as error:
-        if error.status not in (404, 409):  # gone, or written since the list
+        if error.status not in (404, 409):  # it was deleted or written after it was listed
             raise ApiError(error.status, f"{path} was not rewritten: {error}") from None

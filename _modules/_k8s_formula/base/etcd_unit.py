@@ -1,4 +1,4 @@
-"""etcd: the member that the formula runs, and how the API server reaches whichever etcd there is."""
+"""Decides the unit of the etcd member that the formula runs, and the API server's flags for any etcd."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from _k8s_formula.base import units
-from _k8s_formula.base.trust import ETCD_CA, ETCD_CLIENT, ETCD_MEMBER
+from _k8s_formula.base.pki_paths import ETCD_CA, ETCD_CLIENT, ETCD_MEMBER
 from _k8s_formula.core import releases
 from _k8s_formula.core.addresses import endpoint
 from _k8s_formula.core.parts import File, Part, Unit, join
@@ -17,12 +17,15 @@ from _k8s_formula.etcd.membership import LocalMember, Ports, url
 from _k8s_formula.pillar.node import Node
 
 PROGRAMS = "/usr/local/bin"
-CLAIM = Unit("etcd-claim.socket", ["/etc/systemd/system/etcd-claim.socket"])
+_CLAIM_SOCKET = "/etc/systemd/system/etcd-claim.socket"
+_CLAIM_SERVICE = "/etc/systemd/system/etcd-claim@.service"
+# This socket shows the other masters that an etcd cluster exists, even while etcd is stopped.
+CLAIM = Unit("etcd-claim.socket", [_CLAIM_SOCKET, _CLAIM_SERVICE])
 _METRICS = "http://127.0.0.1:2381"
 _NO_MEMBER = "(a listed master, but no member)"
-_OLDEST = "3.5.10"  # the first whose restore can raise the revision
-# A minor release, and the patch of it that etcd wants before the next.
-_STEPPING_STONES = {(3, 5): "3.5.26", (3, 6): "3.6.11"}
+_OLDEST = "3.5.10"  # the first release that can raise the revision when it restores a snapshot
+# For a minor release, the patch release that etcd must run before it is upgraded to the next minor release.
+_REQUIRED_PATCHES = {(3, 5): "3.5.26", (3, 6): "3.6.11"}
 _MEMBERSHIP_FLAGS = re.compile(
     "name|data-dir|wal-dir|config-file|force-new-cluster|enable-grpc-gateway"
     "|initial-(cluster.*|advertise-peer-urls)|discovery.*"
@@ -30,54 +33,65 @@ _MEMBERSHIP_FLAGS = re.compile(
 
 
 def part(node: Node, files: Files) -> Part:
-    """Nothing here names another master, so no change of members restarts this one."""
+    """Return etcd's files and unit. They name no other master, so a change of members restarts nothing."""
     if not node.runs_etcd:
         return Part()
-    own, opts = local_member(node), node.master.etcd.daemon_opts
+    member, opts = local_member(node), node.master.etcd.daemon_opts
     daemon = units.daemon(
         files,
         "etcd",
         "etcd for Kubernetes",
         f"{PROGRAMS}/etcd",
-        flags=units.overridden(flags(own, ETCD_MEMBER), opts),
-        reads=[f"{ETCD_CA}.crt"],  # it reads its own certificate anew for each connection
+        flags=units.overridden(flags(member, ETCD_MEMBER), opts),
+        reads=[f"{ETCD_CA}.crt"],  # etcd rereads its own certificate for each connection
         service=[
-            *(("Environment", f"{name}={value}") for name, value in environment(own).items()),
-            ("EnvironmentFile", f"-{own.first_start}"),
+            *(("Environment", f"{name}={value}") for name, value in environment(member).items()),
+            ("EnvironmentFile", f"-{member.first_start}"),
         ],
         ready=None if "listen-metrics-urls" in opts else f"{_METRICS}/health?exclude=NOSPACE",
     )
-    claim = files.render("etcd/claim.socket.jinja", address=endpoint(own.address, own.ports.claim))
-    answer = File("/etc/systemd/system/etcd-claim@.service", files.render("etcd/claim.service.jinja"))
-    return join(daemon, Part(files=[File(CLAIM.reads[0], claim), answer]))
+    address = endpoint(member.address, member.ports.claim)
+    claim_files = [
+        File(_CLAIM_SOCKET, files.render("etcd/claim.socket.jinja", address=address)),
+        File(_CLAIM_SERVICE, files.render("etcd/claim.service.jinja")),
+    ]
+    return join(daemon, Part(files=claim_files))
 
 
-def flags(own: LocalMember, certificate: str) -> dict[str, Any]:
+def flags(member: LocalMember, certificate: str) -> dict[str, Any]:
+    """Return etcd's flags. `certificate` is the path of the member's certificate, without the extension."""
     tls = {
         "cert-file": f"{certificate}.crt",
         "key-file": f"{certificate}.key",
-        "trusted-ca-file": own.tls.ca,
+        "trusted-ca-file": member.tls.ca,
         "client-cert-auth": True,
     }
     return {
-        "name": own.name,
-        "data-dir": own.data_dir,
-        "listen-client-urls": sorted({url("127.0.0.1", own.ports.client), own.client_url}),
-        "advertise-client-urls": own.client_url,
-        "listen-peer-urls": own.peer_url,
-        "initial-advertise-peer-urls": own.peer_url,
+        "name": member.name,
+        "data-dir": member.data_dir,
+        "listen-client-urls": sorted({url("127.0.0.1", member.ports.client), member.client_url}),
+        "advertise-client-urls": member.client_url,
+        "listen-peer-urls": member.peer_url,
+        "initial-advertise-peer-urls": member.peer_url,
         "listen-metrics-urls": _METRICS,
         **tls,
         **{f"peer-{flag}": value for flag, value in tls.items()},
     }
 
 
-def environment(own: LocalMember) -> dict[str, str]:
-    """With data etcd ignores these. Without, it finds nobody to join, and stops."""
-    return {"ETCD_INITIAL_CLUSTER_STATE": "existing", "ETCD_INITIAL_CLUSTER": f"{own.name}={own.peer_url}"}
+def environment(member: LocalMember) -> dict[str, str]:
+    """Return the variables that keep a member without data from starting a new, empty cluster.
+
+    etcd ignores them if it has data. Otherwise it looks for a cluster to join, finds none, and exits.
+    """
+    return {
+        "ETCD_INITIAL_CLUSTER_STATE": "existing",
+        "ETCD_INITIAL_CLUSTER": f"{member.name}={member.peer_url}",
+    }
 
 
 def local_member(node: Node) -> LocalMember:
+    """Return the description of this master's etcd member."""
     return LocalMember(
         node.name,
         node.api_address,
@@ -91,24 +105,30 @@ def local_member(node: Node) -> LocalMember:
 
 
 def cluster(node: Node) -> Etcd:
-    """The formula's etcd, as this master reaches it."""
+    """Return a client with which this master reaches the etcd that the formula runs."""
     return local_member(node).etcd()
 
 
-def health(own: LocalMember) -> dict[str, dict[str, Any]]:
-    """By the name of each member, and of each master that should be one and is not."""
-    rows = {own.name_at(row["peer_url"]) or row["name"]: row for row in own.etcd().health()}
+def health(member: LocalMember) -> dict[str, dict[str, Any]]:
+    """Return the health of each member by name. A master that is not a member counts as unhealthy."""
+    rows = {member.name_at(row["peer_url"]) or row["name"]: row for row in member.etcd().health()}
     absent = {"healthy": False, "leader": False, "learner": False, "version": None, "alarms": [_NO_MEMBER]}
-    return {**{name: dict(absent) for name in (own.name, *own.others)}, **rows}
+    return {**{name: dict(absent) for name in (member.name, *member.others)}, **rows}
 
 
 def faults(members: dict[str, dict[str, Any]]) -> list[str]:
-    sick = {name: row["alarms"] for name, row in members.items() if not row["healthy"]}
-    return [" ".join([f"the etcd member {name} is not healthy", *alarms]) for name, alarms in sick.items()]
+    """Return a message for each unhealthy member in a result of `health`."""
+    unhealthy = {name: row["alarms"] for name, row in members.items() if not row["healthy"]}
+    return [
+        " ".join([f"the etcd member {name} is not healthy", *alarms]) for name, alarms in unhealthy.items()
+    ]
 
 
 def client_flags(node: Node) -> dict[str, Any]:
-    """The API server's flags. It uses its own member alone, so a change of members does not restart it."""
+    """Return the API server's flags for etcd.
+
+    If the formula runs etcd, they name only the local member, so a change of members needs no restart.
+    """
     if node.runs_etcd:
         files = (f"{ETCD_CA}.crt", f"{ETCD_CLIENT}.crt", f"{ETCD_CLIENT}.key")
         servers = [url("127.0.0.1", Ports().client)]
@@ -127,12 +147,15 @@ def client_flags(node: Node) -> dict[str, Any]:
 
 
 def check(node: Node) -> None:
-    """Adds to the node's findings what would cost etcd its data."""
+    """Report the settings that could make etcd lose its data."""
     if not node.runs_etcd:
         return
     etcd, error = node.master.etcd, node.findings.error
     for flag in filter(_MEMBERSHIP_FLAGS.fullmatch, etcd.daemon_opts):
-        error(f"master:etcd:daemon_opts:{flag}", "would upset the membership that the formula manages")
+        error(
+            f"master:etcd:daemon_opts:{flag}",
+            "would interfere with the etcd membership, which the formula manages; remove it",
+        )
     has_data = node.facts.exists(f"{etcd.data_dir}/member/wal")
     fault = version_fault(node.etcd_running, node.etcd_version)
     if fault:
@@ -143,7 +166,7 @@ def check(node: Node) -> None:
 
 
 def version_fault(running: str | None, wanted: str) -> str | None:
-    """Why a member with the data of one release may not start the other."""
+    """Return why a member that runs one release of etcd may not change to another, or None if it may."""
     new = releases.numbers(wanted)
     if len(new) < 3:
         return f"must name a patch release, such as {wanted}.5"
@@ -154,9 +177,9 @@ def version_fault(running: str | None, wanted: str) -> str | None:
         return None
     if new < old:
         return f"would downgrade etcd from {running}, whose data {wanted} cannot read"
-    stone = _STEPPING_STONES.get((old[0], old[1]))
-    if stone and old < releases.numbers(stone):
-        return f"cannot follow {running}; bring every master to {stone} or a later {old[0]}.{old[1]} first"
+    patch = _REQUIRED_PATCHES.get((old[0], old[1]))
+    if patch and old < releases.numbers(patch):
+        return f"cannot follow {running}; bring every master to {patch} or a later {old[0]}.{old[1]} first"
     if new[:2] != (old[0], old[1] + 1):
         return f"skips a minor release: etcd runs {running}; go to {old[0]}.{old[1] + 1} first"
     return None

@@ -1,4 +1,4 @@
-"""containerd."""
+"""Decides containerd's package and configuration, and the runtime settings that the kubelet shares."""
 
 from __future__ import annotations
 
@@ -21,16 +21,18 @@ KUBELET_CONFIGURATION = f"{paths.CONFIG}/kubelet.yaml"
 
 
 def part(node: Node, files: Files) -> Part:
+    """Return containerd's package, files and unit, unless the node uses another container runtime."""
     containerd = node.common.containerd
-    if node.uses_docker or (containerd.enabled is False and endpoint(node) != SOCKET):
+    has_other_socket = endpoint(node.own.container_runtime_endpoint) != SOCKET
+    if node.uses_docker or (containerd.enabled is False and has_other_socket):
         return Part()
     config = formats.merged(
-        _first_layout(node) if _is_ancient(node) else _config(node), containerd.configuration
+        _version_1_config(node) if _predates_1_3(node) else _version_2_config(node), containerd.configuration
     )
     return Part(
         packages=[containerd.package] if containerd.package else system.packages_for(node, "containerd"),
         files=[
-            File(CONFIG, formats.as_toml(config), secret=True),  # this or the last may hold passwords
+            File(CONFIG, formats.as_toml(config), secret=True),  # its diff could show registry passwords
             File("/etc/crictl.yaml", formats.as_yaml({"runtime-endpoint": SOCKET}), mode="0644"),
             *_registry_hosts(node),
         ],
@@ -38,48 +40,57 @@ def part(node: Node, files: Files) -> Part:
     )
 
 
-def endpoint(node: Node, key: str = "container-runtime-endpoint") -> str:
-    """Where the kubelet finds the runtime. Virtlet names criproxy itself, on the nodes that run it."""
-    given = node.own[key]
+def endpoint(given: str | None) -> str:
+    """Return the URL of the CRI socket that a pillar value names, or else that of containerd.
+
+    criproxy is ignored here, because the Virtlet addon sets that socket on the nodes that run it.
+    """
     if not given or "criproxy" in given:
         return SOCKET
-    return (f"unix://{given}" if given.startswith("/") else str(given)).replace("///var/run/", "///run/")
+    return (f"unix://{given}" if given.startswith("/") else given).replace("///var/run/", "///run/")
 
 
 def cgroup_driver(node: Node) -> str:
-    """A node keeps the driver that it has: another one would restart, or lose, every running pod."""
+    """Return the cgroup driver of the kubelet and the runtime.
+
+    Unless the pillar names one, a node keeps the driver that it has. A change would restart or lose every
+    running pod.
+    """
     kubelet = node.own.kubelet
     given = kubelet.daemon_opts.get("cgroup-driver") or kubelet.configuration.get("cgroupDriver")
     if given:
         return str(given)
     if node.uses_docker:
         return docker.cgroup_driver(node)
-    if stated := _stated_driver(node):
-        return stated
+    if configured := _configured_driver(node):
+        return configured
     flags = node.facts.read("/etc/default/kubelet") or ""
     in_use = re.search(
         r"cgroup(?:-driver[= ]|Driver: )(\w+)", flags + (node.facts.read(KUBELET_CONFIGURATION) or "")
     )
     if in_use:
         return in_use[1]
-    # Mirantis' formula named none, which means cgroupfs.
-    old = "--kubeconfig" in flags or _is_ancient(node)
+    # Mirantis' formula set no driver, and the kubelet's default is cgroupfs.
+    old = "--kubeconfig" in flags or _predates_1_3(node)
     return "cgroupfs" if old else node.release["cgroup driver"]
 
 
-def _stated_driver(node: Node) -> str | None:
-    """The one that the pillar's configuration of containerd names."""
+def _configured_driver(node: Node) -> str | None:
+    """Return the cgroup driver that common:containerd:configuration sets, if it sets one."""
     runc = _below(node.common.containerd.configuration, "plugins", _CRI, "containerd", "runtimes", "runc")
     systemd = _below(runc, "options").get("SystemdCgroup")
     return None if systemd is None else "systemd" if systemd else "cgroupfs"
 
 
 def check(node: Node) -> None:
-    for key in ("container-runtime-endpoint", "image-service-endpoint"):
-        if "criproxy" in (node.own[key] or "") and not (
-            node.addons.virtlet.enabled and node.release.has("criproxy")
-        ):
-            cause = "names criproxy, which runs only with Virtlet and before 1.26; it is left out"
+    """Report the settings with which containerd or the kubelet would not work."""
+    runs_criproxy = node.addons.virtlet.enabled and node.release.has("criproxy")
+    for key, socket in (
+        ("container-runtime-endpoint", node.own.container_runtime_endpoint),
+        ("image-service-endpoint", node.own.image_service_endpoint),
+    ):
+        if "criproxy" in (socket or "") and not runs_criproxy:
+            cause = "names criproxy, which runs only with Virtlet and before 1.26; containerd is used instead"
             node.findings.warn(f"{node.role}:{key}", cause)
     if not node.uses_docker:
         _check_package(node)
@@ -90,23 +101,33 @@ def _check_configuration(node: Node) -> None:
     containerd, error, key = node.common.containerd, node.findings.error, "common:containerd:configuration"
     for host, urls in containerd.mirrors.items():
         if any("@" in url for url in urls):
-            cure = f"put it in kubernetes:{key}, under the CRI plugin's registry.configs.<host>.auth"
-            error(f"common:containerd:mirrors:{host}", f"holds a login, which containerd drops; {cure}")
-    if _stated_driver(node) not in (None, cgroup_driver(node)):
-        error(key, f"has a SystemdCgroup that contradicts the kubelet's driver, {cgroup_driver(node)}")
-    layout = 1 if _is_ancient(node) else 2
-    if containerd.configuration.get("version", layout) != layout:
-        error(f"{key}:version", f"must be {layout}, the layout that the formula writes for this containerd")
+            advice = f"put it in kubernetes:{key}, under the CRI plugin's registry.configs.<host>.auth"
+            error(
+                f"common:containerd:mirrors:{host}",
+                f"holds a user name or password, which containerd ignores; {advice}",
+            )
+    if _configured_driver(node) not in (None, cgroup_driver(node)):
+        error(
+            key,
+            f"has a SystemdCgroup that contradicts the kubelet's cgroup driver, {cgroup_driver(node)}; "
+            "remove it, or set the same driver for both",
+        )
+    version = 1 if _predates_1_3(node) else 2
+    if containerd.configuration.get("version", version) != version:
+        error(f"{key}:version", f"must be {version}, the version that the formula writes for this containerd")
     registry = _below(containerd.configuration, "plugins", _CRI, "registry")
     configs = _below(registry, "configs")
     if registry.get("mirrors") or any(_below(configs, host, "tls") for host in configs):
-        cure = f"use kubernetes:common:containerd:mirrors, and put a CA in {HOSTS}/<host>"
+        advice = f"use kubernetes:common:containerd:mirrors, and put a CA in {HOSTS}/<host>"
         error(
-            key, f"has registry.mirrors or registry.configs.<host>.tls, which stop containerd's CRI; {cure}"
+            key,
+            "has registry.mirrors or registry.configs.<host>.tls, "
+            f"with which containerd's CRI plugin does not start; {advice}",
         )
 
 
 def _below(table: Any, *names: str) -> dict[str, Any]:
+    """Return a nested table of containerd's configuration, or an empty one if it is not there."""
     for name in names:
         table = table[name] if isinstance(table.get(name), dict) else {}
     return dict(table)
@@ -123,27 +144,28 @@ def _check_package(node: Node) -> None:
 
 
 def pause_image(node: Node) -> str:
+    """Return the sandbox image."""
     return node.image(
         node.common.pause_image or node.common.hyperkube.pause_image or node.release["image pause"]
     )
 
 
 def image_pulls(node: Node) -> list[dict[str, Any]]:
-    """For each image of pool:images, the command that pulls it and the one that finds it."""
+    """Return, for each of pool:images, the command that pulls it and one that succeeds if it is there."""
     pulls = []
     for image in map(node.image, node.pool.images):
         if node.uses_docker:
             pull, find = docker.image_commands(image)
         else:
             ctr, name = ["ctr", "--namespace", "k8s.io", "images"], registry.in_full(image)
-            hosts = [] if _is_ancient(node) else ["--hosts-dir", HOSTS]
+            hosts = [] if _predates_1_3(node) else ["--hosts-dir", HOSTS]
             pull, find = [*ctr, "pull", *hosts, name], [*ctr, "label", name]
         pulls.append({"image": image, "pull": " ".join(pull), "find": " ".join(find)})
     return pulls
 
 
-def _config(node: Node) -> dict[str, Any]:
-    """Layout 2 is the one that both containerd 1.7 and 2.x read, so an upgrade needs no Salt run."""
+def _version_2_config(node: Node) -> dict[str, Any]:
+    """containerd 1.7 and 2.x both read version 2, so upgrading containerd needs no Salt run."""
     runc = {
         "runtime_type": "io.containerd.runc.v2",
         "options": {"SystemdCgroup": cgroup_driver(node) == "systemd"},
@@ -158,8 +180,8 @@ def _config(node: Node) -> dict[str, Any]:
     return {"version": 2, "plugins": {_CRI: cri}}
 
 
-def _first_layout(node: Node) -> dict[str, Any]:
-    """For the containerd 1.2 that MCP pins."""
+def _version_1_config(node: Node) -> dict[str, Any]:
+    """containerd 1.2, which MCP pins, reads only version 1."""
     cri = {
         "sandbox_image": pause_image(node),
         "systemd_cgroup": cgroup_driver(node) == "systemd",
@@ -169,8 +191,8 @@ def _first_layout(node: Node) -> dict[str, Any]:
     return {"plugins": {"cri": {**cri, "registry": {"mirrors": mirrors}} if mirrors else cri}}
 
 
-def _is_ancient(node: Node) -> bool:
-    """Whether containerd is older than 1.3, which brought layout 2 and the second runc shim."""
+def _predates_1_3(node: Node) -> bool:
+    """containerd 1.3 introduced version 2 of config.toml, and containerd-shim-runc-v2."""
     pinned, has = _pinned_version(node), node.facts.has_command
     return pinned < (1, 3) if pinned else has("containerd") and not has("containerd-shim-runc-v2")
 
@@ -182,15 +204,15 @@ def _pinned_version(node: Node) -> tuple[int, ...] | None:
 
 def _mirrors(node: Node) -> dict[str, list[str]]:
     mirrors = dict(node.common.containerd.mirrors)
-    if (node.common.registry or "").startswith("http://"):
+    if node.common.registry and node.common.registry.startswith("http://"):
         host = node.common.registry.split("/")[2]
         mirrors.setdefault(host, [f"http://{host}"])
     return mirrors
 
 
 def _registry_hosts(node: Node) -> list[File]:
-    """containerd reads these at every pull, so they restart nothing."""
-    mirrors = {} if _is_ancient(node) else _mirrors(node)
+    """Return the hosts.toml files. containerd reads them at every pull, so a change needs no restart."""
+    mirrors = {} if _predates_1_3(node) else _mirrors(node)
     return [
         File(
             f"{HOSTS}/{registry}/hosts.toml",

@@ -1,4 +1,4 @@
-"""The secrets bundle of own trust: making one, and finding the one that a node uses."""
+"""Generates a secrets bundle, and gives access to the one that a node uses."""
 
 from __future__ import annotations
 
@@ -8,13 +8,34 @@ import secrets
 import string
 from typing import Any
 
+from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.paths import KEPT_BUNDLE
 from _k8s_formula.host import pki
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.pillar.schema import root
 
 
+def cluster(node: Node) -> root.ClusterSecrets:
+    """Return the half of the bundle that every node has. With own trust, validation makes sure it is set."""
+    if node.secrets.cluster is None:
+        raise Refused("kubernetes:secrets:cluster: is missing; every node needs the bundle's cluster.sls")
+    return node.secrets.cluster
+
+
+def masters(node: Node) -> root.MasterSecrets:
+    """Return the masters' half of the bundle. With own trust, validation ensures that a master has it."""
+    if node.secrets.masters is None:
+        raise Refused("kubernetes:secrets:masters: is missing; every master needs the bundle's masters.sls")
+    return node.secrets.masters
+
+
+def encryption_keys(node: Node) -> list[root.EncryptionKey]:
+    """Return the keys that encrypt Secrets at rest. With MCP's trust, a master may have none."""
+    return node.secrets.masters.encryption_keys if node.secrets.masters else []
+
+
 def generate() -> dict[str, Any]:
+    """Return a new bundle, in the form that the pillar has under kubernetes:secrets."""
     ca_crt, ca_key = pki.new_ca("kubernetes")
     etcd_ca_crt, etcd_ca_key = pki.new_ca("etcd")
     front_proxy_ca_crt, front_proxy_ca_key = pki.new_ca("front-proxy")
@@ -38,16 +59,17 @@ def generate() -> dict[str, Any]:
 
 
 def new_token() -> str:
-    """A bootstrap token."""
+    """Return a new bootstrap token."""
     return f"{_random_word(6)}.{_random_word(16)}"
 
 
 def new_encryption_key() -> dict[str, str]:
+    """Return a new key for encrypting Secrets at rest, with a random name."""
     return {"name": f"key-{_random_word(6)}", "secret": base64.b64encode(secrets.token_bytes(32)).decode()}
 
 
 def is_kept(node: Node) -> bool:
-    """Whether this is a lone master that keeps a bundle of its own."""
+    """Return whether this is a single master whose pillar has no bundle, so that it keeps one on disk."""
     given = node.settings.secrets
     return (
         node.trust == "own"
@@ -57,8 +79,8 @@ def is_kept(node: Node) -> bool:
     )
 
 
-def kept(node: Node) -> Any:
-    """A lone master's bundle. A new one lives in memory only, until a real run writes it."""
+def kept(node: Node) -> root.Secrets:
+    """Return the bundle on a single master's disk, or else a new one, which this function does not save."""
     text = node.facts.read(KEPT_BUNDLE)
     try:
         return root.SECRETS.read(json.loads(text) if text else generate(), "secrets", node.findings)

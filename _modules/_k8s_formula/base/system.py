@@ -1,4 +1,4 @@
-"""What a node needs from its operating system."""
+"""Decides the packages, kernel modules and sysctl settings that a node needs."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from _k8s_formula.core.parts import File, Part
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.node import Node
 
-# Command: its package on Debian and Ubuntu, and on the RHEL family.
+# For each command, its package on Debian and Ubuntu, and its package on the RHEL family.
 _PACKAGES = {
     "conntrack": ("conntrack", "conntrack-tools"),
     "containerd": ("containerd", "containerd.io"),
@@ -18,16 +18,18 @@ _PACKAGES = {
     "nft": ("nftables", "nftables"),
     "sysctl": ("procps", "procps-ng"),
 }
-# Module: a path that shows it at work. A module that is built in cannot be loaded, nor found by lsmod.
+# For each kernel module, a path that exists while it is active. lsmod would miss a module that is built in.
 _MODULES = {"overlay": "/sys/module/overlay", "br_netfilter": "/proc/sys/net/bridge"}
 _PROXY_TOOLS = {"iptables": (), "nftables": ("nft",), "ipvs": ("ipset",)}
 
 
 def part(node: Node, files: Files) -> Part:
+    """Return the node's packages, kernel modules and sysctl settings, and its logrotate file, if any."""
     sysctls = {"net.ipv4.ip_forward": "1", "net.bridge.bridge-nf-call-iptables": "1"}
     if any(":" in addresses for addresses in node.pod_ranges):
         uplink = node.facts.uplink_takes_adverts
-        if uplink and "." not in uplink:  # a host that forwards would ignore them, and lose its route
+        # Without this, a host that forwards ignores router advertisements and loses its default route.
+        if uplink and "." not in uplink:
             sysctls[f"net.ipv6.conf.{uplink}.accept_ra"] = "2"
         sysctls.update({"net.ipv6.conf.all.forwarding": "1", "net.bridge.bridge-nf-call-ip6tables": "1"})
     written = [File("/etc/modules-load.d/kubernetes.conf", HEADER + "\n".join(_MODULES) + "\n", mode="0644")]
@@ -37,14 +39,14 @@ def part(node: Node, files: Files) -> Part:
     tools = ("conntrack", "ip", "iptables", "sysctl", *_PROXY_TOOLS[node.pool.proxy.mode])
     return Part(
         packages=[*packages_for(node, *tools), *node.common.pkgs],
-        kernel_modules=[name for name, sign in _MODULES.items() if not node.facts.exists(sign)],
+        kernel_modules=[name for name, path in _MODULES.items() if not node.facts.exists(path)],
         sysctls=[(name, value) for name, value in sysctls.items() if node.facts.may_set(name)],
         files=written,
     )
 
 
 def packages_for(node: Node, *commands: str) -> list[str]:
-    """Packages of the commands that are missing. One that is there may come from anywhere."""
+    """Return the packages of those commands that the node lacks. A command from any source is accepted."""
     family = 1 if node.facts.os_family == "RedHat" else 0
     names = [_PACKAGES[command][family] for command in commands if not node.facts.has_command(command)]
     # From RHEL 9 on, "iptables" is only a name that this package provides, and Salt does not resolve those.

@@ -1,135 +1,114 @@
-"""The certificates, keys and kubeconfig files of a node. Both sources of trust use the same paths."""
+"""Gives the components their certificates, keys and kubeconfig files, whichever source those come from.
+
+``common:trust`` names the source. With ``own`` it is the secrets bundle (own_trust.py), and with ``mcp`` it
+is salt.minion.cert (mcp/mcp_trust.py). `TrustSource` lists everything in which the two differ, and `source`
+chooses between them.
+"""
 
 from __future__ import annotations
 
-from _k8s_formula.base.secrets_bundle import is_kept
+from typing import Protocol, Sequence
+
+from _k8s_formula.base import pki_paths
+from _k8s_formula.base.own_trust import OwnTrust
 from _k8s_formula.core import formats, kubeconfigs
-from _k8s_formula.core.parts import Certificate, File, Link, Part, join
-from _k8s_formula.core.paths import ADMIN_KUBECONFIG, CONFIG, KEPT_BUNDLE, SSL
+from _k8s_formula.core.parts import File, Link, Part, join
+from _k8s_formula.core.paths import ADMIN_KUBECONFIG, CONFIG
 from _k8s_formula.core.templates import Files
-from _k8s_formula.mcp import mcp_trust
+from _k8s_formula.mcp.mcp_trust import McpTrust
 from _k8s_formula.pillar.node import Node
 
-SERVER = f"{SSL}/kubernetes-server"
-KUBELET_CLIENT = f"{SSL}/kubelet-client"
-KUBELET_SERVER = f"{SSL}/kubelet-server"
-KUBELET_ROTATED = "/var/lib/kubelet/pki/kubelet-client-current.pem"
-APISERVER_KUBELET_CLIENT = f"{SSL}/apiserver-kubelet-client"
-FRONT_PROXY_CA = f"{SSL}/front-proxy-ca"
-FRONT_PROXY_CLIENT = f"{SSL}/kube-aggregator-proxy-client"
-SERVICE_ACCOUNT_KEY = f"{SSL}/service-account.key"
-ADMIN = f"{SSL}/admin"
-ROOT_KUBECONFIG = f"{CONFIG}/root.kubeconfig"
-ETCD_CA = f"{SSL}/etcd/ca"
-ETCD_MEMBER = f"{SSL}/etcd/member"
-ETCD_CLIENT = f"{SSL}/etcd/client"
+KUBELET_ROTATED = pki_paths.KUBELET_ROTATED
+_ROOT_KUBECONFIG = f"{CONFIG}/root.kubeconfig"
 
-JOIN_GROUP = "system:bootstrappers:nodes"
-KUBE_PROXY_GROUP = "system:bootstrappers:kube-proxy"
-APISERVER_USER = "kube-apiserver-kubelet-client"
-CIPHER_SUITES = tuple(
-    f"TLS_ECDHE_{key}_WITH_{cipher}"
-    for key in ("ECDSA", "RSA")
-    for cipher in ("AES_128_GCM_SHA256", "AES_256_GCM_SHA384", "CHACHA20_POLY1305")
-)
+
+class TrustSource(Protocol):
+    """What a source of trust gives one node. A certificate is named by its path without `.crt` or `.key`."""
+
+    # TLS. None leaves the choice to the program.
+    cipher_suites: Sequence[str] | None
+    kubelet_tls_min_version: str | None
+
+    # The API server
+    service_account_key: str  # the file with the key that signs service account tokens
+    apiserver_kubelet_client: str  # the certificate with which it calls the kubelets
+    verifies_kubelets: bool  # whether it checks the kubelets' serving certificates
+    restricts_nodes: bool  # whether the NodeRestriction admission plugin can be on
+    insecure_port: int  # 0 means closed
+    has_front_proxy: bool  # where master:auth:proxy:enabled is unset
+    front_proxy_ca_file: str
+    front_proxy_user: str  # the common name in the front proxy's certificate
+
+    # The cluster
+    signing_key: str | None  # the file with the CA's key, if the cluster signs the kubelets' certificates
+    role_bindings: Sequence[tuple[str, str, str, str]]  # name, ClusterRole, subject's kind, subject's name
+    kube_proxy_subject: tuple[str, str]  # the kind and name under which RBAC knows kube-proxy
+
+    # The kubelet
+    kubelet_joins: bool  # whether it requests and renews its certificates itself (TLS bootstrapping)
+    kubelet_server: str | None  # its serving certificate, if the formula issues one
+    kubelet_read_only_port: int  # 0 means closed
+
+    def part(self, files: Files) -> Part:
+        """Return the keys and certificates that the formula puts on the node."""
+
+    def credential(self, who: str, files: Files | None = None) -> dict[str, str]:
+        """Return the `user` entry of a kubeconfig. `who` is admin, join, kubelet or a kube-* program."""
+
+    def credential_files(self, who: str) -> list[str]:
+        """Return the files behind that credential whose change needs a restart of the program."""
+
+    def bootstrap_tokens(self) -> dict[str, str]:
+        """Return the bootstrap tokens that the cluster accepts, by the group that each one logs in to."""
+
+    def admin_token_rows(self, files: Files) -> list[Sequence[str]]:
+        """Return the rows that the API server's static token file needs for the administrator."""
+
+    def temporary_login(self, folder: str) -> tuple[str, dict[str, str]] | None:
+        """Return a CA file and a credential for a node on which the formula has written nothing yet.
+
+        Files that this needs are written to `folder`. None means that only admin.kubeconfig can log in.
+        """
+
+
+def source(node: Node) -> TrustSource:
+    """Return the node's source of trust."""
+    return McpTrust(node) if node.trust == "mcp" else OwnTrust(node)
 
 
 def part(node: Node, files: Files) -> Part:
+    """Return the node's keys and certificates and, on a master, the administrator's kubeconfig files."""
+    keys = source(node).part(files)
     if not node.is_master:
-        return _own_worker(node) if node.trust == "own" else Part()
-    held = _own_master(node) if node.trust == "own" else Part(files=mcp_trust.server_files(node, files))
+        return keys
     admin = kubeconfig(node, ADMIN_KUBECONFIG, node.local_api_url, "admin", files)
-    # A copy, so that root's `kubectl config` cannot point the formula at another cluster.
-    roots = admin._replace(path=ROOT_KUBECONFIG, secret=True)
-    return join(held, Part(files=[admin, roots], links=[Link("/root/.kube/config", ROOT_KUBECONFIG)]))
+    # Root gets a copy, so that `kubectl config` cannot point the formula at another cluster.
+    copy = admin._replace(path=_ROOT_KUBECONFIG, secret=True)
+    return join(keys, Part(files=[admin, copy], links=[Link("/root/.kube/config", _ROOT_KUBECONFIG)]))
 
 
 def joins(node: Node) -> bool:
-    """Whether the kubelet obtains and renews its certificates itself."""
-    return node.trust == "own" and not node.is_master
+    """Return whether the kubelet requests and renews its certificates itself."""
+    return source(node).kubelet_joins
+
+
+def credential(node: Node, who: str, files: Files | None = None) -> dict[str, str]:
+    """Return the `user` entry of a kubeconfig. `who` is admin, join, kubelet or a kube-* program."""
+    return source(node).credential(who, files)
+
+
+def credential_files(node: Node, who: str) -> list[str]:
+    """Return the files that a kubeconfig refers to, and whose change needs a restart of the program."""
+    return [node.ca_file, *source(node).credential_files(who)]
 
 
 def kubeconfig(node: Node, path: str, server: str, who: str, files: Files | None = None) -> File:
+    """Return a kubeconfig file with which `who` logs in to `server`. One that holds a token is secret."""
     user = credential(node, who, files)
     contents = formats.as_yaml(kubeconfigs.build(node.common.cluster_name, server, node.ca_file, who, user))
     return File(path, contents, secret="token" in user)
 
 
-def credential(node: Node, who: str, files: Files | None = None) -> dict[str, str]:
-    """The `user` of a kubeconfig for admin, join, kubelet or a kube-* program."""
-    if node.trust == "mcp":
-        return mcp_trust.credential(node, who, files)
-    if who in ("join", "kube-proxy"):
-        return {"token": node.secrets.cluster["join_token" if who == "join" else "kube_proxy_token"]}
-    if who == "kubelet" and joins(node):
-        return {"client-certificate": KUBELET_ROTATED, "client-key": KUBELET_ROTATED}
-    return kubeconfigs.certificate(ADMIN if who == "admin" else f"{SSL}/{who}-client")
-
-
-def credential_files(node: Node, who: str) -> list[str]:
-    """The files behind a kubeconfig whose change needs a restart."""
-    if (node.trust, who) == ("mcp", "admin"):
-        return [node.ca_file, mcp_trust.SERVER_KEY]
-    paths = [path for name, path in credential(node, who).items() if name != "token"]
-    return [node.ca_file, *(path for path in paths if path != KUBELET_ROTATED)]
-
-
-def api_names(node: Node) -> list[str]:
-    """Every name and address under which this master's API server is reached."""
-    apiserver = node.master.apiserver
-    service = "kubernetes.default.svc"
-    names = [
-        *(
-            "kubernetes",
-            "kubernetes.default",
-            service,
-            f"{service}.{node.dns_domain}",
-            "localhost",
-            "127.0.0.1",
-        ),
-        *(node.name, node.api_address, *node.addresses, node.api_service_address),
-        *(apiserver.vip_address, node.pool.apiserver.host, *apiserver.alt_names),
-    ]
-    return sorted({name for name in names if name})
-
-
-def _own_worker(node: Node) -> Part:
-    return Part(files=[File(node.ca_file, node.secrets.cluster.ca_crt, mode="0644")])
-
-
-def _own_master(node: Node) -> Part:
-    keys = node.secrets.masters
-    ca = node.ca_file[: -len(".crt")]
-    files = [
-        *([File(KEPT_BUNDLE, formats.as_json(node.secrets), secret=True)] if is_kept(node) else []),
-        *_own_worker(node).files,
-        File(f"{ca}.key", keys.ca_key, secret=True),
-        File(f"{FRONT_PROXY_CA}.crt", keys.front_proxy_ca_crt),
-        File(f"{FRONT_PROXY_CA}.key", keys.front_proxy_ca_key, secret=True),
-        File(SERVICE_ACCOUNT_KEY, keys.service_account_key, secret=True),
-    ]
-    certificates = [
-        Certificate(SERVER, ca, "kube-apiserver", hosts=api_names(node), client=False),
-        Certificate(ADMIN, ca, "admin", ["system:masters"]),
-        Certificate(APISERVER_KUBELET_CLIENT, ca, APISERVER_USER),
-        Certificate(FRONT_PROXY_CLIENT, FRONT_PROXY_CA, "front-proxy-client"),
-        Certificate(f"{SSL}/kube-controller-manager-client", ca, "system:kube-controller-manager"),
-        Certificate(f"{SSL}/kube-scheduler-client", ca, "system:kube-scheduler"),
-        Certificate(KUBELET_CLIENT, ca, f"system:node:{node.name}", ["system:nodes"]),
-        Certificate(KUBELET_SERVER, ca, node.name, hosts=[node.name, *node.addresses], client=False),
-    ]
-    if node.runs_etcd:
-        files += [
-            File(f"{ETCD_CA}.crt", keys.etcd_ca_crt),
-            File(f"{ETCD_CA}.key", keys.etcd_ca_key, secret=True),
-        ]
-        certificates += [
-            Certificate(ETCD_MEMBER, ETCD_CA, node.name, hosts=[node.name, node.api_address, "127.0.0.1"]),
-            Certificate(ETCD_CLIENT, ETCD_CA, "kube-apiserver"),
-        ]
-    lifetime = node.master.certificates.lifetime
-    return Part(files=files, certificates=[item._replace(lifetime=lifetime) for item in certificates])
-
-
 def kubeconfig_path(who: str) -> str:
+    """Return the path of a program's kubeconfig, such as /etc/kubernetes/proxy.kubeconfig for kube-proxy."""
     return f"{CONFIG}/{who.replace('kube-', '')}.kubeconfig"

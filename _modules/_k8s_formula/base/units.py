@@ -1,4 +1,4 @@
-"""A program as a systemd unit: its unit file, and its flags in /etc/default."""
+"""Turns a program into a systemd unit, with a unit file and with its flags in /etc/default/<unit>."""
 
 from __future__ import annotations
 
@@ -28,7 +28,15 @@ def daemon(
     ready: str | None = None,
     first_waits_for: str | None = None,
 ) -> Part:
-    """It restarts when its program, `config` or `reads` change. `service` adds lines to [Service]."""
+    """Return the files and the unit that run `command` as the service `name`.
+
+    The unit restarts when its program changes, or its own two files, a file of `config` (which the formula
+    writes) or a path in `reads` (which something else writes). `service` adds lines to the [Service]
+    section. `ready` and `first_waits_for` are those of `Unit`.
+
+    The templates systemd/<name>.service.jinja and systemd/<name>.default.jinja are used if a site provides
+    them. Otherwise those for all units are, systemd/service.jinja and systemd/default.jinja.
+    """
     written = list(config)
     lines = list(service)
     if flags is not None:
@@ -37,12 +45,13 @@ def daemon(
             for flag, value in flags.items()
             for each in (value if flag in REPEATED_FLAGS and isinstance(value, list) else [value])
         ]
-        written.append(
-            File(f"/etc/default/{name}", files.render("systemd/default.jinja", arguments=arguments))
-        )
+        default = files.render(_templates(name, "default"), name=name, arguments=arguments)
+        written.append(File(f"/etc/default/{name}", default))
         lines.append(("EnvironmentFile", f"/etc/default/{name}"))
     lines.append(("ExecStart", command if flags is None else f"{command} $DAEMON_ARGS"))
-    unit = files.render("systemd/service.jinja", description=description, after=after, service=lines)
+    unit = files.render(
+        _templates(name, "service"), name=name, description=description, after=after, service=lines
+    )
     written.append(File(f"/etc/systemd/system/{name}.service", unit))
     inputs = [command.split()[0], *(file.path for file in written), *reads]
     return Part(files=written, units=[Unit(name, inputs, ready, first_waits_for=first_waits_for)])
@@ -54,9 +63,19 @@ def component(
     name: str,
     flags: Mapping[str, Any],
     daemon_opts: Mapping[str, Any],
-    **options: Any,
+    *,
+    config: Sequence[File] = (),
+    reads: Sequence[str] = (),
+    after: Sequence[str] = (),
+    service: Sequence[tuple[str, str]] = (),
+    ready: str | None = None,
+    first_waits_for: str | None = None,
 ) -> Part:
-    """A Kubernetes program. Flags that are None, or unknown to the release, are left out."""
+    """Return the files and the unit of a Kubernetes program. The keyword arguments are those of `daemon`.
+
+    `flags` are the formula's, and those that are None are left out. The pillar's `daemon_opts` override
+    them. A flag that the node's release does not know is left out, whichever of the two it comes from.
+    """
     ours = {flag: value for flag, value in {**flags, "v": node.own.verbosity}.items() if value is not None}
     known = {
         flag: value
@@ -64,39 +83,63 @@ def component(
         if node.release.knows(f"{name} --{flag}")
     }
     command = f"/usr/bin/hyperkube {name}" if uses_hyperkube(node) else f"/usr/bin/{name}"
-    return daemon(files, name, f"Kubernetes {name.replace('kube-', '')}", command, flags=known, **options)
+    return daemon(
+        files,
+        name,
+        f"Kubernetes {name.replace('kube-', '')}",
+        command,
+        flags=known,
+        config=config,
+        reads=reads,
+        after=after,
+        service=service,
+        ready=ready,
+        first_waits_for=first_waits_for,
+    )
 
 
 def overridden(ours: Mapping[str, Any], daemon_opts: Mapping[str, Any]) -> dict[str, Any]:
-    """A flag without a value leaves ours as it is: alone, --anonymous-auth would mean true."""
+    """Return the formula's flags, overridden by the pillar's.
+
+    A flag without a value does not override one of the formula's: --anonymous-auth alone would mean true.
+    """
     given = {flag: value for flag, value in daemon_opts.items() if value is not None or flag not in ours}
     return {**ours, **given}
 
 
 def uses_hyperkube(node: Node) -> bool:
+    """Return whether the node runs the Kubernetes programs from the single hyperkube binary."""
     return node.release.has("hyperkube") and bool(node.common.hyperkube.source or node.common.hyperkube.image)
 
 
 def python_daemon(
     node: Node, files: Files, name: str, description: str, program: str, config: File, reads: Sequence[str]
 ) -> Part:
-    """One of the formula's own programs: a copy of the modules that the states use, run by Salt's Python."""
+    """Return the files and the unit of one of the formula's own daemons, which Salt's Python runs."""
     command = f"{node.facts.python} -B -u {LIBRARY}/{program}/k8s_{program}.py {config.path}"
     return daemon(files, name, description, command, config=[*program_files(program), config], reads=reads)
 
 
 def program_files(program: str) -> list[File]:
-    """In bulk also because Salt reloads all its modules after each file.managed of a .py file."""
+    """Return the copy of the library's modules that one of the formula's own programs runs from.
+
+    They share one state, because Salt reloads all its modules after each file.managed of a .py file.
+    """
     sources = daemons_sources.sources(program).items()
     return [File(f"{LIBRARY}/{program}/{name}", text, mode="0644", bulk=True) for name, text in sources]
 
 
 def json_file(path: str, value: Any) -> File:
+    """Return a file that holds `value` as JSON."""
     return File(path, formats.as_json(value))
 
 
+def _templates(unit: str, kind: str) -> list[str]:
+    return [f"systemd/{unit}.{kind}.jinja", f"systemd/{kind}.jinja"]
+
+
 def _argument(flag: str, value: Any) -> str:
-    """systemd unquotes twice: when it reads the file, and when it splits $DAEMON_ARGS."""
+    """Return a flag, quoted twice: systemd unquotes as it reads the file, and as it splits $DAEMON_ARGS."""
     if isinstance(value, (list, tuple)):
         value = ",".join(value)
     word = (

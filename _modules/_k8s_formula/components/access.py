@@ -1,4 +1,4 @@
-"""The API objects that a cluster needs before any addon: who may join, namespaces and pull secrets."""
+"""Decides the API objects that come before any addon: bootstrap tokens, RBAC, namespaces, pull secrets."""
 
 from __future__ import annotations
 
@@ -9,11 +9,13 @@ from _k8s_formula.base import encryption, trust
 from _k8s_formula.core.parts import Object, ObjectSet, Part
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.node import Node
+from _k8s_formula.pillar.schema.root import PullSecret
 
 _RBAC = "rbac.authorization.k8s.io"
 
 
 def part(node: Node, files: Files) -> Part:
+    """Return the objects that the formula needs, and the pillar's namespaces and pull secrets."""
     namespaces = [(item.enabled, _object("Namespace", name)) for name, item in node.master.namespace.items()]
     secrets = [(item.enabled, _pull_secret(name, item)) for name, item in node.master.registry.secret.items()]
     wanted = [item for enabled, item in namespaces + secrets if enabled]
@@ -23,33 +25,22 @@ def part(node: Node, files: Files) -> Part:
 
 
 def _credentials(node: Node) -> list[Object]:
-    if node.trust == "mcp":
-        # The API server calls kubelets with this master's node certificate.
-        return [
-            _binding(
-                f"kubelet-api:{node.name}", "system:kubelet-api-admin", "User", f"system:node:{node.name}"
-            )
-        ]
-    bundle = node.secrets.cluster
+    source = trust.source(node)
     return [
-        _bootstrap_token(bundle.join_token, trust.JOIN_GROUP),
-        _bootstrap_token(bundle.kube_proxy_token, trust.KUBE_PROXY_GROUP),
-        _binding("join", "system:node-bootstrapper", "Group", trust.JOIN_GROUP),
-        _binding("kube-proxy", "system:node-proxier", "Group", trust.KUBE_PROXY_GROUP),
-        _binding("kubelet-api", "system:kubelet-api-admin", "User", trust.APISERVER_USER),
+        *(_bootstrap_token(token, group) for group, token in source.bootstrap_tokens().items()),
+        *(_binding(*binding) for binding in source.role_bindings),
     ]
 
 
 def _bridge_access(node: Node) -> list[Object]:
-    """The bridge network lists the nodes with kube-proxy's credential, which old releases do not allow."""
+    """Let kube-proxy's credential list the nodes on old releases too. The bridge network needs that."""
     if node.release.has("kube-proxy lists nodes") or not pod_networks.bridge_settings(node):
         return []
     role = "salt-formula-kubernetes:list-nodes"
     rule = {"apiGroups": [""], "resources": ["nodes"], "verbs": ["list", "watch"]}
-    who = ("User", "system:kube-proxy") if node.trust == "mcp" else ("Group", trust.KUBE_PROXY_GROUP)
     return [
         _object("ClusterRole", role, apiVersion=f"{_RBAC}/v1", rules=[rule]),
-        _binding("list-nodes", role, *who),
+        _binding("list-nodes", role, *trust.source(node).kube_proxy_subject),
     ]
 
 
@@ -65,7 +56,7 @@ def _bootstrap_token(token: str, group: str) -> Object:
     return _object("Secret", name, "kube-system", type="bootstrap.kubernetes.io/token", stringData=fields)
 
 
-def _pull_secret(name: str, secret: Any) -> Object:
+def _pull_secret(name: str, secret: PullSecret) -> Object:
     data = {".dockerconfigjson": "".join((secret.key or "").split())}
     return _object("Secret", name, secret.namespace, type="kubernetes.io/dockerconfigjson", data=data)
 

@@ -1,4 +1,4 @@
-"""kube-apiserver, with its files for encryption, audit and static users."""
+"""Decides kube-apiserver's flags and unit, and its files for encryption, auditing and static users."""
 
 from __future__ import annotations
 
@@ -7,14 +7,13 @@ import io
 from typing import Any, Sequence
 
 from _k8s_formula.addons import catalog
-from _k8s_formula.base import etcd_unit, trust, units
+from _k8s_formula.base import etcd_unit, pki_paths, secrets_bundle, trust, units
 from _k8s_formula.core import formats
-from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.parts import File, Part
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG, CONFIG, ENCRYPTION
 from _k8s_formula.core.templates import Files
-from _k8s_formula.mcp import mcp_trust
 from _k8s_formula.pillar.node import Node
+from _k8s_formula.pillar.schema.root import PasswordUser, TokenUser
 
 _AUDIT_POLICY = f"{CONFIG}/audit-policy.yaml"
 _LOGS = "/var/log/kubernetes"
@@ -27,18 +26,19 @@ _AUDIT_RULES = (
     {"level": "Metadata", "resources": [{"group": "", "resources": ["secrets"]}]},
     {"level": "None", "verbs": ["get", "list", "watch"], "userGroups": ["system:nodes"]},
     {"level": "None", "users": ["system:apiserver"]},
-    {"level": "Metadata"},  # never a body: it could hold a secret
+    {"level": "Metadata"},  # a body is never logged, because it could hold a secret
 )
 
 
 def part(node: Node, files: Files) -> Part:
-    flags = {**_serving(node), **etcd_unit.client_flags(node), **_identity(node), **_front_proxy(node)}
+    """Return the API server's files and unit. It restarts when a certificate or key in its flags changes."""
+    flags = {**_serving(node), **etcd_unit.client_flags(node), **_authentication(node), **_front_proxy(node)}
     config: list[File] = []
     for feature_flags, feature_files in (_static_users(node, files), _encryption(node), _audit(node)):
         flags.update(feature_flags)
         config += feature_files
     flags.update(catalog.program_flags(node, "kube-apiserver"))
-    keys = [
+    certificates_and_keys = [
         value
         for value in flags.values()
         if isinstance(value, str) and value.endswith((".crt", ".key", ".pem"))
@@ -50,67 +50,62 @@ def part(node: Node, files: Files) -> Part:
         flags,
         _with_node_restriction(node, node.master.apiserver.daemon_opts),
         config=config,
-        reads=keys,
+        reads=certificates_and_keys,
         after=["etcd.service"],
-        service=[("ExecStartPre", f"/bin/mkdir -p {_LOGS}")],  # 1.22 to 1.24 do not make it themselves
+        service=[("ExecStartPre", f"/bin/mkdir -p {_LOGS}")],  # 1.22 to 1.24 do not create it themselves
         ready=ADMIN_KUBECONFIG,
     )
 
 
-def signing_key(node: Node) -> str:
-    return trust.SERVICE_ACCOUNT_KEY if node.trust == "own" else f"{trust.SERVER}.key"
-
-
 def _serving(node: Node) -> dict[str, Any]:
-    apiserver = node.master.apiserver
-    reconciler, insecure_port = apiserver["endpoint-reconciler"], mcp_trust.insecure_port(node)
+    apiserver, source = node.master.apiserver, trust.source(node)
     return {
         "advertise-address": node.api_address,
         "bind-address": apiserver.bind_address,
         "secure-port": apiserver.secure_port,
-        "insecure-port": insecure_port,
-        "insecure-bind-address": apiserver.insecure_address if insecure_port else None,
-        "tls-cert-file": f"{trust.SERVER}.crt",
-        "tls-private-key-file": f"{trust.SERVER}.key",
+        "insecure-port": source.insecure_port,
+        "insecure-bind-address": apiserver.insecure_address if source.insecure_port else None,
+        "tls-cert-file": f"{pki_paths.SERVER}.crt",
+        "tls-private-key-file": f"{pki_paths.SERVER}.key",
         "tls-min-version": "VersionTLS12",
-        "tls-cipher-suites": trust.CIPHER_SUITES if node.trust == "own" else None,
+        "tls-cipher-suites": source.cipher_suites,
         "service-cluster-ip-range": node.service_ranges,
         "service-node-port-range": apiserver.node_port_range,
-        "endpoint-reconciler-type": reconciler,
-        "apiserver-count": apiserver.count if reconciler == "master-count" else None,
+        "endpoint-reconciler-type": apiserver.endpoint_reconciler,
+        "apiserver-count": apiserver.count if apiserver.endpoint_reconciler == "master-count" else None,
         "allow-privileged": node.own.kubelet.allow_privileged,
         "profiling": False,
-        # /readyz fails meanwhile, so balancers turn away first. A lone master too: growing restarts nothing.
+        # /readyz fails during this delay, so load balancers stop sending requests first. A single master
+        # has the flag too, so that adding masters does not restart its API server.
         "shutdown-delay-duration": "3s",
-        "shutdown-watch-termination-grace-period": "2s",  # or open watches hold a restart for a minute
+        "shutdown-watch-termination-grace-period": "2s",  # else open watches delay a restart by a minute
     }
 
 
-def _identity(node: Node) -> dict[str, Any]:
-    own = node.trust == "own"
-    kubelet_client = trust.APISERVER_KUBELET_CLIENT if own else mcp_trust.kubelet_client(node)
+def _authentication(node: Node) -> dict[str, Any]:
+    source = trust.source(node)
     return {
         "anonymous-auth": node.master.auth.anonymous.enabled,
         "authorization-mode": node.authorization_modes,
         "client-ca-file": node.master.auth.ssl.ca_file or node.ca_file,
-        "enable-bootstrap-token-auth": own or None,
+        "enable-bootstrap-token-auth": bool(source.bootstrap_tokens()) or None,
         "service-account-issuer": "https://kubernetes.default.svc",
-        "service-account-key-file": signing_key(node),
-        "service-account-signing-key-file": signing_key(node),
-        "kubelet-client-certificate": f"{kubelet_client}.crt",
-        "kubelet-client-key": f"{kubelet_client}.key",
-        "kubelet-certificate-authority": node.ca_file if own or mcp_trust.verifies_kubelets(node) else None,
+        "service-account-key-file": source.service_account_key,
+        "service-account-signing-key-file": source.service_account_key,
+        "kubelet-client-certificate": f"{source.apiserver_kubelet_client}.crt",
+        "kubelet-client-key": f"{source.apiserver_kubelet_client}.key",
+        "kubelet-certificate-authority": node.ca_file if source.verifies_kubelets else None,
         "kubelet-preferred-address-types": "InternalIP,Hostname,ExternalIP",
     }
 
 
 def _with_node_restriction(node: Node, opts: dict[str, Any]) -> dict[str, Any]:
-    """The user's flags. Naming other admission plugins does not drop this one; disabling it does."""
+    """Return the pillar's flags with NodeRestriction among the admission plugins, unless they disable it."""
     if (
         "Node" not in node.authorization_modes
-        or (node.trust == "mcp" and not mcp_trust.restricts_nodes(node))
+        or not trust.source(node).restricts_nodes
         or "NodeRestriction" in (opts.get("disable-admission-plugins") or "")
-        or "admission-control" in opts  # the whole list, which excludes the other two flags
+        or "admission-control" in opts  # it gives the whole list, and cannot be combined with the other two
     ):
         return opts
     given = filter(None, (opts.get("enable-admission-plugins") or "").split(","))
@@ -118,20 +113,18 @@ def _with_node_restriction(node: Node, opts: dict[str, Any]) -> dict[str, Any]:
 
 
 def _front_proxy(node: Node) -> dict[str, Any]:
-    proxy = node.master.auth.proxy
-    own = node.trust == "own"
-    if not (own or mcp_trust.has_front_proxy(node) if proxy.enabled is None else proxy.enabled):
+    proxy, source = node.master.auth.proxy, trust.source(node)
+    if not (source.has_front_proxy if proxy.enabled is None else proxy.enabled):
         return {}
     return {
-        "requestheader-client-ca-file": proxy.ca_file
-        or (f"{trust.FRONT_PROXY_CA}.crt" if own else node.ca_file),
-        # With a shared CA and no name here, any node could speak as any user.
-        "requestheader-allowed-names": "front-proxy-client" if own else mcp_trust.FRONT_PROXY_USER,
+        "requestheader-client-ca-file": proxy.ca_file or source.front_proxy_ca_file,
+        # Without a name here, every certificate from that CA could act as any user.
+        "requestheader-allowed-names": source.front_proxy_user,
         "requestheader-username-headers": proxy.header.user,
         "requestheader-group-headers": proxy.header.group,
         "requestheader-extra-headers-prefix": proxy.header.extra,
-        "proxy-client-cert-file": proxy.client_cert or f"{trust.FRONT_PROXY_CLIENT}.crt",
-        "proxy-client-key-file": proxy.client_key or f"{trust.FRONT_PROXY_CLIENT}.key",
+        "proxy-client-cert-file": proxy.client_cert or f"{pki_paths.FRONT_PROXY_CLIENT}.crt",
+        "proxy-client-key-file": proxy.client_key or f"{pki_paths.FRONT_PROXY_CLIENT}.key",
     }
 
 
@@ -141,7 +134,7 @@ def _static_users(node: Node, files: Files) -> tuple[dict[str, Any], list[File]]
         _token_row(name, token) for name, token in node.master.token.items() if token
     ]
     tokens += [_user_row(user.token, key, user) for key, user in auth.token.user.items()]
-    tokens = [*(tokens if auth.token.enabled else ()), *_admin_rows(node, files)]
+    tokens = [*(tokens if auth.token.enabled else ()), *trust.source(node).admin_token_rows(files)]
     passwords: list[Sequence[str]] = (
         [(admin.password, admin.username, "admin")] if admin.username and admin.password else []
     )
@@ -157,22 +150,12 @@ def _static_users(node: Node, files: Files) -> tuple[dict[str, Any], list[File]]
     return flags, written
 
 
-def _admin_rows(node: Node, files: Files) -> list[Sequence[str]]:
-    token = mcp_trust.admin_token(node, files) if node.trust == "mcp" else None
-    if node.trust == "mcp" and not token and node.facts.on_disk and not node.facts.noservices:
-        raise Refused(
-            f"kubernetes:master:cert_source: {mcp_trust.source(node, 'key')} is not on the file server; "
-            "apply salt.minion.cert on the salt master first"
-        )
-    return [(token, mcp_trust.ADMIN_USER, mcp_trust.ADMIN_USER, "system:masters")] if token else []
-
-
 def _token_row(name: str, token: str) -> Sequence[str]:
     user = name if name in ("admin", "kubelet", "kube_proxy") else f"system:{name}"
     return (token, user, user)
 
 
-def _user_row(credential: str, key: str, user: Any) -> Sequence[str]:
+def _user_row(credential: str, key: str, user: TokenUser | PasswordUser) -> Sequence[str]:
     name = user.name or key
     return (credential, name, user.uid or name, *([",".join(user.groups)] if user.groups else []))
 
@@ -184,7 +167,7 @@ def _csv(path: str, rows: Sequence[Sequence[str]]) -> File:
 
 
 def _encryption(node: Node) -> tuple[dict[str, Any], list[File]]:
-    keys = node.secrets.masters.encryption_keys if node.secrets.masters else []
+    keys = secrets_bundle.encryption_keys(node)
     if not keys:
         return {}, []
     version, kind = node.release["api EncryptionConfiguration"].split()

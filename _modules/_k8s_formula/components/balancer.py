@@ -1,11 +1,10 @@
-"""A node's own haproxy in front of all API servers, for clusters without a VIP."""
+"""Decides the haproxy that each node runs in front of the API servers, in a cluster without a VIP."""
 
 from __future__ import annotations
 
 import hashlib
 
-from _k8s_formula.base import system, trust
-from _k8s_formula.base import units as base_units
+from _k8s_formula.base import system, trust, units
 from _k8s_formula.core.addresses import endpoint
 from _k8s_formula.core.parts import File, Part
 from _k8s_formula.core.paths import CONFIG
@@ -17,9 +16,10 @@ _CONFIG = f"{CONFIG}/haproxy.cfg"
 
 
 def part(node: Node, files: Files) -> Part:
+    """Return haproxy's package, configuration and unit, if the node needs a load balancer of its own."""
     if not node.balanced:
         return Part()
-    # The narrowest credential that every node has. Any user who is logged in may ask for health.
+    # Any authenticated user may ask for health, so the checks use the node's least privileged credential.
     token = trust.credential(node, "kube-proxy").get("token")
     config = files.render(
         "haproxy/haproxy.cfg.jinja",
@@ -28,9 +28,9 @@ def part(node: Node, files: Files) -> Part:
         ca_file=node.ca_file,
         token=token,
     )
-    # SELinux would confine a haproxy that systemd starts itself, away from these files and ports.
+    # If systemd started haproxy directly, SELinux would deny it these files and ports.
     haproxy = f"/usr/bin/env {_PROGRAM}" if node.facts.os_family == "RedHat" else _PROGRAM
-    daemon = base_units.daemon(
+    daemon = units.daemon(
         files,
         "kube-apiserver-proxy",
         "Local balancer for the Kubernetes API",
@@ -45,12 +45,15 @@ def part(node: Node, files: Files) -> Part:
             ("ExecReload", "/bin/kill -USR2 $MAINPID"),
         ],
     )
-    units = [unit._replace(reloads=[_CONFIG, node.ca_file]) for unit in daemon.units]
-    return daemon._replace(units=units, packages=system.packages_for(node, "haproxy"))
+    reloading = [unit._replace(reloads=[_CONFIG, node.ca_file]) for unit in daemon.units]
+    return daemon._replace(units=reloading, packages=system.packages_for(node, "haproxy"))
 
 
 def preference(node: Node) -> list[str]:
-    """A master prefers itself. Each other node has an order of its own, which spreads the load."""
+    """Return the masters in the order in which this node tries them.
+
+    A master tries itself first. Beyond that each node has an order of its own, which spreads the load.
+    """
 
     def rank(master: str) -> tuple[bool, bytes]:
         return master != node.name, hashlib.sha256(f"{node.name} {master}".encode()).digest()

@@ -1,4 +1,4 @@
-"""What acts on the cluster from a master: controller manager, scheduler and the formula's reconciler."""
+"""Decides the flags and units of kube-controller-manager and kube-scheduler."""
 
 from __future__ import annotations
 
@@ -7,35 +7,37 @@ from typing import Any
 from _k8s_formula.addons import catalog
 from _k8s_formula.addons.networks import pod_networks
 from _k8s_formula.base import trust, units
-from _k8s_formula.components import apiserver
 from _k8s_formula.core.parts import Part
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.node import Node
 
 
 def controller_manager_part(node: Node, files: Files) -> Part:
-    own = node.trust == "own"
+    """Return the controller manager's kubeconfig and unit."""
+    source = trust.source(node)
     allocates = pod_networks.allocates_node_ranges(node)
     flags = {
         "cluster-name": node.conventions.controller_cluster_name or node.common.cluster_name,
         "root-ca-file": node.ca_file,
-        "service-account-private-key-file": apiserver.signing_key(node),
+        "service-account-private-key-file": source.service_account_key,
         "use-service-account-credentials": True,
-        "cluster-signing-cert-file": node.ca_file if own else "",
-        "cluster-signing-key-file": node.ca_file[: -len("crt")] + "key" if own else "",
+        # Empty values turn the signing controller off.
+        "cluster-signing-cert-file": node.ca_file if source.signing_key else "",
+        "cluster-signing-key-file": source.signing_key or "",
         "allocate-node-cidrs": allocates or None,
         "cluster-cidr": node.pod_ranges if allocates else None,
         "service-cluster-ip-range": node.service_ranges,
         "terminated-pod-gc-threshold": 1000,
-        # At the default of 20 a second, its own start takes five seconds, in which no node can join.
+        # At the default of 20 requests a second it takes five seconds to start, and no node can join then.
         "kube-api-qps": 100,
         "kube-api-burst": 100,
     }
     opts = node.master.controller_manager.daemon_opts
-    return _controller(node, files, "kube-controller-manager", flags, opts, [apiserver.signing_key(node)])
+    return _controller(node, files, "kube-controller-manager", flags, opts, [source.service_account_key])
 
 
 def scheduler_part(node: Node, files: Files) -> Part:
+    """Return the scheduler's kubeconfig and unit."""
     return _controller(node, files, "kube-scheduler", {}, node.master.scheduler.daemon_opts, [])
 
 
@@ -55,7 +57,7 @@ def _controller(
         "profiling": False,
     }
     server = node.api_url if node.pool.apiserver.host else node.local_api_url
-    moved = opts.keys() & {"bind-address", "secure-port", "address", "port"}
+    listens_elsewhere = opts.keys() & {"bind-address", "secure-port", "address", "port"}
     return units.component(
         node,
         files,
@@ -65,5 +67,5 @@ def _controller(
         config=[trust.kubeconfig(node, kubeconfig, server, name)],
         reads=[*trust.credential_files(node, name), *reads],
         after=["kube-apiserver.service"],
-        ready=None if moved else f"tcp://127.0.0.1:{node.release[f'{name} port']}",
+        ready=None if listens_elsewhere else f"tcp://127.0.0.1:{node.release[f'{name} port']}",
     )

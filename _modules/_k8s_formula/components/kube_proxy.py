@@ -1,4 +1,4 @@
-"""kube-proxy."""
+"""Decides kube-proxy's files and unit."""
 
 from __future__ import annotations
 
@@ -17,10 +17,12 @@ _CONFIGURATION = f"{CONFIG}/kube-proxy.yaml"
 
 
 def part(node: Node, files: Files) -> Part:
+    """Return kube-proxy's kubeconfig and, unless it is disabled, its configuration and unit."""
     kubeconfig = trust.kubeconfig(node, _KUBECONFIG, node.api_url, "kube-proxy")
     if not node.pool.kube_proxy.enabled:
-        return Part(files=[kubeconfig])  # the bridge network reads the nodes with it
-    # Given a configuration file, kube-proxy ignores most flags, so the user's flags bring flags throughout.
+        return Part(files=[kubeconfig])  # the bridge network lists the nodes with it
+    # kube-proxy ignores most flags if it has a configuration file. So if the pillar sets a flag, the
+    # formula passes its own settings as flags too, and writes no such file.
     flags: dict[str, Any] = {"config": _CONFIGURATION}
     config = [kubeconfig, File(_CONFIGURATION, formats.as_yaml(_configuration(node)))]
     if node.pool.proxy.daemon_opts:
@@ -51,7 +53,7 @@ def _configuration(node: Node) -> dict[str, Any]:
 
 
 def _flags(node: Node) -> dict[str, Any]:
-    flags = {
+    flags: dict[str, Any] = {
         "kubeconfig": _KUBECONFIG,
         "hostname-override": node.name,
         "proxy-mode": node.pool.proxy.mode,

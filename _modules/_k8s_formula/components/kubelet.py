@@ -1,8 +1,18 @@
-"""The kubelet, the same on masters and workers."""
+"""Decides the kubelet's files and unit, which are built in the same way on masters and workers.
+
+To add a setting, declare its pillar key in the class Kubelet of pillar/schema/kubelet.py. Then add one line:
+
+* to `_configuration`, for a field of the KubeletConfiguration. Prefer this, because Kubernetes has
+  deprecated most of the kubelet's flags.
+* to `_flags`, for a command-line flag.
+
+In both, a value of None is left out. If only some releases know the setting, add a row for it to
+core/releases.py, named "kubelet someField" or "kubelet --some-flag".
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Mapping
 
 import k8s_addons
 from _k8s_formula.addons import catalog
@@ -14,98 +24,23 @@ from _k8s_formula.core import formats
 from _k8s_formula.core.parts import File, Part
 from _k8s_formula.core.paths import CONFIG
 from _k8s_formula.core.templates import Files
-from _k8s_formula.mcp import mcp_trust
 from _k8s_formula.pillar.node import Node
 
 KUBECONFIG = trust.kubeconfig_path("kubelet")
-_CONFIGURATION = runtime.KUBELET_CONFIGURATION
-_BOOTSTRAP = trust.kubeconfig_path("bootstrap")
-# A kubelet that joins writes over its kubeconfig, so it gets a copy at each start.
-_SCRATCH_KUBECONFIG = "/run/kubelet.kubeconfig"
-
-
-def part(node: Node, files: Files) -> Part:
-    configuration = _configuration(node)
-    config = [
-        File(_CONFIGURATION, formats.as_yaml(configuration)),
-        trust.kubeconfig(node, KUBECONFIG, node.api_url, "kubelet"),
-    ]
-    before_start = [f"/bin/mkdir -p {CONFIG}/manifests"]
-    if trust.joins(node):
-        config.append(trust.kubeconfig(node, _BOOTSTRAP, node.api_url, "join"))
-        before_start.append(f"/usr/bin/install -m 0600 {KUBECONFIG} {_SCRATCH_KUBECONFIG}")
-    serving = [
-        configuration[field] for field in ("tlsCertFile", "tlsPrivateKeyFile") if field in configuration
-    ]
-    flags, opts = _flags(node), dict(node.own.kubelet.daemon_opts)
-    for flag in ("node-labels", "register-with-taints"):  # the user's are added to the formula's
-        if opts.get(flag):
-            opts[flag] = [*(flags[flag] or ()), opts[flag]]
-    health_port = opts.get("healthz-port") or str(configuration.get("healthzPort", 10248))
-    return units.component(
-        node,
-        files,
-        "kubelet",
-        flags,
-        opts,
-        config=config,
-        reads=[*trust.credential_files(node, "kubelet"), *serving],
-        after=["docker.service" if node.uses_docker else "containerd.service"],
-        service=[("ExecStartPre", command) for command in before_start],
-        first_waits_for=_BOOTSTRAP if trust.joins(node) else None,
-        ready=f"http://127.0.0.1:{health_port}/healthz" if health_port != "0" else None,
-    )
-
-
-def _flags(node: Node) -> dict[str, Any]:
-    joins = trust.joins(node)
-    may_set_roles = node.release.has("role labels by kubelet")
-    labels = [
-        f"{key}={value}"
-        for key, value in k8s_addons.labels_of(node).items()
-        if node_labels.kubelet_may_set(key) or (may_set_roles and key.startswith("node-role."))
-    ]
-    taints = [
-        f"{taint['key']}={taint.get('value', '')}:{taint['effect']}" for taint in k8s_addons.taints_of(node)
-    ]
-    return {
-        "config": _CONFIGURATION,
-        "kubeconfig": _SCRATCH_KUBECONFIG if joins else KUBECONFIG,
-        "bootstrap-kubeconfig": _BOOTSTRAP if joins else None,
-        "rotate-certificates": joins or None,
-        "hostname-override": node.name,
-        "node-ip": None if node.address == "127.0.0.1" else node.addresses,
-        "node-labels": labels or None,
-        "register-with-taints": taints or None,
-        "allow-privileged": node.own.kubelet.allow_privileged,
-        **_runtime_flags(node),
-        **catalog.program_flags(node, "kubelet"),
-    }
-
-
-def _runtime_flags(node: Node) -> dict[str, Any]:
-    pause = {"pod-infra-container-image": runtime.pause_image(node)}  # keeps it from garbage collection
-    if node.uses_docker:
-        return {
-            **docker.kubelet_flags(
-                binaries.cni_bin_dir(node), has_pod_network=opencontrail.serves_pods(node)
-            ),
-            **pause,
-        }
-    images = "image-service-endpoint"
-    return {
-        "container-runtime": "remote",
-        "container-runtime-endpoint": runtime.endpoint(node),
-        images: runtime.endpoint(node, images) if node.own[images] else None,
-        **pause,
-    }
+_BOOTSTRAP_KUBECONFIG = trust.kubeconfig_path("bootstrap")
+# A kubelet that joins overwrites its kubeconfig, so it gets a copy at each start.
+_KUBECONFIG_COPY = "/run/kubelet.kubeconfig"
+_STATIC_PODS = f"{CONFIG}/manifests"
 
 
 def _configuration(node: Node) -> dict[str, Any]:
-    kubelet = node.own.kubelet
-    fields = {
+    """Return the fields of the KubeletConfiguration. The pillar's kubelet:configuration overrides them."""
+    kubelet, source = node.own.kubelet, trust.source(node)
+    needs_gate = source.kubelet_joins and node.release.has("serving certificate gate")
+    return {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
+        # Access to the kubelet's API
         "address": kubelet.address,
         "authentication": {
             "anonymous": {"enabled": False},
@@ -113,30 +48,119 @@ def _configuration(node: Node) -> dict[str, Any]:
             "x509": {"clientCAFile": node.ca_file},
         },
         "authorization": {"mode": "Webhook"},
-        "readOnlyPort": mcp_trust.read_only_port(node) if node.trust == "mcp" else 0,
+        "readOnlyPort": source.kubelet_read_only_port,
+        # The node and its pods
         "cgroupDriver": runtime.cgroup_driver(node),
         "clusterDNS": [node.dns_address],
         "clusterDomain": node.dns_domain,
         "resolvConf": node.facts.resolv_conf,
-        "staticPodPath": f"{CONFIG}/manifests",
+        "staticPodPath": _STATIC_PODS,
         "fileCheckFrequency": kubelet.frequency,
         "failSwapOn": kubelet.fail_on_swap,
         "failCgroupV1": False if node.facts.cgroup_v1 else None,
-        "enableControllerAttachDetach": node.own["enable-controller-attach-detach"],
+        "enableControllerAttachDetach": node.own.enable_controller_attach_detach,
+        # TLS
+        "tlsMinVersion": source.kubelet_tls_min_version,
+        "tlsCipherSuites": source.cipher_suites,
+        "rotateCertificates": source.kubelet_joins or None,
+        "serverTLSBootstrap": source.kubelet_joins or None,
+        "featureGates": {"RotateKubeletServerCertificate": True} if needs_gate else None,
+        "tlsCertFile": f"{source.kubelet_server}.crt" if source.kubelet_server else None,
+        "tlsPrivateKeyFile": f"{source.kubelet_server}.key" if source.kubelet_server else None,
     }
-    if node.trust == "own":
-        fields.update(tlsMinVersion="VersionTLS12", tlsCipherSuites=trust.CIPHER_SUITES)
-    if trust.joins(node):
-        fields.update(rotateCertificates=True, serverTLSBootstrap=True)
-        if node.release.has("serving certificate gate"):
-            fields["featureGates"] = {"RotateKubeletServerCertificate": True}
-    elif node.trust == "own":
-        fields.update(
-            tlsCertFile=f"{trust.KUBELET_SERVER}.crt", tlsPrivateKeyFile=f"{trust.KUBELET_SERVER}.key"
-        )
+
+
+def _flags(node: Node) -> dict[str, Any]:
+    """Return the command-line flags. The pillar's kubelet:daemon_opts overrides them."""
+    joins = trust.joins(node)
+    return {
+        "config": runtime.KUBELET_CONFIGURATION,
+        "kubeconfig": _KUBECONFIG_COPY if joins else KUBECONFIG,
+        "bootstrap-kubeconfig": _BOOTSTRAP_KUBECONFIG if joins else None,
+        "rotate-certificates": joins or None,
+        "hostname-override": node.name,
+        "node-ip": None if node.address == "127.0.0.1" else node.addresses,
+        "node-labels": _labels(node) or None,
+        "register-with-taints": _taints(node) or None,
+        "allow-privileged": node.own.kubelet.allow_privileged,
+        **_runtime_flags(node),
+        "pod-infra-container-image": runtime.pause_image(node),  # protects it from garbage collection
+        **catalog.program_flags(node, "kubelet"),
+    }
+
+
+def part(node: Node, files: Files) -> Part:
+    """Return the kubelet's configuration file, its kubeconfig files and its unit."""
+    configuration, flags, joins = _final_configuration(node), _flags(node), trust.joins(node)
+    config = [
+        File(runtime.KUBELET_CONFIGURATION, formats.as_yaml(configuration)),
+        trust.kubeconfig(node, KUBECONFIG, node.api_url, "kubelet"),
+    ]
+    before_start = [f"/bin/mkdir -p {_STATIC_PODS}"]
+    if joins:
+        config.append(trust.kubeconfig(node, _BOOTSTRAP_KUBECONFIG, node.api_url, "join"))
+        before_start.append(f"/usr/bin/install -m 0600 {KUBECONFIG} {_KUBECONFIG_COPY}")
+    serving = [configuration[name] for name in ("tlsCertFile", "tlsPrivateKeyFile") if name in configuration]
+    return units.component(
+        node,
+        files,
+        "kubelet",
+        flags,
+        _daemon_opts(node, flags),
+        config=config,
+        reads=[*trust.credential_files(node, "kubelet"), *serving],
+        after=["docker.service" if node.uses_docker else "containerd.service"],
+        service=[("ExecStartPre", command) for command in before_start],
+        first_waits_for=_BOOTSTRAP_KUBECONFIG if joins else None,
+        ready=_health_url(node, configuration),
+    )
+
+
+def _final_configuration(node: Node) -> dict[str, Any]:
+    """Return the fields that are set and that the release knows, with the pillar's merged in."""
     known = {
         name: value
-        for name, value in fields.items()
+        for name, value in _configuration(node).items()
         if value is not None and node.release.knows(f"kubelet {name}")
     }
-    return formats.merged(known, kubelet.configuration)
+    return formats.merged(known, node.own.kubelet.configuration)
+
+
+def _daemon_opts(node: Node, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the pillar's flags. Its labels and taints add to the formula's, instead of replacing them."""
+    opts: dict[str, Any] = dict(node.own.kubelet.daemon_opts)
+    for flag in ("node-labels", "register-with-taints"):
+        if opts.get(flag):
+            opts[flag] = [*(flags[flag] or ()), opts[flag]]
+    return opts
+
+
+def _labels(node: Node) -> list[str]:
+    """Return the labels that a kubelet may set itself. It refuses to start with any other."""
+    may_set_roles = node.release.has("role labels by kubelet")
+    return [
+        f"{key}={value}"
+        for key, value in k8s_addons.labels_of(node).items()
+        if node_labels.kubelet_may_set(key) or (may_set_roles and key.startswith("node-role."))
+    ]
+
+
+def _taints(node: Node) -> list[str]:
+    return [f"{item['key']}={item.get('value', '')}:{item['effect']}" for item in k8s_addons.taints_of(node)]
+
+
+def _runtime_flags(node: Node) -> dict[str, Any]:
+    if node.uses_docker:
+        has_pod_network = opencontrail.serves_pods(node)
+        return docker.kubelet_flags(binaries.cni_bin_dir(node), has_pod_network=has_pod_network)
+    images = node.own.image_service_endpoint
+    return {
+        "container-runtime": "remote",
+        "container-runtime-endpoint": runtime.endpoint(node.own.container_runtime_endpoint),
+        "image-service-endpoint": runtime.endpoint(images) if images else None,
+    }
+
+
+def _health_url(node: Node, configuration: Mapping[str, Any]) -> str | None:
+    port = node.own.kubelet.daemon_opts.get("healthz-port") or str(configuration.get("healthzPort", 10248))
+    return f"http://127.0.0.1:{port}/healthz" if port != "0" else None

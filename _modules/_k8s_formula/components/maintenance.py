@@ -1,9 +1,8 @@
-"""The timer that renews a master's certificates and takes its snapshots."""
+"""Decides the systemd timer that renews a master's certificates and takes its etcd snapshots."""
 
 from __future__ import annotations
 
-from _k8s_formula.base import etcd_unit, trust
-from _k8s_formula.base import units as base_units
+from _k8s_formula.base import etcd_unit, pki_paths, secrets_bundle, trust, units
 from _k8s_formula.core import durations, kubeconfigs, paths
 from _k8s_formula.core.parts import File, Part, Unit
 from _k8s_formula.core.paths import CONFIG
@@ -16,33 +15,35 @@ _PERIODS = (3600, 600, 60)  # seconds
 
 
 def part(node: Node, files: Files) -> Part:
+    """Return the timer, its service and its program, if this master has anything to renew or back up."""
     certificates = trust.part(node, files).certificates
     backs_up = node.runs_etcd and node.master.backup.enabled
     if not certificates and not backs_up:
         return Part()
-    config = base_units.json_file(
+    config = units.json_file(
         f"{CONFIG}/maintenance.json",
         {
             "certificates": [certificate._asdict() for certificate in certificates],
             "kubeconfig": kubeconfigs.EXPORTED,
-            "admin": f"{trust.ADMIN}.crt",
+            "admin": f"{pki_paths.ADMIN}.crt",
             "backups": backups(node)._asdict() if backs_up else None,
-            "patience": 60,  # seconds for etcd to get its quorum
+            "patience": 60,  # how many seconds to wait for etcd to have a quorum
         },
     )
     home = f"{paths.LIBRARY}/upkeep"
     command = f"{node.facts.python} -B -u {home}/k8s_upkeep.py {config.path}"
-    units = [
+    unit_files = [
         File(f"/etc/systemd/system/{_UNIT}.{kind}", files.render(f"maintenance/{kind}.jinja", **values))
         for kind, values in (("service", {"command": command}), ("timer", {"calendar": calendar(node)}))
     ]
     return Part(
-        files=[*base_units.program_files("upkeep"), config, *units],
-        units=[Unit(f"{_UNIT}.timer", [file.path for file in units])],
+        files=[*units.program_files("upkeep"), config, *unit_files],
+        units=[Unit(f"{_UNIT}.timer", [file.path for file in unit_files])],
     )
 
 
 def backups(node: Node) -> Backups:
+    """Return the settings for this master's etcd snapshots."""
     backup, local = node.master.backup, etcd_unit.local_member(node)
     interval = durations.seconds(backup.interval)
     keys = encryption_key_names(node)
@@ -52,11 +53,16 @@ def backups(node: Node) -> Backups:
 
 
 def encryption_key_names(node: Node) -> list[str]:
-    return [key["name"] for key in node.secrets.masters.encryption_keys] if node.secrets.masters else []
+    """Return the names of the keys that the Secrets in a new snapshot may be encrypted with."""
+    return [key.name for key in secrets_bundle.encryption_keys(node)]
 
 
 def calendar(node: Node) -> str:
-    """Twice or more within a certificate's last third. The masters take turns, evenly spread."""
+    """Return the timer's OnCalendar value.
+
+    The timer fires at least twice in the last third of a certificate's lifetime, when renewal is due. The
+    masters' times are spread evenly over the period, so that they do not restart their programs together.
+    """
     lifetime = durations.seconds(node.master.certificates.lifetime)
     longest = min(lifetime / 6, durations.seconds(node.master.backup.interval))
     period = next((period for period in _PERIODS if period <= longest), _PERIODS[-1])

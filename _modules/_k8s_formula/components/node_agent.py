@@ -1,4 +1,8 @@
-"""The unit kube-node-agent, which runs daemons/agent.py on every node."""
+"""Decides the unit kube-node-agent, which runs on every node.
+
+The agent does what a kubelet does not. It keeps the node's labels and taints up to date, and on the bridge
+network it adds the routes to the other nodes' pods.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,7 @@ from _k8s_formula.pillar.node import Node
 
 
 def part(node: Node, files: Files) -> Part:
-    """What a kubelet does not do: keep labels and taints current, and route to the other nodes' pods."""
+    """Return the node agent's program, configuration file and unit."""
     config = {
         "node": node.name,
         "kubeconfig": KUBECONFIG,

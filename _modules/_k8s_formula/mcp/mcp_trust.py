@@ -1,128 +1,212 @@
-"""Trust in an MCP model: salt.minion.cert provides the certificates, and the server key signs tokens."""
+"""The source of trust for ``common:trust: mcp``, in which salt.minion.cert provides the certificates.
+
+The formula issues no certificate here. It copies the API server's certificate from the salt master's file
+server, and the key of that certificate also signs the service account tokens.
+"""
 
 from __future__ import annotations
 
 import hmac
 import ipaddress
+from typing import Sequence
 
 from _k8s_formula.core import kubeconfigs
-from _k8s_formula.core.parts import File
+from _k8s_formula.core.errors import Refused
+from _k8s_formula.core.parts import File, Part
 from _k8s_formula.core.paths import SSL
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.node import Node
 
-ADMIN_USER = "kubernetes-admin"
-FRONT_PROXY_USER = "system:kube-controller-manager"
 SERVER_KEY = f"{SSL}/kubernetes-server.key"
+_ADMIN_USER = "kubernetes-admin"
 _FRONT_PROXY_CERTIFICATE = f"{SSL}/kube-aggregator-proxy-client.crt"
 
 
-def server_files(node: Node, files: Files) -> list[File]:
-    """None until the salt master has issued them: `kubernetes.pool` may come first."""
-    if not _served_key(node, files):
+class McpTrust:
+    """What an MCP model's certificates give a node. `base.trust.TrustSource` explains each attribute."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+
+        self.cipher_suites: Sequence[str] | None = None
+        self.kubelet_tls_min_version: str | None = None
+
+        self.service_account_key = SERVER_KEY
+        self.apiserver_kubelet_client = _node_certificate(node)
+        self.verifies_kubelets = _has_kubelet_serving_certificate(node)
+        # CNI-Genie annotates pods with the kubelet's certificate, which NodeRestriction forbids.
+        self.restricts_nodes = not node.network.genie.enabled
+        self.insecure_port = insecure_port(node)
+        self.has_front_proxy = _has_front_proxy_certificate(node)
+        self.front_proxy_ca_file = node.ca_file
+        self.front_proxy_user = "system:kube-controller-manager"
+
+        self.signing_key: str | None = None
+        # Each API server calls the kubelets with the node certificate of its master.
+        self.role_bindings: Sequence[tuple[str, str, str, str]] = [
+            (f"kubelet-api:{node.name}", "system:kubelet-api-admin", "User", f"system:node:{node.name}")
+        ]
+        self.kube_proxy_subject = ("User", "system:kube-proxy")
+
+        self.kubelet_joins = False
+        self.kubelet_server: str | None = None
+        self.kubelet_read_only_port = _read_only_port(node)
+
+    def part(self, files: Files) -> Part:
+        """Return the API server's certificate and key, once the salt master has issued them.
+
+        Their absence is no error here, because `kubernetes.pool` may be applied to a master before that.
+        """
+        node = self._node
+        if not (node.is_master and _key_on_file_server(node, files)):
+            return Part()
+        # haproxy terminates TLS with the same certificate.
+        groups = node.facts.read("/etc/group") or ""
+        shared = node.foreign("haproxy:proxy:enabled") and "\nhaproxy:" in groups
+        copies = [
+            File(
+                f"{SSL}/kubernetes-server.{extension}",
+                source=_file_server_url(node, extension),
+                mode="0640" if shared else "0600",
+                group="haproxy" if shared else "root",
+                secret=True,
+            )
+            for extension in ("crt", "key", "pem")
+        ]
+        return Part(files=copies)
+
+    def credential(self, who: str, files: Files | None = None) -> dict[str, str]:
+        """Return a token for the administrator, and the model's client certificate for the others."""
+        if who == "admin":
+            token = admin_token(self._node, files)
+            return {"token": token} if token else {}
+        path = _node_certificate(self._node) if who == "kubelet" else f"{SSL}/{who}-client"
+        return kubeconfigs.certificate(path)
+
+    def credential_files(self, who: str) -> list[str]:
+        """Return the client certificate and its key, or the key that the administrator's token comes from."""
+        return [SERVER_KEY] if who == "admin" else list(self.credential(who).values())
+
+    def bootstrap_tokens(self) -> dict[str, str]:
+        """Return no tokens, because every node already has its certificates."""
+        return {}
+
+    def admin_token_rows(self, files: Files) -> list[Sequence[str]]:
+        """Return the row of the administrator's token. Refuse if a real node has no key to derive it from."""
+        node = self._node
+        if token := admin_token(node, files):
+            return [(token, _ADMIN_USER, _ADMIN_USER, "system:masters")]
+        if node.facts.on_disk and not node.facts.noservices:
+            raise Refused(
+                f"kubernetes:master:cert_source: {_file_server_url(node, 'key')} is not on the file server; "
+                "apply salt.minion.cert on the salt master first"
+            )
         return []
-    # haproxy ends TLS with the same certificate.
-    shared = node.foreign("haproxy:proxy:enabled") and "\nhaproxy:" in (node.facts.read("/etc/group") or "")
-    return [
-        File(
-            f"{SSL}/kubernetes-server.{ending}",
-            source=source(node, ending),
-            mode="0640" if shared else "0600",
-            group="haproxy" if shared else "root",
-            secret=True,
-        )
-        for ending in ("crt", "key", "pem")
-    ]
 
-
-def source(node: Node, ending: str) -> str:
-    return f"salt://{node.master.cert_source.strip('/')}/kubernetes-server.{ending}"
+    def temporary_login(self, folder: str) -> tuple[str, dict[str, str]] | None:
+        """Return kube-proxy's certificate on a worker. A master logs in with admin.kubeconfig only."""
+        return None if self._node.is_master else (self._node.ca_file, self.credential("kube-proxy"))
 
 
 def admin_token(node: Node, files: Files | None = None) -> str | None:
-    """Root's and the formula's credential: MCP issues no administrator's certificate.
+    """Return the token with which root and the formula log in, or None while there is no server key.
 
-    The model's admin token will not do, since reclass shows every _param to every minion. This one follows
-    from the server key, so all masters agree on it; and who holds that key can sign any token already.
+    MCP issues no administrator's certificate, and the model's own admin token is not safe, because reclass
+    shows every _param to every minion. This token is derived from the API server's key, so all masters
+    agree on it. It grants nothing new, since whoever holds that key can already sign any token.
     """
-    key = (files and _served_key(node, files)) or node.facts.read(SERVER_KEY)
-    return hmac.new(key.strip().encode(), ADMIN_USER.encode(), "sha256").hexdigest() if key else None
+    key = (files and _key_on_file_server(node, files)) or node.facts.read(SERVER_KEY)
+    return hmac.new(key.strip().encode(), _ADMIN_USER.encode(), "sha256").hexdigest() if key else None
 
 
-def credential(node: Node, who: str, files: Files | None = None) -> dict[str, str]:
-    if who == "admin":
-        token = admin_token(node, files)
-        return {"token": token} if token else {}
-    return kubeconfigs.certificate(kubelet_client(node) if who == "kubelet" else f"{SSL}/{who}-client")
+def insecure_port(node: Node) -> int:
+    """Return the API server's port without TLS, or 0. Only with MCP's trust is it open by default."""
+    given = node.master.apiserver.insecure_port
+    wanted = (8080 if node.trust == "mcp" else 0) if given is None else given
+    return wanted if node.release.has("insecure port") else 0
 
 
-def kubelet_client(node: Node) -> str:
-    """The certificate that bears the node's name."""
+def check(node: Node) -> None:
+    """Warn about each point on which the pillar is less secure than the formula's defaults."""
+    if insecure_port(node) and node.is_master:
+        address = node.master.apiserver.insecure_address
+        who = "every process on a master" if ipaddress.ip_address(address).is_loopback else "the network"
+        node.findings.warn(
+            "master:apiserver:insecure_port",
+            f"gives {who} full access without a credential; set it to 0 to close the port",
+        )
+    if node.trust != "mcp":
+        return
+    if _read_only_port(node):
+        node.findings.warn(
+            f"{node.role}:kubelet:configuration:readOnlyPort",
+            "is open, as in MCP, and shows the node's pods to anyone; set it to 0 to close the port",
+        )
+    if node.is_master:
+        _check_master(node)
+
+
+def _check_master(node: Node) -> None:
+    source, warn = McpTrust(node), node.findings.warn
+    if not (node.secrets.masters and node.secrets.masters.encryption_keys):
+        warn(
+            "secrets:masters:encryption_keys",
+            "is unset, so Secrets are not encrypted at rest; set kubernetes:common:trust to mcp, "
+            "then give the masters the masters.sls that k8s_pki.secrets writes",
+        )
+    if not source.verifies_kubelets:
+        warn(
+            "master:kubelet:configuration:tlsCertFile",
+            "is unset, so the API server does not verify the kubelets; "
+            "give every node a serving certificate for its address from the cluster's CA",
+        )
+    proxy = node.master.auth.proxy
+    if (source.has_front_proxy if proxy.enabled is None else proxy.enabled) and not proxy.ca_file:
+        warn(
+            "master:auth:proxy:ca_file",
+            f"is unset, so any {source.front_proxy_user} certificate can act as any user, and MCP issues "
+            "one to the workers; give the front proxy a CA of its own",
+        )
+    if "Node" in node.authorization_modes and not source.restricts_nodes:
+        warn(
+            "master:network:genie:enabled",
+            "keeps the NodeRestriction admission plugin off, because CNI-Genie patches pods "
+            "with the kubelet's certificate",
+        )
+
+
+def _node_certificate(node: Node) -> str:
+    """Return the kubelet's client certificate. Late models issue a second one, for the node's full name."""
     by_fqdn = "." in node.name and node.name != node.own.host.name
     return f"{SSL}/kubelet-client-fqdn" if by_fqdn else f"{SSL}/kubelet-client"
 
 
-def has_front_proxy(node: Node) -> bool:
-    """Late models issue its certificate, and have it on without saying so."""
+def _has_front_proxy_certificate(node: Node) -> bool:
+    """Late models issue this certificate, and use the front proxy without a pillar key that says so."""
     if node.facts.on_disk and not node.facts.noservices:
         return node.facts.exists(node.master.auth.proxy.client_cert or _FRONT_PROXY_CERTIFICATE)
     return node.release.minor >= 13
 
 
-def verifies_kubelets(node: Node) -> bool:
-    """A model that gives its masters' kubelets a serving certificate is taken to give every node one."""
+def _has_kubelet_serving_certificate(node: Node) -> bool:
+    """A model that gives the masters' kubelets a serving certificate is assumed to give every node one."""
     kubelet = node.own.kubelet
     return bool(kubelet.configuration.get("tlsCertFile") or kubelet.daemon_opts.get("tls-cert-file"))
 
 
-def restricts_nodes(node: Node) -> bool:
-    """CNI-Genie annotates pods with the kubelet's certificate, which NodeRestriction forbids."""
-    return not node.network.get("genie", {}).get("enabled")
-
-
-def read_only_port(node: Node) -> int:
-    """MCP's Telegraf reads it."""
+def _read_only_port(node: Node) -> int:
+    """Return the kubelet's read-only port. It is open by default, because MCP's Telegraf reads it."""
     kubelet = node.own.kubelet
     given = kubelet.daemon_opts.get("read-only-port") or kubelet.configuration.get("readOnlyPort", 10255)
     return int(given) if str(given).isdecimal() else 10255
 
 
-def insecure_port(node: Node) -> int:
-    given = node.master.apiserver.insecure_port
-    wanted = (8080 if node.trust == "mcp" else 0) if given is None else given
-    return int(wanted) if node.release.has("insecure port") else 0
+def _file_server_url(node: Node, extension: str) -> str:
+    return f"salt://{node.master.cert_source.strip('/')}/kubernetes-server.{extension}"
 
 
-def check(node: Node) -> None:
-    """Says where the model is weaker than the formula's defaults."""
-    warn = node.findings.warn
-    if insecure_port(node) and node.is_master:
-        address = node.master.apiserver.insecure_address
-        who = "every process on a master" if ipaddress.ip_address(address).is_loopback else "the network"
-        warn("master:apiserver:insecure_port", f"gives {who} full access without a credential; 0 closes it")
-    if node.trust != "mcp":
-        return
-    if read_only_port(node):
-        cause = "is open, as in MCP, and shows pods to anyone; 0 closes it"
-        warn(f"{node.role}:kubelet:configuration:readOnlyPort", cause)
-    if not node.is_master:
-        return
-    if not (node.secrets.masters and node.secrets.masters.encryption_keys):
-        cure = "set kubernetes:common:trust to mcp, then give the masters the masters.sls of k8s_pki.secrets"
-        warn("secrets:masters:encryption_keys", f"is unset, so Secrets are not encrypted at rest; {cure}")
-    if not verifies_kubelets(node):
-        cure = "give every node a serving certificate from the cluster's CA, with its address"
-        warn("master:kubelet:configuration:tlsCertFile", f"is unset, so kubelets are not verified; {cure}")
-    proxy = node.master.auth.proxy
-    if (has_front_proxy(node) if proxy.enabled is None else proxy.enabled) and not proxy.ca_file:
-        cause = f"any {FRONT_PROXY_USER} certificate can speak as any user, and MCP gives workers one"
-        warn("master:auth:proxy:ca_file", f"is unset, so {cause}")
-    if "Node" in node.authorization_modes and not restricts_nodes(node):
-        warn("master:network:genie:enabled", "keeps NodeRestriction off: Genie patches pods as the node")
-
-
-def _served_key(node: Node, files: Files) -> str | None:
+def _key_on_file_server(node: Node, files: Files) -> str | None:
     try:
-        return None if node.facts.noservices else files.read(source(node, "key"))
+        return None if node.facts.noservices else files.read(_file_server_url(node, "key"))
     except FileNotFoundError:
         return None
