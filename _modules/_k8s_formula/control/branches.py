@@ -1,4 +1,4 @@
-"""The parts of kubernetes:control, one for each of its branches, and those of kubernetes:client."""
+"""Builds one part for each branch of kubernetes:control, such as role or service."""
 
 from __future__ import annotations
 
@@ -6,67 +6,77 @@ import functools
 from typing import Callable, Iterator
 
 from _k8s_formula.control import client_settings, other_formulas, validation
-from _k8s_formula.control.manifests import BRANCHES, Manifest
+from _k8s_formula.control.manifests import BRANCHES, Manifest, config_map
 from _k8s_formula.core import formats
 from _k8s_formula.core.parts import File, ObjectSet, Part
 from _k8s_formula.core.paths import STATE
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.node import Node
+from _k8s_formula.pillar.schema.control import Control
 
 ROOT = "/srv/kubernetes"
 
 
 def check(node: Node) -> None:
+    """Add what is wrong with kubernetes:control and kubernetes:client to the node's findings."""
     if node.findings.errors:
-        return  # a value that could not be read stands at None
-    if _is_enabled(node):
-        validation.check(node)
+        return  # a required value may be None, which these checks do not expect
+    if control := _enabled_control(node):
+        validation.check(node, control)
     client_settings.check(node)
 
 
-def _is_enabled(node: Node) -> bool:
-    return bool(node.settings.control and node.settings.control.enabled)
+def _enabled_control(node: Node) -> Control | None:
+    control = node.settings.control
+    return control if control and control.enabled else None
 
 
 def _applies(branch: str, node: Node) -> bool:
-    """A branch that has gone from the pillar still has its last objects to prune."""
-    return _is_enabled(node) and (
-        branch in node.settings.control.given or node.facts.exists(f"{STATE}/owned/control-{branch}.json")
+    control = _enabled_control(node)
+    # A branch that was removed from the pillar still has files and objects to delete.
+    return control is not None and (
+        branch in control.given or node.facts.exists(f"{STATE}/owned/control-{branch}.json")
     )
 
 
 def _part(branch: str, node: Node, files: Files) -> Part:
-    manifests = list(_manifests(branch, node, files))
-    as_folders = branch == "configmap" and node.settings.control.config_type.lower() == "default"
+    control = node.settings.control
+    if control is None:
+        return Part()
+    manifests = list(_manifests(branch, control, node, files))
+    as_directories = branch == "configmap" and control.config_type.lower() == "default"
     texts = {}
-    for path, body, _, wanted in manifests:
-        if as_folders:
-            texts.update(
-                {f"{path[: -len('.yml')]}/{name}": text for name, text in body.get("data", {}).items()}
-            )
-        elif wanted:
-            texts[path] = formats.as_yaml(body)
-    applied = ObjectSet(
+    for manifest in manifests:
+        if as_directories:
+            directory = manifest.path[: -len(".yml")]
+            texts.update({f"{directory}/{key}": text for key, text in manifest.body.get("data", {}).items()})
+        elif manifest.wanted:
+            texts[manifest.path] = formats.as_yaml(manifest.body)
+    objects = ObjectSet(
         f"control-{branch}",
-        present=[each.body for each in manifests if each.applied and each.wanted],
-        absent=[each.body for each in manifests if each.applied and not each.wanted],
+        present=[manifest.body for manifest in manifests if manifest.applied and manifest.wanted],
+        absent=[manifest.body for manifest in manifests if manifest.applied and not manifest.wanted],
     )
     return Part(
-        # Passwords are common in variables and config maps, so every file is treated as a secret.
+        # Passwords are common in variables and ConfigMaps, so every file is treated as a secret.
         files=[File(f"{ROOT}/{path}", text, secret=True, bulk=True) for path, text in texts.items()],
-        objects=[applied] if node.is_master else [],
+        objects=[objects] if node.is_master else [],
     )
 
 
-def _manifests(branch: str, node: Node, files: Files) -> Iterator[Manifest]:
-    if branch == "service":  # first, so that the pillar wins a file that both claim
+def _manifests(branch: str, control: Control, node: Node, files: Files) -> Iterator[Manifest]:
+    if branch == "configmap":
+        for key, entry in control.configmap.items():
+            if entry.enabled:
+                yield from config_map(node, key, entry, other_formulas.config_files(node, files, entry))
+        return
+    if branch == "service":  # these come first, so that an entry of the pillar overrides a file of theirs
         yield from other_formulas.published_workloads(node, files)
-    for name, item in node.settings.control[branch].items():
-        if branch == "configmap" and item.enabled:
-            item = type(item)(item, data={**other_formulas.config_files(node, files, item), **item.data})
-        yield from BRANCHES[branch](node, name, item)
+    for key, entry in control[branch].items():
+        yield from BRANCHES[branch](node, key, entry)
 
 
+# For each part: whether a node has it, and the function that builds it.
 PARTS: dict[str, tuple[Callable[[Node], bool], Callable[[Node, Files], Part]]] = {
     **{
         f"control-{branch}": (functools.partial(_applies, branch), functools.partial(_part, branch))

@@ -1,18 +1,16 @@
-"""The helm program, with the differences between Helm 2 and its successors. Secrets go in through stdin."""
+"""Runs the helm program, version 3 or later. Values and passwords go to it on standard input."""
 
 from __future__ import annotations
 
-import functools
 import json
 import os
 import re
 import shutil
-import subprocess
 import urllib.parse
 from pathlib import Path
-from typing import Any, Iterator, NamedTuple
+from typing import Any, ClassVar, Iterator, NamedTuple
 
-from _k8s_formula.core import formats
+from _k8s_formula.core import formats, programs
 from _k8s_formula.core.errors import FormulaError
 from _k8s_formula.host import downloads
 
@@ -20,180 +18,159 @@ TIMEOUT = 900
 
 
 class HelmError(FormulaError):
-    pass
+    """A Helm command failed, or could not be run."""
 
 
-class Installed(NamedTuple):
+class InstalledRelease(NamedTuple):
+    """A release as ``helm list`` shows it."""
+
     namespace: str
-    chart: str  # name-version
+    chart: str  # <name>-<version>
     status: str
 
 
+class Repository(NamedTuple):
+    """A chart repository's URL, and the credentials for it."""
+
+    url: str
+    user: str = ""
+    password: str = ""
+
+    @classmethod
+    def from_url(cls, url: str) -> Repository:
+        """Return the repository at a URL, which may have the form https://user:password@host."""
+        parts = urllib.parse.urlsplit(url)
+        return cls(
+            parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/"),
+            urllib.parse.unquote(parts.username or ""),
+            urllib.parse.unquote(parts.password or ""),
+        )
+
+
 def program() -> str | None:
+    """Return the path of the helm program, or None if it is not installed."""
     return shutil.which("helm", path=os.pathsep.join((*os.get_exec_path(), "/usr/local/bin")))
 
 
 class Helm:
-    """`home` and the two Tiller arguments matter to Helm 2 only."""
+    """The Helm commands that the formula uses. Each raises HelmError if it fails."""
 
-    def __init__(
-        self,
-        kubeconfig: str | None = None,
-        home: str | None = None,
-        tiller_namespace: str | None = None,
-        tiller_host: str | None = None,
-    ) -> None:
-        given = {
-            "KUBECONFIG": kubeconfig,
-            "HELM_HOME": home,
-            "TILLER_NAMESPACE": tiller_namespace,
-            "HELM_HOST": tiller_host,
-        }
+    # retired/helm2.py overrides these.
+    _SHOW: ClassVar[str] = "show"
+    _UNINSTALL: ClassVar[tuple[str, ...]] = ("uninstall",)
+    _UPGRADE_FLAGS: ClassVar[tuple[str, ...]] = ("--create-namespace",)
+    _ADD_REPOSITORY_FLAGS: ClassVar[tuple[str, ...]] = ("--force-update",)
+
+    def __init__(self, kubeconfig: str | None = None) -> None:
         # A minion under systemd has no HOME, and Helm would then write into its working directory.
-        self._environment = {
-            **os.environ,
-            "HOME": os.path.expanduser("~"),
-            **{name: value for name, value in given.items() if value},
-        }
+        self._environment = {**os.environ, "HOME": os.path.expanduser("~")}
+        if kubeconfig:
+            self._environment["KUBECONFIG"] = kubeconfig
 
-    @functools.cached_property
-    def is_v2(self) -> bool:
-        return self._start("version", "--client", "--short").stdout.startswith("Client: v2.")
-
-    def run(self, *arguments: str, stdin: str = "", secrets: Any = None) -> str:
-        """What Helm prints. An error's text has the strings of `secrets` taken out."""
-        done = self._start(*arguments, stdin=stdin)
-        if not done.returncode:
-            return done.stdout
-        message = downloads.without_passwords(done.stderr.strip())
-        for text in sorted(set(_texts(secrets)), key=len, reverse=True):
-            message = re.sub(rf"(?<!\w){re.escape(text)}(?!\w)", "<value>", message)
-        raise HelmError(f"helm {arguments[0]}: {message}")
-
-    def _start(self, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
-        path = program()
-        if not path:
-            raise HelmError("helm is not installed; kubernetes.client installs it")
-        try:
-            return subprocess.run(
-                [path, *arguments],
-                input=stdin,
-                env=self._environment,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=TIMEOUT,
-                check=False,
-            )
-        except subprocess.TimeoutExpired:
-            raise HelmError(f"helm {arguments[0]} did not finish in {TIMEOUT} seconds") from None
-
-    def installed(self, name: str, namespace: str | None = None) -> Installed | None:
-        """The release of this name. Helm 2 has one in the whole cluster, its successors one a namespace."""
+    def find_release(self, name: str, namespace: str | None = None) -> InstalledRelease | None:
+        """Return the release of this name, or None. Without a namespace, look in all of them."""
         query = ["list", "--deployed", "--failed", "--pending", "--output=json"]
-        exactly = f"^{re.escape(name)}$"
-        if self.is_v2:
-            rows = json.loads(self.run(*query, exactly).strip() or "{}").get("Releases") or []
-        else:
-            scope = f"--namespace={namespace}" if namespace else "--all-namespaces"
-            rows = json.loads(self.run(*query, f"--filter={exactly}", scope)) or []
-        if len(rows) > 1 and not self.is_v2:
-            raise HelmError(f"{name} is a release in several namespaces; name one")
-        if not rows:
-            return None
-        row = {key.lower(): value for key, value in rows[-1].items()}
-        return Installed(row["namespace"], row["chart"], row["status"].lower())
+        found = self._list(query, f"^{re.escape(name)}$", namespace)
+        if len(found) > 1:
+            raise HelmError(f"several namespaces have a release named {name}; give the namespace")
+        return found[0] if found else None
 
     def values(self, name: str, namespace: str) -> dict[str, Any]:
-        return json.loads(self.run("get", "values", "--output=json", *self._in(namespace), "--", name)) or {}
+        """Return the values that a release was given, without the defaults of its chart."""
+        text = self._run("get", "values", "--output=json", *self._namespace_flags(namespace), "--", name)
+        return json.loads(text) or {}
 
     def describe(self, chart: str, version: str | None) -> tuple[str, str]:
-        """The name and version that a chart has in its Chart.yaml."""
-        text = self.run("inspect" if self.is_v2 else "show", "chart", *_version(version), "--", chart)
+        """Return the name and version that a chart has in its Chart.yaml."""
+        text = self._run(self._SHOW, "chart", *_version_flags(version), "--", chart)
         described = formats.documents(text)[-1]
         return described["name"], str(described["version"])
 
     def upgrade(
         self, name: str, chart: str, namespace: str, version: str | None, values: dict[str, Any]
     ) -> None:
-        """Installs too. The values replace the release's earlier ones."""
-        self._prepare_home()
-        flags = ["--install", "--reset-values", "--values=-", f"--namespace={namespace}", *_version(version)]
-        flags += [] if self.is_v2 else ["--create-namespace"]
-        self.run("upgrade", *flags, "--", name, chart, stdin=formats.inline(values), secrets=values)
+        """Install or upgrade a release. The values replace all that it had before."""
+        flags = ["--install", "--reset-values", "--values=-", f"--namespace={namespace}"]
+        flags += [*_version_flags(version), *self._UPGRADE_FLAGS]
+        self._run("upgrade", *flags, "--", name, chart, stdin=formats.inline(values), secrets=values)
 
     def uninstall(self, name: str, namespace: str) -> None:
-        self.run(*(("delete", "--purge") if self.is_v2 else ("uninstall",)), *self._in(namespace), "--", name)
+        """Uninstall a release, and delete its history."""
+        self._run(*self._UNINSTALL, *self._namespace_flags(namespace), "--", name)
 
     def repositories(self) -> dict[str, Repository]:
-        """Read from Helm's file, because `helm repo list` leaves the credentials out."""
+        """Return the repositories that Helm knows, by name."""
+        # The output of `helm repo list` lacks the credentials, so Helm's own file is read.
         file = self._repositories_file()
-        listed = formats.documents(file.read_text(encoding="utf-8")) if file.exists() else []
+        documents = formats.documents(file.read_text(encoding="utf-8")) if file.exists() else []
         return {
-            item["name"]: Repository(
-                item["url"].rstrip("/"), item.get("username") or "", item.get("password") or ""
+            entry["name"]: Repository(
+                entry["url"].rstrip("/"), entry.get("username") or "", entry.get("password") or ""
             )
-            for document in listed
-            for item in document.get("repositories") or ()
+            for document in documents
+            for entry in document.get("repositories") or ()
         }
 
     def add_repository(self, name: str, repository: Repository) -> None:
+        """Add a repository, or replace the one of this name."""
         url, user, password = repository
-        if user and self.is_v2:
-            raise HelmError(f"{name}: Helm 2 takes a password only on its command line; add this one by hand")
-        self._prepare_home()
-        flags = [] if self.is_v2 else ["--force-update"]
-        flags += [f"--username={user}", "--password-stdin"] if user else []
-        self.run("repo", "add", *flags, "--", name, url, stdin=password, secrets=password)
+        login = [f"--username={user}", "--password-stdin"] if user else []
+        flags = [*self._ADD_REPOSITORY_FLAGS, *login]
+        self._run("repo", "add", *flags, "--", name, url, stdin=password, secrets=password)
 
     def remove_repository(self, name: str) -> None:
-        self.run("repo", "remove", "--", name)
+        """Remove a repository."""
+        self._run("repo", "remove", "--", name)
 
     def update_repositories(self) -> None:
+        """Fetch the index of every repository."""
         if self.repositories():
-            # Before Helm 4, a repository that fails is only a line of the output.
-            failed = re.findall('Unable to get an update from the "([^"]+)"', self.run("repo", "update"))
+            # Before Helm 4, the command succeeds even if a repository fails.
+            failed = re.findall('Unable to get an update from the "([^"]+)"', self._run("repo", "update"))
             if failed:
-                raise HelmError(f"helm repo: no index from {', '.join(failed)}")
+                raise HelmError(f"helm repo update could not fetch the index of {', '.join(failed)}")
+
+    def _list(self, query: list[str], pattern: str, namespace: str | None) -> list[InstalledRelease]:
+        scope = f"--namespace={namespace}" if namespace else "--all-namespaces"
+        rows = json.loads(self._run(*query, f"--filter={pattern}", scope)) or []
+        return [InstalledRelease(row["namespace"], row["chart"], row["status"].lower()) for row in rows]
+
+    def _namespace_flags(self, namespace: str) -> list[str]:
+        return [f"--namespace={namespace}"]
 
     def _repositories_file(self) -> Path:
-        if not self.is_v2:
-            return Path(self.run("env", "HELM_REPOSITORY_CONFIG").strip())
-        home = self._environment.get("HELM_HOME") or f"{self._environment['HOME']}/.helm"
-        return Path(home, "repository/repositories.yaml")
+        return Path(self._run("env", "HELM_REPOSITORY_CONFIG").strip())
 
-    def _prepare_home(self) -> None:
-        if self.is_v2 and not self._repositories_file().exists():
-            self.run("init", "--client-only", "--skip-refresh")
-            for name in self.repositories():  # Helm's two defaults, which no longer answer
-                self.remove_repository(name)
+    def _run(self, *arguments: str, stdin: str = "", secrets: object = None) -> str:
+        """Return what Helm prints. If it fails, mask each string of `secrets` in its message."""
+        finished = self._start(*arguments, stdin=stdin)
+        if not finished.status:
+            return finished.stdout
+        message = downloads.without_passwords(finished.stderr.strip())
+        for text in sorted(set(_strings_in(secrets)), key=len, reverse=True):
+            message = re.sub(rf"(?<!\w){re.escape(text)}(?!\w)", "<value>", message)
+        raise HelmError(f"helm {arguments[0]}: {message}")
 
-    def _in(self, namespace: str) -> list[str]:
-        return [] if self.is_v2 else [f"--namespace={namespace}"]
-
-
-class Repository(NamedTuple):
-    url: str
-    user: str = ""
-    password: str = ""
-
-    @classmethod
-    def at(cls, address: str) -> Repository:
-        parts = urllib.parse.urlsplit(address)
-        url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
-        return cls(
-            url, urllib.parse.unquote(parts.username or ""), urllib.parse.unquote(parts.password or "")
-        )
+    def _start(self, *arguments: str, stdin: str = "") -> programs.Finished:
+        path = program()
+        if not path:
+            raise HelmError("helm is not installed; kubernetes.client installs it")
+        try:
+            return programs.run(
+                path, *arguments, stdin=stdin, env=self._environment, timeout=TIMEOUT, check=False
+            )
+        except programs.ProgramError:
+            raise HelmError(f"helm {arguments[0]} did not finish in {TIMEOUT} seconds") from None
 
 
-def _version(version: str | None) -> list[str]:
+def _version_flags(version: str | None) -> list[str]:
     return [f"--version={version}"] if version else []
 
 
-def _texts(value: Any) -> Iterator[str]:
-    """Each string, also as Go quotes it."""
+def _strings_in(value: object) -> Iterator[str]:
+    """Yield each string in nested maps and lists, both as it is and with the escapes that Go prints."""
     if isinstance(value, (dict, list)):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
+            yield from _strings_in(item)
     elif isinstance(value, str) and value.strip():
         yield from (value, json.dumps(value, ensure_ascii=False)[1:-1])

@@ -1,25 +1,32 @@
-"""Brings Helm's repositories and releases to what is wanted. With `test`, finds the same changes only."""
+"""Compares Helm's repositories and releases with those that are wanted, and makes the changes."""
 
 from __future__ import annotations
 
+import contextlib
 import re
-import time
-from typing import Any, Callable, Iterable, Iterator, Mapping, NamedTuple
+from typing import Any, Callable, Iterable, Iterator, Mapping, NamedTuple, TypeVar
 
-from _k8s_formula.control.helm_cli import Helm, HelmError, Installed, Repository
-from _k8s_formula.core import results
+from _k8s_formula.control.helm_cli import Helm, HelmError, InstalledRelease, Repository
+from _k8s_formula.control.retired.helm2 import Helm2
+from _k8s_formula.core import waiting
+from _k8s_formula.core.errors import EXPECTED
+from _k8s_formula.core.results import StateResult, state_result
 from _k8s_formula.host import downloads
 
-RACE_SECONDS = 120
+_Answer = TypeVar("_Answer")
 
-_EXACT = re.compile(r"v?[0-9]+\.[0-9]+\.[0-9]+([-+][-+.\w]+)?")
-_NAMED = re.compile(r"(?:oci://.+|\w[-\w.]*)/([-\w.]+)")  # in a repository, so the last word is its name
-_RACE = re.compile("another operation .* is in progress|release: already exists|cannot re-?use a name")
+_EXACT_VERSION = re.compile(r"v?[0-9]+\.[0-9]+\.[0-9]+([-+][-+.\w]+)?")
+# The group is the chart's name. That of a chart at a path or an https:// URL is only in its Chart.yaml.
+_CHART_IN_REPOSITORY = re.compile(r"(?:oci://.+|\w[-\w.]*)/([-\w.]+)")
+# What Helm says while another master works on the same release.
+_CONFLICT = re.compile("another operation .* is in progress|release: already exists|cannot re-?use a name")
+_CONFLICT_SECONDS = 120
+_CONFLICT_PAUSE = 2.0
 
-Changes = Any  # a dict, by release or repository
 
+class WantedRelease(NamedTuple):
+    """A release as it should be. Without a version, an installed release keeps the one that it has."""
 
-class HelmRelease(NamedTuple):
     name: str
     chart: str
     namespace: str
@@ -27,131 +34,158 @@ class HelmRelease(NamedTuple):
     values: dict[str, Any]
 
 
-class HelmRun:
-    """`bare` is for a dry run in which Helm or the cluster is yet to come: nothing is installed then."""
+def installed_helm(
+    kubeconfig: str | None = None,
+    home: str | None = None,
+    tiller_namespace: str | None = None,
+    tiller_host: str | None = None,
+) -> Helm:
+    """Return the commands for the minion's helm program. Only Helm 2 uses the last three arguments."""
+    helm2 = Helm2(kubeconfig, home, tiller_namespace, tiller_host)
+    return helm2 if helm2.is_installed() else Helm(kubeconfig)
 
-    def __init__(self, helm: Helm, test: bool, *, bare: bool = False) -> None:
-        self.helm, self.test, self.bare = helm, test, bare
-        self.changes: Changes = {}
+
+class HelmRun:
+    """Collects the changes and errors of one state. An error does not stop the steps after it.
+
+    With `test`, it reports the same changes and makes none. `awaits_setup` is for a test run in which
+    earlier states would install Helm or start the API server: a query that fails then counts as empty.
+    """
+
+    def __init__(self, helm: Helm, test: bool, *, awaits_setup: bool = False) -> None:
+        self.helm = helm
+        self.test = test
+        self.changes: dict[str, Any] = {}
         self.errors: list[str] = []
+        self._awaits_setup = awaits_setup
         self._indexes_are_fresh = False
 
-    def result(self) -> dict[str, Any]:
-        return results.state_result(self.changes, self.test, self.errors)
+    def result(self) -> StateResult:
+        """Return the state's result."""
+        return state_result(self.changes, self.test, self.errors)
 
-    def repositories(
+    def manage_repositories(
         self, present: Mapping[str, str], absent: Iterable[str], exclusive: bool = False
     ) -> None:
-        known = self._attempt("repositories", lambda: self._seen(self.helm.repositories) or {})
-        if known is None:
-            return
-        for name in sorted(set(known) & set(known if exclusive else absent) - set(present)):
-            self._change(f"repository {name}", "removed", self.helm.remove_repository, name)
-        for name, address in present.items():
-            wanted = Repository.at(address)
-            if known.get(name) != wanted:
-                change = f"{'set to' if name in known else 'added at'} {downloads.shown(address)}"
-                self._change(f"repository {name}", change, self.helm.add_repository, name, wanted)
+        """Add the repositories of `present`, and remove those of `absent` or, if `exclusive`, all others."""
+        with self._reporting_errors("repositories"):
+            known = self._query(self.helm.repositories) or {}
+            for name in sorted(set(known) & set(known if exclusive else absent) - set(present)):
+                with self._changing(f"repository {name}", "removed"):
+                    if not self.test:
+                        self.helm.remove_repository(name)
+            for name, url in present.items():
+                wanted = Repository.from_url(url)
+                if known.get(name) != wanted:
+                    change = f"{'set to' if name in known else 'added at'} {downloads.shown(url)}"
+                    with self._changing(f"repository {name}", change):
+                        if not self.test:
+                            self.helm.add_repository(name, wanted)
 
-    def update(self) -> None:
-        """Helm does not say whether an index changed, so this is never a change."""
+    def update_repositories(self) -> None:
+        """Fetch the indexes. Helm does not say whether one changed, so this never reports a change."""
         if not self.test:
-            self._attempt("repositories", self.helm.update_repositories)
+            with self._reporting_errors("repositories"):
+                self.helm.update_repositories()
 
-    def present(self, release: HelmRelease) -> None:
-        self._attempt(f"release {release.name}", lambda: self._despite_other_masters(release))
-
-    def absent(self, name: str, namespace: str | None = None) -> None:
-        found = self._attempt(f"release {name}", lambda: self._seen(self.helm.installed, name, namespace))
-        if found:
-            self._change(
-                f"release {found.namespace}/{name}", "uninstalled", self.helm.uninstall, name, found.namespace
+    def install(self, release: WantedRelease) -> None:
+        """Install a release, or upgrade it if it differs from what is wanted."""
+        with self._reporting_errors(f"release {release.name}"):
+            # Several masters may do this at once. Those that lose look again, and find the work done.
+            waiting.retry(
+                lambda: self._install(release),
+                HelmError,
+                _CONFLICT_SECONDS,
+                _CONFLICT_PAUSE,
+                only_if=lambda error: _CONFLICT.search(str(error)),
             )
 
-    def _despite_other_masters(self, release: HelmRelease) -> None:
-        """One that loses a race looks again, and then finds the work done."""
-        deadline = time.monotonic() + RACE_SECONDS
-        while True:
-            try:
-                return self._converge(release)
-            except HelmError as error:
-                if not _RACE.search(str(error)) or time.monotonic() > deadline:
-                    raise
-            time.sleep(2)
+    def uninstall(self, name: str, namespace: str | None = None) -> None:
+        """Uninstall a release if it exists. Without a namespace, look for it in all of them."""
+        with self._reporting_errors(f"release {name}"):
+            found = self._query(lambda: self.helm.find_release(name, namespace))
+            if found:
+                with self._changing(f"release {found.namespace}/{name}", "uninstalled"):
+                    if not self.test:
+                        self.helm.uninstall(name, found.namespace)
 
-    def _converge(self, release: HelmRelease) -> None:
-        found = self._seen(self.helm.installed, release.name, release.namespace)
+    def _install(self, release: WantedRelease) -> None:
+        found = self._query(lambda: self.helm.find_release(release.name, release.namespace))
         change, version = self._difference(release, found) if found else ("installed", release.version)
-        if change and not self.test:
-            if _NAMED.fullmatch(release.chart) and "://" not in release.chart:
+        if not change:
+            return
+        if not self.test:
+            if _CHART_IN_REPOSITORY.fullmatch(release.chart) and "://" not in release.chart:
                 self._refresh_indexes()
             self.helm.upgrade(release.name, release.chart, release.namespace, version, release.values)
-        if change:
-            self.changes[f"release {release.namespace}/{release.name}"] = change
+        self.changes[f"release {release.namespace}/{release.name}"] = change
 
-    def _difference(self, release: HelmRelease, found: Installed) -> tuple[Changes, str | None]:
-        """What differs, and the chart version to go to."""
+    def _difference(
+        self, release: WantedRelease, found: InstalledRelease
+    ) -> tuple[dict[str, Any], str | None]:
+        """Return what differs, and the chart version to upgrade to."""
         if found.namespace != release.namespace:
             raise HelmError(
-                f"it is in the namespace {found.namespace}, and Helm cannot move it; remove it first"
+                f"it is in the namespace {found.namespace}, and Helm cannot move it; uninstall it first"
             )
-        name, version = self._chart(release)
+        name, version = self._chart_name_and_version(release)
         current = found.chart[len(name) + 1 :] if found.chart.startswith(f"{name}-") else ""
-        if not version and _EXACT.fullmatch(current):
+        if not version and _EXACT_VERSION.fullmatch(current):
             version = current  # a change of values must not bring a new chart with it
-        change: Changes = {}
+        change: dict[str, Any] = {}
         if not version or version.lstrip("v") != current.lstrip("v"):
             change["chart"] = {"old": found.chart, "new": f"{name}-{version}" if version else name}
-        if keys := sorted(_differing(self.helm.values(release.name, release.namespace), release.values)):
-            change["values"] = keys  # their names only
+        if keys := sorted(_differing_keys(self.helm.values(release.name, release.namespace), release.values)):
+            change["values"] = keys  # the values themselves may be secrets
         if found.status != "deployed":
             change["status"] = {"old": found.status, "new": "deployed"}
         return change, version
 
-    def _chart(self, release: HelmRelease) -> tuple[str, str | None]:
-        named = _NAMED.fullmatch(release.chart)
-        if named and (not release.version or _EXACT.fullmatch(release.version)):
-            return named[1], release.version
+    def _chart_name_and_version(self, release: WantedRelease) -> tuple[str, str | None]:
+        in_repository = _CHART_IN_REPOSITORY.fullmatch(release.chart)
+        if in_repository and (not release.version or _EXACT_VERSION.fullmatch(release.version)):
+            return in_repository[1], release.version
         return self.helm.describe(release.chart, release.version)
 
     def _refresh_indexes(self) -> None:
         if not self._indexes_are_fresh:
             self._indexes_are_fresh = True
-            try:
+            # The repository that fails may be another chart's. If it is this chart's, the upgrade says so.
+            with contextlib.suppress(HelmError):
                 self.helm.update_repositories()
-            except HelmError:
-                return  # it may be another repository's; if not, the upgrade says so
 
-    def _seen(self, look: Callable[..., Any], *arguments: Any) -> Any:
+    def _query(self, query: Callable[[], _Answer]) -> _Answer | None:
         try:
-            return look(*arguments)
+            return query()
         except HelmError:
-            if not self.bare:
+            if not self._awaits_setup:
                 raise
             return None
 
-    def _change(self, what: str, change: str, action: Callable[..., None], *arguments: Any) -> None:
-        def make() -> None:
-            if not self.test:
-                action(*arguments)
-            self.changes[what] = change
+    @contextlib.contextmanager
+    def _changing(self, subject: str, change: str) -> Iterator[None]:
+        """Record the change if the block succeeds, and the error if it fails."""
+        with self._reporting_errors(subject):
+            yield
+            self.changes[subject] = change
 
-        self._attempt(what, make)
-
-    def _attempt(self, what: str, action: Callable[[], Any]) -> Any:
+    @contextlib.contextmanager
+    def _reporting_errors(self, subject: str) -> Iterator[None]:
         try:
-            return action()
-        except (HelmError, OSError) as error:
-            self.errors.append(f"{what}: {error}")
-            return None
+            yield
+        except EXPECTED as error:
+            self.errors.append(f"{subject}: {error}")
 
 
-def _differing(old: Any, new: Any, key: str = "") -> Iterator[str]:
+def _differing_keys(old: object, new: object, key: str = "") -> Iterator[str]:
     if isinstance(old, dict) and isinstance(new, dict):
         for name in {*old, *new}:
             below = f"{key}.{name}" if key else name
-            yield from _differing(old[name], new[name], below) if name in old and name in new else [below]
-    elif isinstance(old, int) and isinstance(new, int):  # Helm keeps numbers as floats
+            if name in old and name in new:
+                yield from _differing_keys(old[name], new[name], below)
+            else:
+                yield below
+    elif isinstance(old, int) and isinstance(new, int):  # Helm stores numbers as floats
         if float(old) != float(new) or isinstance(old, bool) != isinstance(new, bool):
             yield key
     elif old != new:

@@ -1,4 +1,4 @@
-"""The pod that MCP's pipelines start to run the conformance suite. The formula only writes its file."""
+"""Writes the manifest with which MCP's pipelines run the conformance suite. The formula never applies it."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from _k8s_formula.pillar.node import Node
 
 
 def part(node: Node, files: Files) -> Part:
+    """Return the manifest, if the pillar is an MCP model and its release has a conformance image."""
     if not (conventions.is_mcp(node.conventions) and node.release.has("conformance image")):
         return Part()
     image = node.image(f"registry.k8s.io/conformance:v{node.release.version.partition('-')[0]}")

@@ -1,4 +1,4 @@
-"""The pillar overrides that move a model to another Kubernetes release."""
+"""Works out the pillar overrides with which k8s_config.migrate moves a pillar to another release."""
 
 from __future__ import annotations
 
@@ -13,16 +13,16 @@ from _k8s_formula.pillar.declarations import Findings, Invalid
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.pillar.schema import root
 
-# Some releases of reclass let no null replace a value. Empty text does so everywhere, and means unset.
+# The formula reads empty text as unset. Null will not do: some reclass releases let it override nothing.
 UNSET = ""
 
 
 class Pins(NamedTuple):
-    """Keys of one branch whose values, if chosen before one of these minors, do not work from it on."""
+    """Keys that pin an image, a download or a version, and that some Kubernetes releases make obsolete."""
 
-    minors: tuple[int, ...]
+    minors: tuple[int, ...]  # a value chosen before one of these minor releases does not work from it on
     branch: str
-    names: str
+    names: str  # the keys in that branch, with spaces between them
 
 
 _ADDONS = "common:addons"
@@ -30,8 +30,8 @@ _CALICO = "image calicoctl_image cni_image kube_controllers_image " + " ".join(
     f"{program}_source {program}_source_hash" for program in ("calicoctl", "birdcl", "cni", "cni_ipam")
 )
 
-# 1.16 dropped the API versions that MCP-era software calls. 1.24 needs a newer runtime and CNI.
-STALE = (
+# 1.16 dropped the API versions that MCP's addons call. 1.24 needs a newer runtime and newer CNI plugins.
+_OBSOLETE_PINS = (
     Pins((10, 16), f"{_ADDONS}:dns", "image kubedns_image dnsmasq_image sidecar_image autoscaler:image"),
     Pins((10, 16), f"{_ADDONS}:coredns", "image etcd:operator_image etcd:base_image etcd:version"),
     Pins((10, 16), f"{_ADDONS}:externaldns", "image"),
@@ -53,15 +53,15 @@ STALE = (
 
 
 class Successor(NamedTuple):
-    """From this minor on, `new` is switched on where `old` is. If it `replaces` the old, that goes off."""
+    """An addon or network that is enabled, from some minor release on, wherever an older one is enabled."""
 
     since: int
     old: str
     new: str
-    replaces: bool
+    replaces: bool  # whether the older one is then disabled
 
 
-SUCCESSORS = (
+_SUCCESSORS = (
     Successor(16, f"{_ADDONS}:dns", f"{_ADDONS}:coredns", replaces=True),
     Successor(10, f"{_ADDONS}:heapster_influxdb", f"{_ADDONS}:metrics-server", replaces=False),
     Successor(21, "master:network:genie", "master:network:multus", replaces=True),
@@ -69,80 +69,89 @@ SUCCESSORS = (
 )
 
 
-# What a running cluster needs by hand, when the overrides touch one of these keys.
-_BY_HAND = {
-    f"{_ADDONS}:helm": "Tiller goes, and Helm 3 does not see its releases; convert them with helm-2to3 first",
-    "common:cloudprovider:params:binary": "the in-tree Cinder volumes go with it; move them to Cinder CSI",
-    "pool:network:calico": "Calico changes release; follow its own upgrade path first",
+# What the operator of a running cluster must do when the overrides change one of these keys.
+_MANUAL_STEPS = {
+    f"{_ADDONS}:helm": (
+        "Tiller is removed, and Helm 3 does not see its releases; convert them with helm-2to3 first"
+    ),
+    "common:cloudprovider:params:binary": (
+        "in-tree Cinder volumes stop working without this program; move them to Cinder CSI first"
+    ),
+    "pool:network:calico": "Calico moves to another release; follow Calico's own upgrade steps first",
     "pool:network:genie": "Multus does not read Genie's cni annotation; change the pods that use it",
 }
 
 
 def cautions(changes: Mapping[str, Any]) -> list[str]:
-    """Warnings for the result of `overrides`."""
+    """Return a warning for each manual step that the result of `overrides` calls for."""
     tree = Tree(changes["kubernetes"])
     return [
         f"kubernetes:{key}: {caution}"
-        for key, caution in _BY_HAND.items()
+        for key, caution in _MANUAL_STEPS.items()
         if any(tree.has(spelling) for spelling in spellings.spellings_of(key))
     ]
 
 
-def overrides(pillar: Mapping[str, Any], version: Any, model: Node) -> dict[str, Any]:
-    """To merge over the pillar. They copy none of its values, so hold no secret. Raises Invalid."""
-    target = _target(version, model)
-    typed = Tree(pillar.get("kubernetes"))
+def overrides(pillar: Mapping[str, Any], version: Any, node: Node) -> dict[str, Any]:
+    """Return what to merge over the pillar so that it suits `version`.
+
+    The overrides copy no value of the pillar, so they hold no secret. Invalid is raised if `version` is
+    not supported, or if the node cannot upgrade to it in one step.
+    """
+    target = _target(version, node)
+    original = Tree(pillar.get("kubernetes"))
     changes = Tree({})
-    changes.put(typed.as_typed("common:version"), target.version)
-    for key in _stale(model, target):
+    changes.put(original.as_written("common:version"), target.version)
+    for key in _obsolete_keys(node, target):
         for spelling in spellings.spellings_of(key):
-            if typed.get(spelling) is not None:
-                changes.put(typed.as_typed(spelling), UNSET)
-    current = Tree(spellings.rewrite(typed.root, Findings()))
-    for key, value in _switches(model, current, target):
-        changes.put(typed.as_typed(key), value)
+            if original.get(spelling) is not None:
+                changes.put(original.as_written(spelling), UNSET)
+    current = Tree(spellings.rewrite(original.root, Findings()))
+    for key, value in _enabled_keys(node, current, target):
+        changes.put(original.as_written(key), value)
     return {"kubernetes": changes.root}
 
 
-def _target(version: Any, model: Node) -> Release:
-    # Salt's command line makes a number of 1.34. That loses nothing, unless it ended in a zero.
-    is_whole = isinstance(version, float) and len(str(version)) == len("1.34")
-    wanted = Release(t.version(str(version) if is_whole else version))
+def _target(version: Any, node: Node) -> Release:
+    # Salt's command line reads 1.34 as a number. That is harmless, except that 1.30 becomes 1.3.
+    is_intact = isinstance(version, float) and len(str(version)) == len("1.34")
+    wanted = Release(t.version(str(version) if is_intact else version))
     if wanted.major != 1 or not releases.OLDEST <= wanted.minor <= releases.NEWEST:
         raise Invalid(f"is not among the supported releases, 1.{releases.OLDEST} to 1.{releases.NEWEST}")
-    installed = model.facts.installed_version
+    installed = node.facts.installed_version
     running = releases.numbers(installed)[1] if installed else wanted.minor
     if wanted.minor < running:
-        raise Invalid(f"is older than {installed}, which this node runs; Kubernetes has no downgrade")
+        raise Invalid(f"is older than {installed}, which this node runs; Kubernetes supports no downgrade")
     if wanted.minor > running + 1:
         by = ", with the formula that installed it" if running + 1 < releases.OLDEST else ""
         raise Invalid(f"skips a minor release: this node runs {installed}; go to 1.{running + 1} first{by}")
     if wanted.version.count(".") > 1:
         return wanted
-    known = (model.release.version, installed or "", releases.PROVEN, f"{wanted.version}.0")
+    known = (node.release.version, installed or "", releases.PROVEN, f"{wanted.version}.0")
     return Release(next(each for each in known if each.startswith(f"{wanted.version}.")))
 
 
-def _stale(model: Node, target: Release) -> Iterator[str]:
-    hyperkube = model.common.hyperkube
-    # A model whose version was raised by hand still shows its age here.
+def _obsolete_keys(node: Node, target: Release) -> Iterator[str]:
+    hyperkube = node.common.hyperkube
+    # If only common:version was raised, hyperkube still shows which release the pins were chosen for.
     of_hyperkube = releases.version_in(hyperkube.source) or releases.version_in(hyperkube.image)
-    age = min(releases.numbers(each)[1] for each in (model.release.version, of_hyperkube) if each)
-    if releases.numbers(of_hyperkube or model.release.version) != releases.numbers(target.version):
+    pinned_for = min(releases.numbers(each)[1] for each in (node.release.version, of_hyperkube) if each)
+    if releases.numbers(of_hyperkube or node.release.version) != releases.numbers(target.version):
         yield from (f"common:hyperkube:{name}" for name in ("image", "source", "source_hash"))
-    if releases.numbers(model.release.version) != releases.numbers(target.version):
+    if releases.numbers(node.release.version) != releases.numbers(target.version):
         yield from (f"common:binaries:{name}:{pin}" for name in root.BINARIES for pin in ("source", "hash"))
-    for minors, branch, names in STALE:
-        if any(age < minor <= target.minor for minor in minors):
+    for minors, branch, names in _OBSOLETE_PINS:
+        if any(pinned_for < minor <= target.minor for minor in minors):
             yield from (f"{branch}:{name}" for name in names.split())
 
 
-def _switches(model: Node, current: Tree, target: Release) -> Iterator[tuple[str, bool]]:
-    containerd = model.common.containerd.enabled
-    had_docker = model.conventions.prefers_docker if containerd is None else not containerd
-    if had_docker and not target.has("dockershim") and not model.own["container-runtime-endpoint"]:
+def _enabled_keys(node: Node, current: Tree, target: Release) -> Iterator[tuple[str, bool]]:
+    """Yield each `enabled` key that must change for the target release, with its new value."""
+    containerd = node.common.containerd.enabled
+    had_docker = node.conventions.prefers_docker if containerd is None else not containerd
+    if had_docker and not target.has("dockershim") and not node.own.container_runtime_endpoint:
         yield "common:containerd:enabled", True
-    for since, old, new, replaces in SUCCESSORS:
+    for since, old, new, replaces in _SUCCESSORS:
         if target.minor >= since and current.is_on(f"{old}:enabled"):
             if not current.is_on(f"{new}:enabled"):
                 yield f"{new}:enabled", True

@@ -1,7 +1,8 @@
-"""Older spellings of pillar keys, rewritten to today's before the pillar is read.
+"""Rewrites older spellings of pillar keys to the current ones, before the pillar is read.
 
-An old model under newer classes has both shapes at once. Then today's key wins, as it did on the running
-cluster. The engine and the policy switch are the exceptions: classes default their successors to off.
+An old MCP model that uses newer reclass classes has both spellings at once. The current key then wins, as it
+did with Mirantis' formula. The exceptions are network:engine and calico_policy:enabled, because the newer
+classes set the keys that replace them to false by default.
 """
 
 from __future__ import annotations
@@ -9,63 +10,69 @@ from __future__ import annotations
 from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
 from _k8s_formula.pillar import types as t
-from _k8s_formula.pillar.declarations import Findings, Invalid
+from _k8s_formula.pillar.declarations import Findings, Invalid, spelling
 
 ROLES = ("master", "pool")
 _ENGINES = ("calico", "flannel", "opencontrail")
 
 
 class Tree:
-    """A pillar that is never changed in place: an edit copies only the maps on the way to its key."""
+    """Reads and edits a pillar by keys such as "common:addons:dns", in any letter case.
+
+    The pillar that it was given never changes: an edit copies the maps on the way to its key.
+    """
 
     def __init__(self, root: Any) -> None:
         self.root = root
 
     def get(self, key: str) -> Any:
+        """Return the value of a key, or None if it is unset or empty text."""
         value = self.root
         for name in key.split(":"):
-            value = value.get(_as_typed(value, name)) if isinstance(value, Mapping) else None
+            value = value.get(_as_written(value, name)) if isinstance(value, Mapping) else None
         return None if value == "" else value
 
     def has(self, key: str) -> bool:
-        """Whether the key is there, even with no value."""
+        """Return whether the key is there, even if it has no value."""
         parent, _, name = key.rpartition(":")
         branch = self.get(parent)
-        return isinstance(branch, Mapping) and _as_typed(branch, name) in branch
+        return isinstance(branch, Mapping) and _as_written(branch, name) in branch
 
     def put(self, key: str, value: Any) -> None:
-        """None removes the key, and the maps that this leaves empty."""
+        """Set a key. A value of None removes it, along with any map that is left empty."""
         self.root = _edited(self.root, key.split(":"), value, depth=0)
 
-    def as_typed(self, key: str) -> str:
-        """The key in the letter case and hyphens that this pillar has, so that an override meets it."""
+    def as_written(self, key: str) -> str:
+        """Return a key with the letter case and hyphens that it has here, which an override must match."""
         names, branch = [], self.root
         for name in key.split(":"):
             branch = branch if isinstance(branch, Mapping) else {}
-            names.append(_as_typed(branch, name))
+            names.append(_as_written(branch, name))
             branch = branch.get(names[-1])
         return ":".join(names)
 
     def is_on(self, key: str) -> bool:
+        """Return whether a key is set to true."""
         try:
             return t.boolean(self.get(key))
         except Invalid:
             return False
 
 
-Rule = Callable[[Tree, Any, str, str, Findings], None]  # the tree, the old value, the old key, the new key
+# A rule gets the tree without the old key, the old key's value, the old key, and Spelling.new.
+Rule = Callable[[Tree, Any, str, str, Findings], None]
 
 
 def _move(tree: Tree, value: Any, old: str, new: str, findings: Findings) -> None:
     findings.warn(old, f"is an older spelling of kubernetes:{new}")
-    tree.put(new, _beneath(tree.get(new), value, old, new, findings))
+    tree.put(new, _merged(tree.get(new), value, old, new, findings))
 
 
-def _drop(tree: Tree, value: Any, old: str, instead: str, findings: Findings) -> None:
-    findings.warn(old, f"has no effect: {instead}; remove it")
+def _drop(tree: Tree, value: Any, old: str, reason: str, findings: Findings) -> None:
+    findings.warn(old, f"has no effect: {reason}; remove it")
 
 
-def _switch(tree: Tree, value: Any, old: str, new: str, findings: Findings) -> None:
+def _enable_if_true(tree: Tree, value: Any, old: str, new: str, findings: Findings) -> None:
     findings.warn(old, f"is an older spelling of kubernetes:{new}")
     try:
         if t.boolean(value):
@@ -74,40 +81,40 @@ def _switch(tree: Tree, value: Any, old: str, new: str, findings: Findings) -> N
         findings.error(old, str(cause))
 
 
-def _bare_switch(tree: Tree, value: Any, old: str, new: str, findings: Findings) -> None:
-    """The key is still in use, as a map."""
+def _move_unless_map(tree: Tree, value: Any, old: str, new: str, findings: Findings) -> None:
+    """Move a plain true or false. A map under the same key is the current spelling, and stays."""
     if isinstance(value, Mapping):
         tree.put(old, value)
     else:
         _move(tree, value, old, new, findings)
 
 
-def _engine(tree: Tree, value: Any, old: str, network: str, findings: Findings) -> None:
+def _enable_engine(tree: Tree, value: Any, old: str, network: str, findings: Findings) -> None:
     try:
         engine = t.one_of(*_ENGINES, "none")(value)
     except Invalid as cause:
-        findings.error(old, f"{cause}; today's key is kubernetes:{network}:<name>:enabled")
+        findings.error(old, f"{cause}; the current key is kubernetes:{network}:<name>:enabled")
         return
-    new, chosen = f"{network}:{engine}:enabled", _chosen(tree, network)
-    if engine == "none":  # a default of the classes, which also stands beside an enabled network
+    new, chosen = f"{network}:{engine}:enabled", _enabled_network(tree, network)
+    if engine == "none":  # MCP's classes set this by default, even where a network is enabled
         _drop(tree, value, old, f"kubernetes:{network}:<name>:enabled chooses the network", findings)
     elif chosen and tree.get(new) is not None and not tree.is_on(new):
         _drop(tree, value, old, f"kubernetes:{new} is false, and {chosen} is enabled", findings)
     else:
-        _switch(tree, True, old, new, findings)
+        _enable_if_true(tree, True, old, new, findings)
 
 
-def _pod_range(tree: Tree, value: Any, old: str, network: str, findings: Findings) -> None:
-    chosen = _chosen(tree, network)
+def _move_pod_range(tree: Tree, value: Any, old: str, network: str, findings: Findings) -> None:
+    chosen = _enabled_network(tree, network)
     name = f"{chosen}:private_ip_range" if chosen in ("flannel", "opencontrail") else "pod_addresses"
     _move(tree, value, old, f"{network}:{name}", findings)
 
 
 class Spelling(NamedTuple):
-    """`{role}` stands for master and for pool, where the pillar has them."""
+    """An older key and what becomes of it. `{role}` stands for master and pool, if the pillar has them."""
 
     old: str
-    new: str
+    new: str  # the current key or branch, or for _drop, the reason why there is none
     rule: Rule = _move
 
 
@@ -115,15 +122,15 @@ _ADDONS, _NETWORK = "common:addons", "{role}:network"
 _OUTPUT = f"{_ADDONS}:fluentd:aggregator:config:output"
 _POLICY = f"{_ADDONS}:calico_policy"
 
-# In order: a row sees what those above it have made.
+# The order matters, because each row works on the result of the rows above it.
 TABLE = (
-    Spelling("master:addons:dns:autoscaler", "master:addons:dns:autoscaler:enabled", _bare_switch),
-    Spelling(f"{_ADDONS}:dns:autoscaler", f"{_ADDONS}:dns:autoscaler:enabled", _bare_switch),
+    Spelling("master:addons:dns:autoscaler", "master:addons:dns:autoscaler:enabled", _move_unless_map),
+    Spelling(f"{_ADDONS}:dns:autoscaler", f"{_ADDONS}:dns:autoscaler:enabled", _move_unless_map),
     Spelling("master:addons", _ADDONS),
     Spelling(f"{_ADDONS}:virtlet:hosts", "Virtlet runs on every worker", _drop),
     Spelling(f"{_ADDONS}:fluentd:logger", "the fluentd formula collects the nodes' logs", _drop),
     Spelling(f"{_OUTPUT}:es", f"{_OUTPUT}:elasticsearch"),
-    Spelling(f"{_POLICY}:enabled", f"{_NETWORK}:calico:policy:enabled", _switch),
+    Spelling(f"{_POLICY}:enabled", f"{_NETWORK}:calico:policy:enabled", _enable_if_true),
     Spelling(f"{_POLICY}:image", f"{_NETWORK}:calico:kube_controllers_image"),
     Spelling(f"{_POLICY}:namespace", "Calico's controllers run in kube-system", _drop),
     Spelling(
@@ -133,8 +140,8 @@ TABLE = (
     Spelling(
         "common:network:mtu", "each network has its own, as in kubernetes:pool:network:calico:mtu", _drop
     ),
-    Spelling(f"{_NETWORK}:engine", _NETWORK, _engine),
-    Spelling(f"{_NETWORK}:private_ip_range", _NETWORK, _pod_range),
+    Spelling(f"{_NETWORK}:engine", _NETWORK, _enable_engine),
+    Spelling(f"{_NETWORK}:private_ip_range", _NETWORK, _move_pod_range),
     Spelling(f"{_NETWORK}:hash", "each download has a hash beside its source", _drop),
     Spelling(f"{_NETWORK}:etcd", f"{_NETWORK}:calico:etcd"),
     Spelling(f"{_NETWORK}:prometheus", f"{_NETWORK}:calico:prometheus"),
@@ -151,7 +158,7 @@ TABLE = (
 
 
 def rewrite(pillar: Any, findings: Findings) -> Any:
-    """The kubernetes tree in today's spellings. The one given is left as it is."""
+    """Return a copy of the kubernetes pillar in the current spellings, and warn about each older one."""
     tree = Tree(pillar)
     roles = [role for role in ROLES if isinstance(tree.get(role), Mapping)]
     for old, new, rule in TABLE:
@@ -164,7 +171,7 @@ def rewrite(pillar: Any, findings: Findings) -> Any:
 
 
 def spellings_of(key: str) -> list[str]:
-    """Today's key, and each older one that is moved to it."""
+    """Return a current key, followed by each older key that is moved to it."""
     keys = [key]
     for old, new, rule in reversed(TABLE):
         for old_key, new_keys in _for_roles(old, new, ROLES).items() if rule is _move else ():
@@ -178,27 +185,30 @@ def spellings_of(key: str) -> list[str]:
 
 
 def _for_roles(old: str, new: str, roles: Sequence[str]) -> dict[str, list[str]]:
+    """Return the new keys for each old key, with `{role}` filled in."""
     if "{role}" in old:
         return {old.format(role=role): [new.format(role=role)] for role in roles}
     return {old: [new.format(role=role) for role in roles] if "{role}" in new else [new]}
 
 
-def _chosen(tree: Tree, network: str) -> str | None:
+def _enabled_network(tree: Tree, network: str) -> str | None:
     return next((name for name in _ENGINES if tree.is_on(f"{network}:{name}:enabled")), None)
 
 
-def _beneath(current: Any, older: Any, old: str, new: str, findings: Findings) -> Any:
-    """Today's value, with the older one wherever it has none."""
+def _merged(current: Any, older: Any, old: str, new: str, findings: Findings) -> Any:
+    """Return the current value, with the older one filling in whatever it leaves unset."""
     if current in (None, "") or older in (None, ""):
         return older if current in (None, "") else current
     if isinstance(current, Mapping) and isinstance(older, Mapping):
         merged = dict(current)
         for name, item in older.items():
-            typed = _as_typed(current, name)
-            merged[typed] = _beneath(current.get(typed), item, f"{old}:{name}", f"{new}:{typed}", findings)
+            written = _as_written(current, name)
+            merged[written] = _merged(
+                current.get(written), item, f"{old}:{name}", f"{new}:{written}", findings
+            )
         return merged
     if str(current).lower() != str(older).lower():
-        findings.warn(old, f"has no effect: kubernetes:{new} has another value, and wins")
+        findings.warn(old, f"has no effect: kubernetes:{new} has another value, which is used instead")
     return current
 
 
@@ -209,24 +219,20 @@ def _edited(branch: Any, names: list[str], value: Any, depth: int) -> Any:
         if value is None or branch not in (None, ""):
             return branch  # a wrong type is reported when the pillar is read
         branch = {}
-    name = _as_typed(branch, names[depth])
+    name = _as_written(branch, names[depth])
     if value is None and name not in branch:
         return branch
     below = _edited(branch.get(name), names, value, depth + 1)
     if below is not None and below is branch.get(name):
         return branch
     edited = {**branch, name: below}
-    if below in (None, {}) and depth:  # an empty master or pool still gives the node that role
+    if below in (None, {}) and depth:  # a top-level branch stays, since an empty master or pool is a role
         del edited[name]
     return edited
 
 
-def _as_typed(branch: Mapping[Any, Any], name: Any) -> Any:
-    """The key of this map that the schema would read as `name`."""
+def _as_written(branch: Mapping[Any, Any], name: Any) -> Any:
+    """Return the key of this map that is read as `name`, or `name` if there is none."""
     if name in branch:
         return name
-    return next((typed for typed in branch if _plain(typed) == _plain(name)), name)
-
-
-def _plain(name: Any) -> str:
-    return str(name).strip().lower().replace("-", "_")
+    return next((written for written in branch if spelling(written) == spelling(name)), name)

@@ -4,8 +4,7 @@ import os
 
 import pytest
 
-from _k8s_formula.control.helm_cli import Helm
-from _k8s_formula.control.helm_releases import HelmRelease, HelmRun
+from _k8s_formula.control.helm_releases import HelmRun, WantedRelease, installed_helm
 
 STAND_IN = """#!/bin/sh
 case "$1" in
@@ -18,22 +17,22 @@ esac
 
 
 @pytest.fixture
-def work(tmp_path, monkeypatch):
+def run(tmp_path, monkeypatch):
     (tmp_path / "helm").write_text(STAND_IN)
     (tmp_path / "helm").chmod(0o755)
     (tmp_path / "changes").touch()
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    return HelmRun(Helm(home=str(tmp_path), tiller_namespace="tiller"), test=False)
+    return HelmRun(installed_helm(home=str(tmp_path), tiller_namespace="tiller"), test=False)
 
 
-def test_an_equal_release_is_left_alone(work, tmp_path):
-    work.present(HelmRelease("web", "site/web", "shop", "1.0.0", {"word": "old"}))
-    assert (work.changes, work.errors, (tmp_path / "changes").read_text()) == ({}, [], "")
+def test_an_equal_release_is_left_alone(run, tmp_path):
+    run.install(WantedRelease("web", "site/web", "shop", "1.0.0", {"word": "old"}))
+    assert (run.changes, run.errors, (tmp_path / "changes").read_text()) == ({}, [], "")
 
 
-def test_upgrade_and_removal(work, tmp_path):
-    work.present(HelmRelease("web", "site/web", "shop", None, {"word": "new"}))
-    work.absent("web")
+def test_upgrade_and_removal(run, tmp_path):
+    run.install(WantedRelease("web", "site/web", "shop", None, {"word": "new"}))
+    run.uninstall("web")
     assert (tmp_path / "changes").read_text().splitlines() == [
         "tiller: init --client-only --skip-refresh <>",
         "tiller: upgrade --install --reset-values --values=- --namespace=shop --version=1.0.0 -- web site/web"
@@ -42,9 +41,9 @@ def test_upgrade_and_removal(work, tmp_path):
     ]
 
 
-def test_what_helm_2_cannot_do_is_refused(work, tmp_path):
-    work.present(HelmRelease("web", "site/web", "other", None, {}))
-    work.repositories({"site": "https://ada:hush@example.org"}, ())
-    assert "Helm cannot move it" in work.errors[0]
-    assert "only on its command line" in work.errors[1]
+def test_what_helm_2_cannot_do_is_refused(run, tmp_path):
+    run.install(WantedRelease("web", "site/web", "other", None, {}))
+    run.manage_repositories({"site": "https://ada:hush@example.org"}, ())
+    assert "Helm cannot move it" in run.errors[0]
+    assert "only on its command line" in run.errors[1]
     assert not (tmp_path / "changes").read_text()

@@ -1,0 +1,1 @@
+"""Support for software that its makers have retired, and that older clusters still run."""
