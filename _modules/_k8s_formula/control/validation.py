@@ -15,7 +15,6 @@ from _k8s_formula.pillar.schema.control_objects import ConfigMap, PriorityClass,
 from _k8s_formula.pillar.schema.control_pods import Container, Pod, Probe, Volume
 from _k8s_formula.pillar.schema.control_services import Endpoints, Ingress, Job, Service, Workload
 
-_FIRST_MINOR_WITHOUT_GLUSTERFS = 26
 _MAX_DATA_BYTES = 1 << 20
 
 
@@ -188,10 +187,10 @@ def _check_volume(node: Node, key: str, volume: Volume) -> None:
         node.findings.error(f"{key}:endpoints", "is required for the type glusterfs")
     if volume.type in ("glusterfs", "hostPath") and not volume.path:
         node.findings.error(f"{key}:path", f"is required for the type {volume.type}")
-    if volume.type == "glusterfs" and node.release.minor >= _FIRST_MINOR_WITHOUT_GLUSTERFS:
+    if volume.type == "glusterfs" and not node.release.has("volume glusterfs"):
         node.findings.warn(
             key,
-            f"is a glusterfs volume, which Kubernetes 1.{_FIRST_MINOR_WITHOUT_GLUSTERFS} and later cannot "
+            f"is a glusterfs volume, which Kubernetes {node.release.version} cannot "
             "mount, so the pods will not start; mount it on the nodes and use hostPath",
         )
 

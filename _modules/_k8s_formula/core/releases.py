@@ -1,17 +1,36 @@
-"""Everything that depends on the Kubernetes release, as rows that hold from one minor until another."""
+"""Holds the one table of what depends on the Kubernetes release: features, flags, API versions and images.
+
+Code asks `node.release` for a row by name. To support a new release, raise NEWEST and edit the rows.
+"""
 
 from __future__ import annotations
 
 import re
 from typing import NamedTuple
 
+# The formula supports Kubernetes 1.<OLDEST> to 1.<NEWEST>.
 OLDEST = 10
 NEWEST = 37
-PROVEN = "1.34.3"  # the newest that the lab runs, and so the default
+PROVEN = "1.34.3"  # This is the default, because it is the newest version that the lab runs.
+
+_K8S = "registry.k8s.io"
+_OPENSTACK = f"{_K8S}/provider-os/openstack-cloud-controller-manager"
+_OLD_OPENSTACK = "docker.io/k8scloudprovider/openstack-cloud-controller-manager"
+_OLD_INGRESS = "quay.io/kubernetes-ingress-controller/nginx-ingress-controller"
+
+# Each is a version, followed by the SHA-256 of that version's manifest.
+_METALLB_13 = "0.13.12 a5e3b65e073ba8236cc36c283fb33260e764977c7e460d6a462347ccaa91683d"
+_METALLB_16 = "0.16.1 bf25feebb7582ca7df845efd52ffbc2960d6cbf4cfc972f47fded9f788b67f0b"
+# These are the SHA-256 of manifests/calico.yaml in Calico 3.26.5 and 3.32.1.
+_CALICO_26 = "2468a8c939658b959860b0e78c3d2f420c53bb08af7511f3d335e051f9db8b22"
+_CALICO_32 = "a1df919d9721cf667accdc3e72848911b0cb25cfab7d2478ad0c996302c95744"
 
 
 class ReleaseRow(NamedTuple):
-    """`value` holds from 1.`since` up to, but not including, 1.`until`."""
+    """A value that applies from Kubernetes 1.`since` up to, but not including, 1.`until`.
+
+    In the value, `{minor}` stands for the minor release, such as 34.
+    """
 
     name: str
     value: str = "yes"
@@ -20,8 +39,8 @@ class ReleaseRow(NamedTuple):
 
 
 TABLE = (
-    # What the release has
-    ReleaseRow("hyperkube", until=17),  # as a binary
+    # Features of Kubernetes
+    ReleaseRow("hyperkube", until=17),  # The release publishes it as a program.
     ReleaseRow("dockershim", until=24),
     ReleaseRow("criproxy", until=26),
     ReleaseRow("cri-v1", since=23),
@@ -39,12 +58,25 @@ TABLE = (
     ReleaseRow("beta rbac", until=22),
     ReleaseRow("serving certificate gate", until=12),
     ReleaseRow("conformance image", since=14),
-    ReleaseRow("cgroup driver", "cgroupfs", until=22),  # of a new node; kubeadm moved at the same time
+    ReleaseRow("kube-dns by default", until=11),
+    ReleaseRow("critical pods anywhere", since=17),
+    ReleaseRow("standalone dockershim", until=19),
+    ReleaseRow("beta CRDs", until=22),
+    ReleaseRow("mixed protocols", since=24),
+    ReleaseRow("in-tree clouds", until=27),
+    ReleaseRow("neutron balancers", until=26),
+    ReleaseRow("volume glusterfs", until=26),
+    ReleaseRow("volume aws-ebs", until=27),
+    ReleaseRow("volume rbd", until=31),
+    ReleaseRow("mcp era", until=16),  # The addons and networks of MCP's time still work.
+    # A new node gets this cgroup driver. kubeadm changed its default in the same release.
+    ReleaseRow("cgroup driver", "cgroupfs", until=22),
     ReleaseRow("cgroup driver", "systemd", since=22),
-    ReleaseRow("checksum file", "sha1", until=12),  # beside each program on dl.k8s.io
+    # dl.k8s.io has a checksum file of this kind next to each program.
+    ReleaseRow("checksum file", "sha1", until=12),
     ReleaseRow("checksum file", "sha512", since=12, until=16),
     ReleaseRow("checksum file", "sha256", since=16),
-    # Names
+    # Node roles, taints and the version of CNI configurations
     ReleaseRow("master roles", "master", until=20),
     ReleaseRow("master roles", "master control-plane", since=20, until=24),
     ReleaseRow("master roles", "control-plane", since=24),
@@ -71,7 +103,73 @@ TABLE = (
     # Default images
     ReleaseRow("image pause", "registry.k8s.io/pause:3.1", until=19),
     ReleaseRow("image pause", "registry.k8s.io/pause:3.10.1", since=19),
-    # Flags and configuration fields that only some releases know. Any other is written for all.
+    ReleaseRow("image flannel", "quay.io/coreos/flannel:v0.10.0-amd64", until=16),
+    ReleaseRow("image flannel", "ghcr.io/flannel-io/flannel:v0.28.9", since=16),
+    ReleaseRow("image coredns", f"{_K8S}/coredns:1.2.6", until=16),
+    ReleaseRow("image coredns", f"{_K8S}/coredns/coredns:v1.8.0", since=16, until=21),
+    ReleaseRow("image coredns", f"{_K8S}/coredns/coredns:v1.12.1", since=21, until=35),
+    ReleaseRow("image coredns", f"{_K8S}/coredns/coredns:v1.12.4", since=35, until=36),
+    ReleaseRow("image coredns", f"{_K8S}/coredns/coredns:v1.14.2", since=36),
+    ReleaseRow("image etcd", f"{_K8S}/etcd:3.6.5-0"),
+    ReleaseRow("image etcd with v2", f"{_K8S}/etcd:3.5.21-0"),
+    ReleaseRow("image etcd-operator", "quay.io/coreos/etcd-operator:v0.9.3"),
+    ReleaseRow("image etcd-operator's helper", "docker.io/library/busybox:1.28.0-glibc"),
+    ReleaseRow("image kubedns", f"{_K8S}/k8s-dns-kube-dns-amd64:1.14.13", until=21),
+    ReleaseRow("image dnsmasq", f"{_K8S}/k8s-dns-dnsmasq-nanny-amd64:1.14.13", until=21),
+    ReleaseRow("image sidecar", f"{_K8S}/k8s-dns-sidecar-amd64:1.14.13", until=21),
+    ReleaseRow("image kubedns", f"{_K8S}/dns/k8s-dns-kube-dns:1.26.7", since=21),
+    ReleaseRow("image dnsmasq", f"{_K8S}/dns/k8s-dns-dnsmasq-nanny:1.26.7", since=21),
+    ReleaseRow("image sidecar", f"{_K8S}/dns/k8s-dns-sidecar:1.26.7", since=21),
+    ReleaseRow("image dns-autoscaler", f"{_K8S}/cluster-proportional-autoscaler-amd64:1.1.2-r2", until=16),
+    ReleaseRow("image dns-autoscaler", f"{_K8S}/cpa/cluster-proportional-autoscaler:v1.8.9", since=16),
+    ReleaseRow("image externaldns", "docker.io/mirantis/external-dns:v0.5.9", until=16),
+    ReleaseRow("image externaldns", f"{_K8S}/external-dns/external-dns:v0.9.0", since=16, until=21),
+    ReleaseRow("image externaldns", f"{_K8S}/external-dns/external-dns:v0.22.0", since=21),
+    ReleaseRow("image dashboard", f"{_K8S}/kubernetes-dashboard-amd64:v1.10.1", until=16),
+    ReleaseRow("image dashboard", "ghcr.io/headlamp-k8s/headlamp:v0.45.0", since=16),
+    ReleaseRow("image netchecker-server", "docker.io/mirantis/k8s-netchecker-server:v1.2.2"),
+    ReleaseRow("image netchecker-agent", "docker.io/mirantis/k8s-netchecker-agent:v1.2.2"),
+    ReleaseRow("image virtlet", "docker.io/mirantis/virtlet:v1.5.1"),
+    ReleaseRow("image metallb-controller", "docker.io/metallb/controller:v0.7.3"),
+    ReleaseRow("image metallb-speaker", "docker.io/metallb/speaker:v0.7.3"),
+    ReleaseRow("image metrics-server", f"{_K8S}/metrics-server-amd64:v0.3.6", until=16),
+    ReleaseRow("image metrics-server", f"{_K8S}/metrics-server/metrics-server:v0.5.2", since=16, until=27),
+    ReleaseRow("image metrics-server", f"{_K8S}/metrics-server/metrics-server:v0.7.2", since=27, until=31),
+    ReleaseRow("image metrics-server", f"{_K8S}/metrics-server/metrics-server:v0.8.1", since=31, until=34),
+    ReleaseRow("image metrics-server", f"{_K8S}/metrics-server/metrics-server:v0.9.0", since=34),
+    ReleaseRow("image ingress-nginx", f"{_OLD_INGRESS}:0.24.1", until=16),
+    ReleaseRow("image ingress-nginx", f"{_K8S}/ingress-nginx/controller:v0.49.3", since=16, until=22),
+    ReleaseRow("image ingress-nginx", f"{_K8S}/ingress-nginx/controller:v1.3.1", since=22, until=25),
+    ReleaseRow("image ingress-nginx", f"{_K8S}/ingress-nginx/controller:v1.9.6", since=25, until=30),
+    ReleaseRow("image ingress-nginx", f"{_K8S}/ingress-nginx/controller:v1.14.5", since=30, until=31),
+    ReleaseRow("image ingress-nginx", f"{_K8S}/ingress-nginx/controller:v1.15.1", since=31),
+    ReleaseRow("image openstack", _OLD_OPENSTACK + ":v1.{minor}.0", until=27),
+    ReleaseRow("image openstack", _OPENSTACK + ":v1.{minor}.1", since=27, until=35),
+    ReleaseRow("image openstack", _OPENSTACK + ":v1.35.0", since=35, until=36),
+    ReleaseRow("image openstack", _OPENSTACK + ":v1.36.0", since=36),
+    # The oldest version of an addon that works on the release
+    ReleaseRow("oldest dashboard", "2.0", since=16),
+    ReleaseRow("oldest dns-autoscaler", "1.7", since=16),
+    ReleaseRow("oldest externaldns", "0.10", since=22, until=33),
+    ReleaseRow("oldest externaldns", "0.18", since=33),
+    ReleaseRow("oldest ingress-nginx", "0.25", since=16, until=22),
+    ReleaseRow("oldest ingress-nginx", "1.0", since=22),
+    ReleaseRow("oldest metrics-server", "0.4", since=22),
+    # Addons and networks that are deployed from their publisher's manifest
+    ReleaseRow("manifest metallb", _METALLB_13, since=22, until=30),
+    ReleaseRow("manifest metallb", _METALLB_16, since=30),
+    ReleaseRow("version kubevirt", "1.7.0", since=32, until=34),
+    ReleaseRow("version kubevirt", "1.9.0", since=34),
+    ReleaseRow("published network manifests", since=21),  # Those of Calico and Multus work from here on.
+    ReleaseRow("version calico", "v3.3.2", until=16),
+    ReleaseRow("version calico", "v3.26.5", since=16, until=31),
+    ReleaseRow("version calico", "v3.32.1", since=31),
+    ReleaseRow("registry calico", "quay.io", until=16),
+    ReleaseRow("registry calico", "docker.io", since=16, until=31),
+    ReleaseRow("registry calico", "quay.io", since=31),
+    ReleaseRow("manifest hash calico", f"sha256={_CALICO_26}", since=16, until=31),
+    ReleaseRow("manifest hash calico", f"sha256={_CALICO_32}", since=31),
+    # Flags and configuration fields that only some releases accept. Any other is written for all releases.
     ReleaseRow("kubelet --allow-privileged", until=15),
     ReleaseRow("kubelet --container-runtime", until=27),
     ReleaseRow("kubelet --network-plugin", until=24),
@@ -131,32 +229,42 @@ _NAMES = frozenset(row.name for row in TABLE)
 
 
 class Release:
-    """One Kubernetes version, and the rows that hold for it."""
+    """A Kubernetes version, with the rows of the table that apply to it."""
 
     def __init__(self, version: str) -> None:
         self.version = version
         self.major, self.minor = numbers(version)[:2]
-        self._values = {row.name: row.value for row in TABLE if row.since <= self.minor < row.until}
+        self._values = {
+            row.name: row.value.replace("{minor}", str(self.minor))
+            for row in TABLE
+            if row.since <= self.minor < row.until
+        }
 
     def __getitem__(self, name: str) -> str:
+        """Return the value of a row that every release has."""
         return self._values[name]
 
+    def get(self, name: str) -> str:
+        """Return the value of a row, or empty text if only other releases have it."""
+        return self._values[name] if self.has(name) else ""
+
     def has(self, name: str) -> bool:
+        """Return whether a row applies to this release. A name that the table lacks raises KeyError."""
         if name not in _NAMES:
             raise KeyError(name)
         return name in self._values
 
     def knows(self, name: str) -> bool:
-        """For flags and fields: true unless the table limits this one to other releases."""
+        """Return whether this release accepts a flag or field. One that the table lacks is accepted."""
         return name in self._values or name not in _NAMES
 
 
 def numbers(version: str) -> tuple[int, ...]:
-    """(1, 34, 3) for v1.34.3-2, so that 1.9 sorts below 1.30."""
+    """Return the numbers of a version, such as (1, 34, 3) for v1.34.3-2, so that 1.9 sorts below 1.30."""
     return tuple(int(part) for part in re.findall("[0-9]+", version)[:3])
 
 
 def version_in(name: str | None) -> str | None:
-    """The version in the last part of an address or image, such as hyperkube_v1.13.6-4_1559 or :v1.11.3-2."""
+    """Return the last version in a URL or image name, such as 1.13.6-4 for hyperkube_v1.13.6-4_1559."""
     found = re.findall(r"(?<![0-9.])v([0-9]+\.[0-9]+\.[0-9]+(?:-[0-9]+)?)", name or "")
     return found[-1] if found else None

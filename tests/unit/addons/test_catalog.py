@@ -7,7 +7,7 @@ import yaml
 
 import k8s_addons
 from _k8s_formula.addons import catalog, directory
-from _k8s_formula.addons.framework import build, images
+from _k8s_formula.addons.framework import build
 from _k8s_formula.core import releases
 from _k8s_formula.host.facts import Facts
 from _k8s_formula.validation import loader
@@ -38,7 +38,7 @@ def test_the_default_is_coredns_alone():
 
 def test_no_two_rows_of_the_release_table_hold_at_once():
     for minor in MINORS:
-        names = [row.name for row in images.TABLE if row.since <= minor < row.until]
+        names = [row.name for row in releases.TABLE if row.since <= minor < row.until]
         assert len(names) == len(set(names))
 
 
