@@ -1,8 +1,8 @@
 """The work behind the k8s_node states.
 
-Each function takes names only and looks the rest up, so no secret passes through an sls. Each returns a
-state's result, and with `test` finds the same changes without making them. `pending` lists the paths and
-units that earlier states of a dry run would have changed.
+Each function is given only names and looks the rest up, so that no secret passes through an sls. Each
+returns a state's result. With `test` it finds the same changes without making them, and `pending` then
+lists the paths and units that earlier states of the dry run would have changed.
 """
 
 from __future__ import annotations
@@ -15,14 +15,14 @@ _k8s_formula.forget_if_updated()
 
 from _k8s_formula import minion
 from _k8s_formula.api import apply, node_labels
-from _k8s_formula.api.client import ApiError, Client
+from _k8s_formula.api.client import Client
 from _k8s_formula.base import trust
 from _k8s_formula.components import addon_manager, plan
 from _k8s_formula.core import disk, formats, kubeconfigs
 from _k8s_formula.core.addresses import endpoint
-from _k8s_formula.core.parts import ObjectSet
+from _k8s_formula.core.parts import File, ObjectSet
 from _k8s_formula.core.paths import ADDONS, ADMIN_KUBECONFIG
-from _k8s_formula.core.results import state_result
+from _k8s_formula.core.results import StateResult, state_result
 from _k8s_formula.host import downloads as host_downloads
 from _k8s_formula.host import owned, pki, systemd
 
@@ -32,25 +32,26 @@ _API_TIMEOUT = 180
 
 
 @minion.state
-def valid() -> dict[str, Any]:
+def valid() -> StateResult:
+    """Fail if the pillar has errors, and show its warnings."""
     node = minion.node()
-    comment = "The pillar is valid." if node.is_node else "This minion is no Kubernetes node."
+    comment = "The pillar is valid." if node.is_node else "This minion is not a Kubernetes node."
     return state_result({}, False, node.findings.errors, comment=comment, warnings=node.findings.warnings)
 
 
 @minion.state
-def downloads(part: str, test: bool) -> dict[str, Any]:
+def downloads(part: str, test: bool) -> StateResult:
+    """Download the programs of a part, check them, and link them into place."""
     wanted = plan.in_this_job(part).downloads
-    changes = {
-        path: change for download in wanted for path, change in host_downloads.changes(download).items()
-    }
+    changes = {path: change for item in wanted for path, change in host_downloads.changes(item).items()}
     if changes and not test:
         host_downloads.install(wanted, minion.locate)
     return state_result(changes, test)
 
 
 @minion.state
-def prune(part: str, test: bool) -> dict[str, Any]:
+def prune(part: str, test: bool) -> StateResult:
+    """Remove the files and stop the units that a part had before, and no longer has."""
     if not plan.PARTS[part].pruned:
         return state_result({}, test)
     wanted, services = plan.in_this_job(part), not minion.node().facts.noservices
@@ -61,22 +62,31 @@ def prune(part: str, test: bool) -> dict[str, Any]:
 
 
 @minion.state
-def secret_file(name: str, part: str, test: bool) -> dict[str, Any]:
-    wanted = next(file for file in plan.in_this_job(part).files if file.path == name)
-    return _write(name, wanted.contents, int(wanted.mode, 8), test)
+def secret_file(name: str, part: str, test: bool) -> StateResult:
+    """Write one file of a part without showing its contents."""
+    return _write([next(file for file in plan.in_this_job(part).files if file.path == name)], test)
 
 
 @minion.state
-def bulk_files(part: str, test: bool) -> dict[str, Any]:
-    wanted = [file for file in plan.in_this_job(part).files if file.bulk]
-    results = [_write(file.path, file.contents, int(file.mode, 8), test) for file in wanted]
-    return state_result(
-        {path: change for result in results for path, change in result["changes"].items()}, test
-    )
+def bulk_files(part: str, test: bool, pending: Sequence[str] = ()) -> StateResult:
+    """Write those files of a part that have no state of their own."""
+    return _write([file for file in plan.in_this_job(part).files if file.bulk], test, pending)
 
 
 @minion.state
-def certificate(name: str, part: str, test: bool) -> dict[str, Any]:
+def addon_files(addon: str, pending: Sequence[str], test: bool) -> StateResult:
+    """Write the manifests of one addon, and record them so that they are removed with the addon."""
+    addons = plan.in_this_job("addons")
+    wanted = [file for file in addons.files if file.path.startswith(f"{ADDONS}/{addon}/")]
+    if not test:
+        owned.remember("addons", [file.path for file in wanted])
+    result = _write(wanted, test, pending)
+    return state_result(result["changes"], test, [line for line in addons.problems if f" {addon} " in line])
+
+
+@minion.state
+def certificate(name: str, part: str, test: bool) -> StateResult:
+    """Issue a certificate of a part, if the one on disk is missing, wrong or about to expire."""
     wanted = next(item for item in plan.in_this_job(part).certificates if f"{item.base}.crt" == name)
     fault = pki.fault(wanted)
     if fault and not test:
@@ -85,7 +95,8 @@ def certificate(name: str, part: str, test: bool) -> dict[str, Any]:
 
 
 @minion.state
-def exported_kubeconfig(name: str, pending: Sequence[str], test: bool) -> dict[str, Any]:
+def exported_kubeconfig(name: str, pending: Sequence[str], test: bool) -> StateResult:
+    """Write a kubeconfig for the administrator that holds its credentials, and so works on any machine."""
     node = minion.valid_node()
     vip = node.master.apiserver.vip_address
     outside = f"https://{endpoint(vip, node.api_port)}" if vip else node.local_api_url
@@ -96,40 +107,36 @@ def exported_kubeconfig(name: str, pending: Sequence[str], test: bool) -> dict[s
         node.ca_file,
         trust.credential(node, "admin"),
     )
-    result = _write(name, formats.as_yaml(config), 0o600, test)
+    result = _write([File(name, formats.as_yaml(config))], test)
     if not result["changes"] and set(pending) & set(trust.credential_files(node, "admin")):
         return state_result({name: "contents changed"}, test)
     return result
 
 
-def _write(path: str, text: str, mode: int, test: bool) -> dict[str, Any]:
-    difference = disk.difference(path, text, mode)
-    if difference and not test:
-        disk.write(path, text, mode)
-    return state_result({path: difference} if difference else {}, test)
-
-
 @minion.state
-def unit(name: str, part: str, pending: Sequence[str], test: bool) -> dict[str, Any]:
+def unit(name: str, part: str, pending: Sequence[str], test: bool, restart: bool = False) -> StateResult:
+    """Enable and start a unit. Restart it if a file that it reads has changed, or if `restart` is given."""
     wanted = next(item for item in plan.in_this_job(part).units if item.name == name)
     changes = systemd.changes(wanted, pending)
+    if restart and changes.get("service") != "started":
+        changes.update({"service": "restarted", "because of": "a state that it watches"})
     if not test:
         systemd.run(wanted, changes)
     return state_result(changes, test)
 
 
 @minion.state
-def healthy(names: Sequence[str], enabled_any: bool, timeout: float, test: bool) -> dict[str, Any]:
+def healthy(names: Sequence[str], enabled_any: bool, timeout: float, test: bool) -> StateResult:
+    """Wait until the units of these names stay up and answer."""
     if test:
         return state_result({}, test, comment="A real run waits here until the units answer.")
-    parts = minion.decided_parts().values()
-    units = [item for part in parts for item in part.units if item.name in names]
+    units = [item for part in plan.decided_so_far() for item in part.units if item.name in names]
     if enabled_any:
         systemd.reload()
     systemd.wait_until_ready(units, timeout)
     comment = f"Running: {', '.join(item.name for item in units) or 'no unit in this run'}."
     node = minion.node()
-    # No warning: when all nodes start at once, a worker is done before any master answers.
+    # This is no warning, because when all nodes start at once, a worker is done before any master answers.
     if "kubelet" in names and trust.joins(node) and not node.facts.exists(trust.KUBELET_ROTATED):
         comment += (
             f" The kubelet has not joined yet; it will once a master answers at {node.api_url}."
@@ -141,47 +148,41 @@ def healthy(names: Sequence[str], enabled_any: bool, timeout: float, test: bool)
 @minion.state
 def objects(
     name: str, part: str | None, given: Sequence[Any], pending: Sequence[str], test: bool
-) -> dict[str, Any]:
+) -> StateResult:
+    """Apply a set of API objects and prune what has left it. The set is one of `part`, or else `given`."""
     wanted = ObjectSet(name, given)
     if part:
         wanted = next(item for item in plan.in_this_job(part).objects if item.name == name)
-    client = _client(pending, test)
+    client = _awaited_client(pending, test)
     if not client:
         return state_result(apply.preview(list(wanted.present)), test)
-    applied = apply.sync(
-        client,
-        name,
-        minion.node().name,
-        list(wanted.present),
-        test,
-        namespaces=_namespaces(pending),
-    )
+    holder, namespaces = minion.node().name, _namespaces(pending)
+    applied = apply.sync(client, name, holder, list(wanted.present), test, namespaces=namespaces)
     deleted = apply.delete(client, list(wanted.absent), test)
     return state_result({**applied.changes, **deleted.changes}, test, [*applied.errors, *deleted.errors])
 
 
 @minion.state
-def addons(pending: Sequence[str], test: bool) -> dict[str, Any]:
+def addons(pending: Sequence[str], test: bool) -> StateResult:
+    """Apply the manifests in /etc/kubernetes/addons, if the API server answers."""
     overrides: dict[str, str | None] = {}
     if test:
         overrides.update(dict.fromkeys(path for path in pending if path.startswith(f"{ADDONS}/")))
         overrides.update((file.path, file.contents) for file in plan.in_this_job("addons").files)
-    client = _answering_client()
-    if client:
-        outcome = apply.sync_directory(
-            client, minion.node().name, ADDONS, overrides, test, namespaces=_namespaces(pending)
-        )
+    if client := _ready_client():
+        holder, namespaces = minion.node().name, _namespaces(pending)
+        outcome = apply.sync_directory(client, holder, ADDONS, overrides, test, namespaces=namespaces)
         return state_result(outcome.changes, test, outcome.errors)
     if "kube-apiserver" in pending:
         return state_result(apply.preview(apply.read_directory(ADDONS, overrides)), test)
-    return state_result(
-        {}, test, comment="The API does not answer yet; kube-addon-manager will apply the files."
-    )
+    comment = "The API does not answer yet; kube-addon-manager will apply the files."
+    return state_result({}, test, comment=comment)
 
 
 @minion.state
-def labels(pending: Sequence[str], test: bool) -> dict[str, Any]:
-    client = _client(pending, test)
+def labels(pending: Sequence[str], test: bool) -> StateResult:
+    """Give the registered nodes the labels of master:label."""
+    client = _awaited_client(pending, test)
     if not client:
         return state_result({}, test)
     node = minion.valid_node()
@@ -189,27 +190,33 @@ def labels(pending: Sequence[str], test: bool) -> dict[str, Any]:
     return state_result(outcome.changes, test, outcome.errors)
 
 
+def _write(files: Sequence[File], test: bool, pending: Sequence[str] = ()) -> StateResult:
+    changes, predicted = {}, set(pending)
+    for file in files:
+        mode = int(file.mode, 8)
+        if file.path not in predicted and (difference := disk.difference(file.path, file.contents, mode)):
+            changes[file.path] = difference
+            if not test:
+                disk.write(file.path, file.contents, mode)
+    return state_result(changes, test)
+
+
 def _namespaces(pending: Sequence[str]) -> list[str]:
     return [name.partition("/")[2] for name in pending if name.startswith("Namespace/")]
 
 
-def _client(pending: Sequence[str], test: bool) -> Client | None:
-    """Waits for the API. None in a dry run that would first start it."""
-    client = _answering_client()
+def _awaited_client(pending: Sequence[str], test: bool) -> Client | None:
+    """Wait for the API server. Return None in a dry run that would only just have started it."""
+    client = _ready_client()
     if client or (test and "kube-apiserver" in pending):
         return client
-    node = minion.node()
-    units = plan.in_this_job("apiserver").units if node.is_master else ()
+    units = plan.in_this_job("apiserver").units if minion.node().is_master else ()
     systemd.wait_until_ready(units, 0 if test else _API_TIMEOUT)
     return Client(ADMIN_KUBECONFIG)
 
 
-def _answering_client() -> Client | None:
-    """One for the whole job, so that the connection and the discovery are reused."""
-    context = __context__
-    try:
-        client: Client = context.get("k8s.client") or Client(ADMIN_KUBECONFIG)
-    except ApiError:
-        return None
-    context["k8s.client"] = client if client.ready() else None
-    return client if context["k8s.client"] else None
+def _ready_client() -> Client | None:
+    """The job shares one client, so that its connection and its discovery are reused."""
+    client: Client = __context__.get("k8s.client") or Client(ADMIN_KUBECONFIG)
+    __context__["k8s.client"] = client if client.ready() else None
+    return client if __context__["k8s.client"] else None

@@ -1,6 +1,7 @@
-"""What the sls files ask while they render. It is one module because a minion's first run finds only one.
+"""The functions that the sls files call while Salt renders them.
 
-Nothing secret is returned: Salt logs and caches rendered states.
+They are in one module because, in a minion's first run, Salt 3008 finds only the first new module that
+Jinja asks for. Nothing secret is returned, because Salt logs and caches rendered states.
 """
 
 from __future__ import annotations
@@ -16,55 +17,57 @@ from _k8s_formula import minion
 from _k8s_formula.base import runtime
 from _k8s_formula.components import plan
 from _k8s_formula.core import formats
+from _k8s_formula.core.parts import File
 
 __context__: dict[str, Any]
 
 
 @minion.command
-def node(saltenv: str = "base", synced: bool = False) -> dict[str, bool]:
-    """The node's roles. It has none while the pillar has errors, so that nothing but the check runs."""
+def node(saltenv: str = "base", synced: bool = False) -> dict[str, Any]:
+    """Return what this minion is, so that each sls knows what to include.
+
+    While the pillar has errors the minion is nothing, so that only the check of the pillar runs.
+    """
     minion.use_environment(saltenv)
     __context__["k8s.synced"] = synced or __context__.get("k8s.synced", False)
     settings = minion.node()
     valid = not settings.findings.errors
+    enabled = valid and settings.is_node
     return {
         "just_synced": __context__["k8s.synced"],
+        "enabled": enabled,
         "master": valid and settings.is_master,
         "pool": valid and settings.is_pool,
-        "services": valid and settings.is_node and not settings.facts.noservices,
+        "control": valid and settings.settings.control is not None,
+        "client": valid and (settings.settings.client is not None or plan.applies(settings, "helm")),
+        "services": enabled and not settings.facts.noservices,
+        "networks": list(plan.pieces("network")) if enabled else [],
+        "virtlet_apparmor": enabled and "virtlet-apparmor" in plan.pieces("addon-support"),
+        "images": enabled and bool(settings.pool.images),
     }
 
 
 @minion.command
-def states(name: str, after: list[Any]) -> str:
-    """The text of a part's states; none if this node lacks the part."""
-    found = part(name)
-    template = "salt://kubernetes/part.jinja"
-    return minion.files().render(template, name=name, after=after, part=found) if found else ""
+def part(name: str, piece: str | None = None) -> dict[str, Any] | None:
+    """Return the names of the things in a part or in one piece of it, or None if this node lacks the part.
 
-
-@minion.command
-def part(name: str) -> dict[str, Any] | None:
-    """The names of a part's things, or None if this node lacks the part."""
+    `written` lists the ids of the states that must succeed before one of its units starts.
+    """
     if not plan.applies(minion.node(), name):
         return None
-    found = plan.in_this_job(name)
+    found = plan.piece(name, piece) if piece else plan.in_this_job(name)
+    own_states = [_file(file) for file in found.files if not file.bulk]
+    has_bulk = any(file.bulk for file in found.files)
+    names = [*(file["id"] for file in own_states), *(["files"] if has_bulk else [])]
     return {
         "packages": [dict([item.split("=", 1)]) if "=" in item else item for item in found.packages],
         "kernel_modules": found.kernel_modules,
         "sysctls": found.sysctls,
         "downloads": bool(found.downloads),
-        "files": [
-            {
-                **file._asdict(),
-                "id": re.sub(r"[^-\w./]", "_", file.path),
-                "contents": None if file.secret else formats.inline(file.contents),
-            }
-            for file in found.files
-            if not file.bulk
-        ],
-        "bulk": any(file.bulk for file in found.files),
+        "files": own_states,
+        "bulk": has_bulk,
         "links": [link._asdict() for link in found.links],
+        "written": [f"kubernetes.{name}", *(f"kubernetes.{name}:{each}" for each in names)],
         "certificates": [f"{certificate.base}.crt" for certificate in found.certificates],
         "units": [unit.name for unit in found.units],
         "objects": [objects.name for objects in found.objects],
@@ -73,6 +76,32 @@ def part(name: str) -> dict[str, Any] | None:
 
 
 @minion.command
+def states(name: str, after: list[Any], piece: str | None = None) -> str:
+    """Return all the states of a part as YAML. They run only if the requisites in `after` succeed."""
+    return _render("part.jinja", name, piece, after=after)
+
+
+@minion.command
+def files(name: str, piece: str | None = None) -> str:
+    """Return the states of a part's files and links as YAML. A secret file's state does not hold its text."""
+    return _render("part_files.jinja", name, piece)
+
+
+@minion.command
 def image_pulls() -> list[dict[str, Any]]:
-    """The commands for pool:images."""
+    """Return the commands that pull and find each image of pool:images."""
     return runtime.image_pulls(minion.node())
+
+
+def _file(file: File) -> dict[str, Any]:
+    contents = None if file.secret else formats.inline(file.contents)
+    return {**file._asdict(), "id": re.sub(r"[^-\w./]", "_", file.path), "contents": contents}
+
+
+def _render(template: str, name: str, piece: str | None, **values: Any) -> str:
+    found = part(name, piece)
+    return (
+        minion.files().render(f"salt://kubernetes/{template}", name=name, part=found, **values)
+        if found
+        else ""
+    )

@@ -10,12 +10,12 @@ __running__: dict[str, Any]
 
 
 def labelled(name: str) -> dict[str, Any]:
-    """The registered nodes carry the labels of client:resources:label."""
+    """Ensure that the registered nodes have the labels of client:resources:label."""
     return _converge(name, "labels")
 
 
 def released(name: str) -> dict[str, Any]:
-    """Helm has the repositories and releases of client:helm."""
+    """Ensure that Helm has the repositories and releases of client:helm."""
     return _converge(name, "charts")
 
 

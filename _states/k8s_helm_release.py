@@ -1,4 +1,7 @@
-"""Helm releases. The k8s_helm module lists the further arguments, such as kube_config and helm_home."""
+"""States for Helm releases.
+
+The k8s_helm module lists their further arguments, such as kube_config and helm_home.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ def present(
     tiller_namespace: str = "kube-system",
     **kwargs: Any,
 ) -> dict[str, Any]:
-    """The release is deployed from this chart, with the values of this file on the minion and no others."""
+    """Ensure that a release is deployed from this chart, with only the values of a file on the minion."""
     options = {**kwargs, "tiller_namespace": tiller_namespace, "test": __opts__["test"]}
     upgrade = __salt__["k8s_helm.release_upgrade"]
     return {"name": name, **upgrade(name, chart_name, namespace, version, values_file, **options)}
@@ -26,6 +29,6 @@ def present(
 def absent(
     name: str, tiller_namespace: str = "kube-system", namespace: str | None = None, **kwargs: Any
 ) -> dict[str, Any]:
-    """There is no release of this name: in `namespace`, or without one, anywhere."""
+    """Ensure that there is no release of this name in `namespace` or, if none is given, in any namespace."""
     options = {**kwargs, "tiller_namespace": tiller_namespace, "test": __opts__["test"]}
     return {"name": name, **__salt__["k8s_helm.release_delete"](name, namespace, **options)}

@@ -1,4 +1,4 @@
-"""Helm's chart repositories. `helm_home` matters to Helm 2 only."""
+"""States for Helm's chart repositories. `helm_home` matters to Helm 2 only."""
 
 from __future__ import annotations
 
@@ -15,11 +15,14 @@ def managed(
     exclusive: bool = False,
     helm_home: str | None = None,
 ) -> dict[str, Any]:
-    """Helm knows the addresses of `present` by name, none of `absent` and, if `exclusive`, no other."""
+    """Ensure that Helm has the repositories of `present`, which maps names to addresses.
+
+    Those named in `absent` are removed. With `exclusive`, all others are removed too.
+    """
     manage = __salt__["k8s_helm.manage_repos"]
     return {"name": name, **manage(present, absent, exclusive, helm_home=helm_home, test=__opts__["test"])}
 
 
 def updated(name: str, helm_home: str | None = None) -> dict[str, Any]:
-    """Every repository's index is fetched anew. That never counts as a change."""
+    """Fetch the index of every repository again. That never counts as a change."""
     return {"name": name, **__salt__["k8s_helm.update_repos"](helm_home=helm_home, test=__opts__["test"])}

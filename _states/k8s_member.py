@@ -1,4 +1,4 @@
-"""States for a master's membership of etcd. One stands before the start of the unit, and one after."""
+"""States for a master's membership of etcd. One runs before etcd starts, and one after."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ __running__: dict[str, Any]
 
 
 def admitted(name: str) -> dict[str, Any]:
-    """The member has data, or may start without: as a learner, or as the founder of the only cluster."""
+    """Ensure that etcd may start: it has data, joins a cluster as a learner, or starts the only cluster."""
     pending = [done.get("name") for done in __running__.values() if done["result"] is None]
     return {"name": name, **__salt__["k8s_etcd_converge.admitted"](pending, __opts__["test"])}
 
 
 def voting(name: str) -> dict[str, Any]:
-    """The member has caught up, and votes under its present address."""
+    """Ensure that the member has caught up, and is a voting member at its present address."""
     return {"name": name, **__salt__["k8s_etcd_converge.voting"](__opts__["test"])}

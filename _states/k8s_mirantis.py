@@ -10,13 +10,13 @@ __running__: dict[str, Any]
 
 
 def addon_manager_gone(name: str) -> dict[str, Any]:
-    """The old addon manager runs neither as a unit nor as a static pod."""
+    """Ensure that Mirantis' addon manager runs neither as a unit nor as a static pod."""
     # Two sls files declare it, since either may run alone. A dry run must predict it once.
     if any(tag.endswith("_|-addon_manager_gone") and done["changes"] for tag, done in __running__.items()):
-        return {"name": name, "result": True, "changes": {}, "comment": "An earlier state sees to it."}
+        return {"name": name, "result": True, "changes": {}, "comment": "An earlier state has done this."}
     return {"name": name, **__salt__["k8s_takeover.stop_addon_manager"](__opts__["test"])}
 
 
 def addons_handed_over(name: str) -> dict[str, Any]:
-    """The old addon files are set aside, and the objects that only they declared are gone."""
+    """Ensure that Mirantis' addon files are set aside, and that the objects only they declared are gone."""
     return {"name": name, **__salt__["k8s_takeover.hand_over_addons"](__opts__["test"])}

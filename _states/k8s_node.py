@@ -1,84 +1,116 @@
-"""States for what Salt has no fitting state for. Each names a thing of a part; k8s_converge looks it up."""
+"""States for a Kubernetes node, where Salt has none that fits.
+
+Each is given the name of something in one part of the node, such as a unit of the part "kubelet". The
+k8s_converge module looks up what the pillar wants for it, so that no secret passes through an sls.
+"""
 
 from __future__ import annotations
 
 from typing import Any
 
-__salt__: dict[str, Any]
+__low__: dict[str, Any]
 __opts__: dict[str, Any]
 __running__: dict[str, Any]
+__salt__: dict[str, Any]
 
 
 def valid(name: str) -> dict[str, Any]:
-    """The pillar has no errors. Its warnings are shown."""
-    return {"name": name, **__salt__["k8s_converge.valid"]()}
+    """Ensure that the pillar has no errors, and show its warnings."""
+    return _result(name, __salt__["k8s_converge.valid"]())
 
 
 def downloaded(name: str) -> dict[str, Any]:
-    """The programs of this part are in place, and passed their hash and version checks."""
+    """Ensure that the programs of this part are in place, and have passed their hash and version checks."""
     return _converge(name, "downloads", name)
 
 
 def pruned(name: str) -> dict[str, Any]:
-    """The files and units that have left this part are gone from the node."""
+    """Ensure that the files and units that this part no longer has are gone from the node."""
     return _converge(name, "prune", name)
 
 
 def secret_file(name: str, part: str) -> dict[str, Any]:
-    """A file whose contents appear in no state, diff or log."""
+    """Manage a file whose contents appear in no state, diff or log."""
     return _converge(name, "secret_file", name, part)
 
 
 def bulk_files(name: str) -> dict[str, Any]:
-    """The files of this part that are too many, or too large, for a state each."""
-    return _converge(name, "bulk_files", name)
+    """Manage the files of this part that are too many, or too large, to have a state each."""
+    return _result(name, __salt__["k8s_converge.bulk_files"](name, __opts__["test"], _pending("addon_files")))
+
+
+def addon_files(name: str) -> dict[str, Any]:
+    """Manage the manifests of this one addon in /etc/kubernetes/addons."""
+    return _converge(name, "addon_files", name, _pending("bulk_files"))
 
 
 def certificate(name: str, part: str) -> dict[str, Any]:
-    """A certificate with the right issuer and names, and a third of its life left."""
+    """Ensure that a certificate has the right issuer and names, and a third of its lifetime left."""
     return _converge(name, "certificate", name, part)
 
 
 def kubeconfig_exported(name: str) -> dict[str, Any]:
-    """The administrator's kubeconfig, with its credentials inside."""
+    """Manage the administrator's kubeconfig, with its credentials inside."""
     return _converge(name, "exported_kubeconfig", name, _pending())
 
 
 def running(name: str, part: str) -> dict[str, Any]:
-    """The unit is enabled, and was started after the last change of any file that it reads."""
+    """Ensure that a unit is enabled, and was started after the last change of any file that it reads.
+
+    With ``watch`` or ``listen``, the unit also restarts when another state has changes.
+    """
     return _converge(name, "unit", name, part, _pending())
 
 
 def healthy(name: str, timeout: float = 180) -> dict[str, Any]:
-    """The units of this run stay up and answer. They start side by side, and are awaited here."""
+    """Wait until the units of this run stay up and answer. They have been started side by side."""
     units = [done for tag, done in __running__.items() if tag.endswith("_|-running") and done["result"]]
     enabled_any = any("boot" in done["changes"] for done in units)
     return _converge(name, "healthy", [done["name"] for done in units], enabled_any, timeout)
 
 
 def labelled(name: str) -> dict[str, Any]:
-    """The registered nodes carry the labels of master:label."""
+    """Ensure that the registered nodes have the labels of master:label."""
     return _converge(name, "labels", _pending())
 
 
 def addons_applied(name: str) -> dict[str, Any]:
-    """The cluster matches the addon directory, if the API answers."""
+    """Ensure that the cluster matches the manifests in /etc/kubernetes/addons, if the API server answers."""
     return _converge(name, "addons", _pending())
 
 
 def objects_applied(name: str, part: str | None = None, objects: list[Any] | None = None) -> dict[str, Any]:
-    """The cluster holds this set of API objects, and none that has left the set.
+    """Ensure that the cluster has this set of API objects, and none that has left the set.
 
     Give `objects` to manage a set of your own from any sls on a master.
     """
     return _converge(name, "objects", name, part, objects or [], _pending())
 
 
+def mod_watch(name: str, sfun: str | None = None, part: str | None = None, **kwargs: Any) -> dict[str, Any]:
+    """Restart the unit of a `running` state. Salt calls this when a watched state has changes.
+
+    For the other states of this module, ``watch`` means the same as ``require``.
+    """
+    if sfun != "running":
+        return {"name": name, "result": True, "changes": {}, "comment": "There is nothing to restart."}
+    return {"name": name, **__salt__["k8s_converge.unit"](name, part, [], __opts__["test"], restart=True)}
+
+
 def _converge(name: str, work: str, *arguments: Any) -> dict[str, Any]:
-    return {"name": name, **__salt__[f"k8s_converge.{work}"](*arguments, __opts__["test"])}
+    return _result(name, __salt__[f"k8s_converge.{work}"](*arguments, __opts__["test"]))
 
 
-def _pending() -> list[str]:
-    """In a dry run, the names and paths that earlier states would have changed."""
-    predicted = [done for done in __running__.values() if done["result"] is None]
+def _result(name: str, result: dict[str, Any]) -> dict[str, Any]:
+    # Salt replaces a result without changes by that of mod_watch, and would so hide a failure or a warning.
+    watches = "watch" in __low__ or "watch_any" in __low__
+    is_final = result["result"] is False or __low__["fun"] != "running"
+    return {"name": name, **result, **({"skip_watch": True} if watches and is_final else {})}
+
+
+def _pending(function: str = "") -> list[str]:
+    """Return, in a dry run, the names and paths that earlier states (of one function) would have changed."""
+    predicted = [
+        done for tag, done in __running__.items() if done["result"] is None and tag.endswith(function)
+    ]
     return [str(name) for done in predicted for name in (done.get("name"), *done["changes"])]

@@ -10,7 +10,7 @@ __running__: dict[str, Any]
 
 
 def step(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
-    """The function of k8s_steps with this name. It is told what the run has changed, or failed at, so far."""
+    """Run one step of an orchestration. The step is told which states have changed or failed so far."""
     before = [
         {"name": str(done.get("name")), "failed": done["result"] is False, "tag": tag}
         for tag, done in __running__.items()
@@ -20,5 +20,5 @@ def step(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def cleaned(name: str, options: Any) -> dict[str, Any]:
-    """Nothing of Kubernetes is left on this node."""
+    """Ensure that nothing of Kubernetes is left on this node."""
     return {**step("cleaned", {"options": options}), "name": name}

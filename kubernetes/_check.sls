@@ -1,4 +1,5 @@
-# Opens and closes every run. While the pillar has errors, no other sls declares anything.
+# The first and the last state of every run: the pillar is valid, and the units are healthy.
+# While the pillar has errors, no other sls declares anything.
 {%- from 'kubernetes/map.jinja' import node, supported with context %}
 
 {%- if not supported %}

@@ -1,14 +1,19 @@
-# A node, master or worker. It succeeds before any API server exists.
-{%- from 'kubernetes/map.jinja' import declare, node with context %}
-{%- set base = {'sls': 'kubernetes._base'} %}
-{#- No kubelet is pointed at a balancer that has not started. #}
-{%- set balanced = node.services and salt['k8s_sls.part']('balancer').units %}
-{%- set api = [base, 'kubernetes.balancer:kube-apiserver-proxy'] if balanced else [base] %}
+# Everything that masters and workers both have. It succeeds before any API server exists.
+{%- from 'kubernetes/map.jinja' import node with context %}
 
 include:
-  - kubernetes._network
-
-{{ declare('balancer', after=[base]) }}
-{{ declare('kubelet', after=api + ['kubernetes.runtime']) }}
-{{ declare('kube-proxy', after=api) }}
-{{ declare('agent', after=api) }}
+  - kubernetes._check
+{%- if node.enabled %}
+{%-   if node.virtlet_apparmor %}
+  - kubernetes.pool.virtlet-apparmor
+{%-   endif %}
+  - kubernetes.pool.runtime
+  - kubernetes._cni
+{%-   for network in node.networks %}
+  - kubernetes.pool.{{ network }}
+{%-   endfor %}
+  - kubernetes.pool.balancer
+  - kubernetes.pool.service
+  - kubernetes.pool.kube-proxy
+  - kubernetes.pool.agent
+{%- endif %}

@@ -1,9 +1,12 @@
-# The pod networks that the pillar enables, and the runtime, in which Calico's unit runs.
-{%- from 'kubernetes/map.jinja' import declare with context %}
-{%- set base = {'sls': 'kubernetes._base'} %}
+# The container runtime and every pod network that the pillar enables.
+{%- from 'kubernetes/map.jinja' import node with context %}
 
 include:
-  - kubernetes._base
-
-{{ declare('runtime', after=[base]) }}
-{{ declare('network', after=[base]) }}
+  - kubernetes._check
+{%- if node.enabled %}
+  - kubernetes.pool.runtime
+  - kubernetes._cni
+{%-   for network in node.networks %}
+  - kubernetes.pool.{{ network }}
+{%-   endfor %}
+{%- endif %}

@@ -14,7 +14,9 @@ from tools import reference
 
 def map_jinja() -> str:
     sources = sorted(path for folder in ("_modules", "_states") for path in (CHECKOUT / folder).rglob("*.py"))
-    digest = hashlib.sha256(b"".join(path.name.encode() + path.read_bytes() for path in sources)).hexdigest()
+    # kubernetes/sync.jinja works out the same sum from the files on a minion.
+    hashes = sorted(hashlib.sha256(path.read_bytes()).hexdigest() for path in sources)
+    digest = hashlib.sha256("".join(hashes).encode()).hexdigest()
     return re.sub(r"(?<=set digest = ')\w+", digest[:16], (CHECKOUT / "kubernetes/map.jinja").read_text())
 
 

@@ -8,16 +8,17 @@ from typing import Any, Callable, TypeVar, cast
 
 from salt.exceptions import CommandExecutionError
 from salt.loader.context import LoaderContext
+from salt.utils.data import traverse_dict_and_list
 
 from _k8s_formula.core import templates
 from _k8s_formula.core.errors import EXPECTED, Refused
-from _k8s_formula.core.parts import Part
 from _k8s_formula.core.results import StateResult, state_result
 from _k8s_formula.core.templates import Files
 from _k8s_formula.host import facts
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.validation import loader
 
+_Value = TypeVar("_Value")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _StateFunction = TypeVar("_StateFunction", bound=Callable[..., StateResult])
 
@@ -37,8 +38,7 @@ class _Cache:
         self.tree = tree
         # Not pillar.get, which masks values from Salt 3008 on.
         self.node = loader.build(dict(__pillar__), facts.gather(__grains__))
-        self.parts: dict[str, Part] = {}
-        self.files: Files | None = None
+        self.values: dict[str, Any] = {}
 
 
 def _cache() -> _Cache:
@@ -61,9 +61,12 @@ def valid_node() -> Node:
     return node()
 
 
-def decided_parts() -> dict[str, Part]:
-    """Return the parts that this job has decided so far, by name."""
-    return _cache().parts
+def once(name: str, work_out: Callable[[], _Value]) -> _Value:
+    """Return the value of this name. `work_out` is called the first time that the job asks for it."""
+    values = _cache().values
+    if name not in values:
+        values[name] = work_out()
+    return cast(_Value, values[name])
 
 
 def use_environment(saltenv: str) -> None:
@@ -77,10 +80,15 @@ def _environment() -> str:
 
 def files() -> Files:
     """Return the formula's templates, with those that the site overrides for this minion."""
-    cache = _cache()
-    if cache.files is None:
-        cache.files = Files(locate, templates.Salt(__salt__, _environment(), __opts__["cachedir"]))
-    return cache.files
+    salt = templates.Salt(__salt__, _environment(), __opts__["cachedir"])
+    return once("files", lambda: Files(locate, salt, _overrides()))
+
+
+def _overrides() -> templates.Overrides:
+    tofs = node().settings.tofs
+    found = [traverse_dict_and_list(__grains__.value(), grain, []) for grain in tofs.files_switch]
+    subfolders = [str(name) for value in found for name in (value if isinstance(value, list) else [value])]
+    return templates.Overrides(f"{tofs.path_prefix}/files", [*subfolders, "default"])
 
 
 def locate(address: str) -> str:

@@ -1,9 +1,12 @@
 # Node labels and Helm charts. MCP's pipelines exclude this sls by name, so nothing may require its states.
 {%- from 'kubernetes/map.jinja' import node, supported with context %}
-{%- set base = [{'sls': 'kubernetes._base'}] if node.master else [] %}
+{%- set base = ['kubernetes.base'] if node.master else [] %}
 
 include:
-  - {{ 'kubernetes._base' if node.master else 'kubernetes._check' }}
+  - kubernetes._check
+{%- if node.master %}
+  - kubernetes._base
+{%- endif %}
 {%- if supported and salt['k8s_sls.part']('helm') %}
   - kubernetes.client.helm
 {%- endif %}

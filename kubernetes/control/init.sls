@@ -1,10 +1,18 @@
-# The API objects of kubernetes:control. What pods need comes before them.
-{%- from 'kubernetes/map.jinja' import supported with context %}
+# The API objects of kubernetes:control. What pods need comes before the pods.
+{%- from 'kubernetes/map.jinja' import node with context %}
+{%- set included = [] %}
 
 include:
   - kubernetes._check
-{%- for sls in ['role', 'priorityclass', 'configmap', 'secret', 'endpoint', 'service', 'job', 'ingress'] %}
-{%-   if supported and salt['k8s_sls.part']('control-' ~ {'endpoint': 'endpoints'}.get(sls, sls)) %}
+{%- for sls in ['role', 'priorityclass', 'configmap', 'secret', 'endpoint', 'service', 'job', 'ingress']
+      if node.control and salt['k8s_sls.part']('control-' ~ {'endpoint': 'endpoints'}.get(sls, sls)) %}
+{%-   do included.append(sls) %}
   - kubernetes.control.{{ sls }}
-{%-   endif %}
 {%- endfor %}
+
+{%- if included %}
+kubernetes.control:
+  test.nop:
+    - require:
+      - kubernetes.control-*
+{%- endif %}

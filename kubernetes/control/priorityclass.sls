@@ -1,3 +1,4 @@
+# The PriorityClasses of kubernetes:control:priorityclass.
 {%- from 'kubernetes/control/branch.jinja' import states with context %}
 
 {{ states('priorityclass') }}

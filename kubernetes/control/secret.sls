@@ -1,3 +1,4 @@
+# The Secrets of kubernetes:control:secret.
 {%- from 'kubernetes/control/branch.jinja' import states with context %}
 
 {{ states('secret') }}

@@ -1,20 +1,33 @@
-# The control plane, and the API objects that let nodes join.
-{%- from 'kubernetes/map.jinja' import declare, node with context %}
-{%- set base = {'sls': 'kubernetes._base'} %}
-{%- set etcd_runs_here = node.master and salt['k8s_sls.part']('etcd').get('units') %}
+# The control plane: etcd, the API server, the controller manager and the scheduler.
+{%- from 'kubernetes/map.jinja' import node with context %}
 
 include:
-  - {{ 'kubernetes._base' if node.master else 'kubernetes._check' }}
+  - kubernetes._check
+{%- if node.master %}
+  - kubernetes._base
 
-{{ declare('etcd', after=[base]) }}
+{%- set etcd = salt['k8s_sls.part']('etcd') %}
 
-{%- if etcd_runs_here %}
+kubernetes.etcd:
+  k8s_node.pruned:
+    - name: etcd
+    - require:
+      - kubernetes.base
+
+# /etc/default/etcd and the unit files, unless something else runs etcd.
+{{ salt['k8s_sls.files']('etcd') }}
+
+{%- if etcd.units %}
 kubernetes.etcd.admitted:
   k8s_member.admitted:
+    - require: {{ etcd.written | tojson }}
+
+kubernetes.etcd:etcd:
+  k8s_node.running:
+    - name: etcd
+    - part: etcd
     - require:
-      - file: kubernetes.etcd:*
-    - require_in:
-      - k8s_node: kubernetes.etcd:etcd
+      - kubernetes.etcd.admitted
 
 kubernetes.etcd.voting:
   k8s_member.voting:
@@ -22,7 +35,77 @@ kubernetes.etcd.voting:
       - kubernetes.etcd:etcd
 {%- endif %}
 
-{{ declare('apiserver', after=[base, 'kubernetes.etcd.voting' if etcd_runs_here else 'kubernetes.etcd']) }}
-{{ declare('access', after=['kubernetes.apiserver:kube-apiserver' if node.services else 'kubernetes.apiserver']) }}
-{{ declare('controller-manager', after=['kubernetes.apiserver']) }}
-{{ declare('scheduler', after=['kubernetes.apiserver']) }}
+{%- set apiserver = salt['k8s_sls.part']('apiserver') %}
+
+kubernetes.apiserver:
+  k8s_node.pruned:
+    - name: apiserver
+    - require:
+      - kubernetes.base
+      - {{ 'kubernetes.etcd.voting' if etcd.units else 'kubernetes.etcd' }}
+
+# /etc/default/kube-apiserver, the unit file, and the files for encryption, auditing and static users.
+{{ salt['k8s_sls.files']('apiserver') }}
+
+{%- if apiserver.units %}
+kubernetes.apiserver:kube-apiserver:
+  k8s_node.running:
+    - name: kube-apiserver
+    - part: apiserver
+    - require: {{ apiserver.written | tojson }}
+{%- endif %}
+
+kubernetes.access:
+  k8s_node.pruned:
+    - name: access
+    - require:
+      - {{ 'kubernetes.apiserver:kube-apiserver' if node.services else 'kubernetes.apiserver' }}
+
+{%- if node.services %}
+# The API objects that let nodes join, and those of master:namespace and master:registry.
+kubernetes.access:cluster:
+  k8s_node.objects_applied:
+    - name: cluster
+    - part: access
+    - require:
+      - kubernetes.access
+{%- endif %}
+
+{%- set manager = salt['k8s_sls.part']('controller-manager') %}
+
+kubernetes.controller-manager:
+  k8s_node.pruned:
+    - name: controller-manager
+    - require:
+      - kubernetes.apiserver
+
+# Its kubeconfig, /etc/default/kube-controller-manager, and the unit file.
+{{ salt['k8s_sls.files']('controller-manager') }}
+
+{%- if manager.units %}
+kubernetes.controller-manager:kube-controller-manager:
+  k8s_node.running:
+    - name: kube-controller-manager
+    - part: controller-manager
+    - require: {{ manager.written | tojson }}
+{%- endif %}
+
+{%- set scheduler = salt['k8s_sls.part']('scheduler') %}
+
+kubernetes.scheduler:
+  k8s_node.pruned:
+    - name: scheduler
+    - require:
+      - kubernetes.apiserver
+
+# Its kubeconfig, /etc/default/kube-scheduler, and the unit file.
+{{ salt['k8s_sls.files']('scheduler') }}
+
+{%- if scheduler.units %}
+kubernetes.scheduler:kube-scheduler:
+  k8s_node.running:
+    - name: kube-scheduler
+    - part: scheduler
+    - require: {{ scheduler.written | tojson }}
+{%- endif %}
+{%- endif %}

@@ -1,3 +1,3 @@
-# Federation is not deployed. Where the pillar enables it, the check says so and names the successor.
+# Federation is not deployed. If the pillar enables it, the check gives a warning that names its successor.
 include:
   - kubernetes._check

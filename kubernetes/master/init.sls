@@ -1,5 +1,5 @@
-# A master. The control plane comes first, because no kubelet may be newer than its API server.
-# The reconciler comes before this node's own kubelet, because the workers wait for it to let them in.
+# A master. The control plane comes first, because no kubelet may be newer than its API server. The addon
+# manager comes before this node's own kubelet, because workers need it to approve their certificates.
 {%- from 'kubernetes/map.jinja' import node with context %}
 
 include:
@@ -9,4 +9,11 @@ include:
   - kubernetes.master.kube-addons
   - kubernetes.master.setup
   - kubernetes._common
+
+# Salt 3006 can require an sls only if it has a state of its own.
+kubernetes.master:
+  test.nop:
+    - require:
+      - sls: kubernetes.master.*
+      - sls: kubernetes.pool.*
 {%- endif %}

@@ -1,3 +1,12 @@
-# The name that MCP knows for this addon.
+# KubeVirt's manifests in /etc/kubernetes/addons, where the addon manager finds them.
+# kubernetes.master.kube-addons writes them too, together with those of all other addons.
+{%- from 'kubernetes/map.jinja' import node with context %}
+
 include:
-  - kubernetes.master.kube-addons
+  - kubernetes._check
+
+{%- if node.master %}
+kubernetes.addons:kubevirt:
+  k8s_node.addon_files:
+    - name: kubevirt
+{%- endif %}

@@ -1,3 +1,13 @@
-# A name that MCP models and pipelines use. Every node gets the same kubelet, runtime and kube-proxy.
+# MCP's name for the kubelet of a master. Masters and workers get the same states.
+{%- from 'kubernetes/map.jinja' import node with context %}
+
 include:
-  - kubernetes._common
+  - kubernetes.pool.service
+
+{%- if node.enabled %}
+# Salt 3006 can require an sls only if it has a state of its own.
+kubernetes.master.service:
+  test.nop:
+    - require:
+      - kubernetes.kubelet*
+{%- endif %}

@@ -1,30 +1,66 @@
-# The reconciler, the administrator's kubeconfig and master:label. MCP's pipelines exclude this sls by name,
-# so nothing outside it may require its states.
-{%- from 'kubernetes/map.jinja' import declare, node with context %}
-{%- set base = {'sls': 'kubernetes._base'} %}
+# The administrator's kubeconfig, master:label, the addon manager, and the timer for certificates and backups.
+# MCP's pipelines exclude this sls by name, so nothing outside it may require its states.
+{%- from 'kubernetes/map.jinja' import node with context %}
 
 include:
-  - {{ 'kubernetes._base' if node.master else 'kubernetes._check' }}
-
+  - kubernetes._check
 {%- if node.master %}
+  - kubernetes._base
+
 kubernetes.reconciler.old-manager:
   k8s_mirantis.addon_manager_gone:
     - require:
-      - {{ base }}
+      - kubernetes.base
 
 kubernetes.admin-kube-config:
   k8s_node.kubeconfig_exported:
     - name: /etc/kubernetes/admin-kube-config
     - require:
-      - {{ base }}
+      - kubernetes.base
 
-{%-   if node.services %}
+{%- if node.services %}
 kubernetes.labels:
   k8s_node.labelled:
     - require:
-      - {{ base }}
-{%-   endif %}
+      - kubernetes.base
 {%- endif %}
 
-{{ declare('reconciler', after=[base, 'kubernetes.reconciler.old-manager']) }}
-{{ declare('maintenance', after=[base]) }}
+{%- set manager = salt['k8s_sls.part']('reconciler') %}
+
+kubernetes.reconciler:
+  k8s_node.pruned:
+    - name: reconciler
+    - require:
+      - kubernetes.base
+      - kubernetes.reconciler.old-manager
+
+# Its program, /etc/kubernetes/addon-manager.json, and the unit file.
+{{ salt['k8s_sls.files']('reconciler') }}
+
+{%- if manager.units %}
+kubernetes.reconciler:kube-addon-manager:
+  k8s_node.running:
+    - name: kube-addon-manager
+    - part: reconciler
+    - require: {{ manager.written | tojson }}
+{%- endif %}
+
+{%- set maintenance = salt['k8s_sls.part']('maintenance') %}
+
+kubernetes.maintenance:
+  k8s_node.pruned:
+    - name: maintenance
+    - require:
+      - kubernetes.base
+
+# Its program, /etc/kubernetes/maintenance.json, and the unit files.
+{{ salt['k8s_sls.files']('maintenance') }}
+
+{%- if maintenance.units %}
+kubernetes.maintenance:kube-maintenance.timer:
+  k8s_node.running:
+    - name: kube-maintenance.timer
+    - part: maintenance
+    - require: {{ maintenance.written | tojson }}
+{%- endif %}
+{%- endif %}

@@ -5,5 +5,13 @@ include:
   - kubernetes._check
 {%- if node.pool %}
   - kubernetes._common
+{%-   if node.images %}
   - kubernetes.pool.images
+{%-   endif %}
+
+# Salt 3006 can require an sls only if it has a state of its own.
+kubernetes.pool:
+  test.nop:
+    - require:
+      - sls: kubernetes.pool.*
 {%- endif %}

@@ -1,3 +1,31 @@
-# A name that MCP models and pipelines use. Every node gets the same kubelet, runtime and kube-proxy.
+# kube-proxy, which forwards the traffic of Services. Masters run it too.
+{%- from 'kubernetes/map.jinja' import node with context %}
+
 include:
-  - kubernetes._common
+  - kubernetes._check
+{%- if node.enabled %}
+  - kubernetes._base
+  - kubernetes.pool.balancer
+
+{%- set proxy = salt['k8s_sls.part']('kube-proxy') %}
+
+kubernetes.kube-proxy:
+  k8s_node.pruned:
+    - name: kube-proxy
+    - require:
+      - kubernetes.base
+{%- if salt['k8s_sls.part']('balancer').units %}
+      - kubernetes.balancer:kube-apiserver-proxy
+{%- endif %}
+
+# proxy.kubeconfig and kube-proxy.yaml in /etc/kubernetes, /etc/default/kube-proxy, and the unit file.
+{{ salt['k8s_sls.files']('kube-proxy') }}
+
+{%- if proxy.units %}
+kubernetes.kube-proxy:kube-proxy:
+  k8s_node.running:
+    - name: kube-proxy
+    - part: kube-proxy
+    - require: {{ proxy.written | tojson }}
+{%- endif %}
+{%- endif %}

@@ -1,3 +1,33 @@
-# A name that MCP models and pipelines use. Every node gets the same kubelet, runtime and kube-proxy.
+# The kubelet, on workers and on masters. It succeeds before any API server exists.
+{%- from 'kubernetes/map.jinja' import node with context %}
+
 include:
-  - kubernetes._common
+  - kubernetes._check
+{%- if node.enabled %}
+  - kubernetes._base
+  - kubernetes.pool.runtime
+  - kubernetes.pool.balancer
+
+{%- set kubelet = salt['k8s_sls.part']('kubelet') %}
+
+kubernetes.kubelet:
+  k8s_node.pruned:
+    - name: kubelet
+    - require:
+      - kubernetes.base
+      - kubernetes.runtime
+{%- if salt['k8s_sls.part']('balancer').units %}
+      - kubernetes.balancer:kube-apiserver-proxy
+{%- endif %}
+
+# kubelet.yaml and its kubeconfig files in /etc/kubernetes, /etc/default/kubelet, and the unit file.
+{{ salt['k8s_sls.files']('kubelet') }}
+
+{%- if kubelet.units %}
+kubernetes.kubelet:kubelet:
+  k8s_node.running:
+    - name: kubelet
+    - part: kubelet
+    - require: {{ kubelet.written | tojson }}
+{%- endif %}
+{%- endif %}

@@ -1,3 +1,16 @@
-# A name that MCP models and pipelines use. The pillar decides which networks a node gets.
+# The CNI configuration of SR-IOV.
+{%- from 'kubernetes/map.jinja' import node with context %}
+
 include:
-  - kubernetes._network
+  - kubernetes._check
+{%- if 'sriov' in node.networks %}
+  - kubernetes._cni
+
+{{ salt['k8s_sls.files']('network', 'sriov') }}
+
+# Salt 3006 can require an sls only if it has a state of its own.
+kubernetes.pool.sriov:
+  test.nop:
+    - require:
+      - kubernetes.network*
+{%- endif %}

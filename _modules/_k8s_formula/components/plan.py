@@ -1,15 +1,16 @@
-"""All the parts of a node. The sls files order them; `make plan` prints them."""
+"""Lists the parts of a node, and decides each. The sls files put them in order, and `make plan` prints them."""
 
 from __future__ import annotations
 
 import functools
 import operator
-from typing import Callable, NamedTuple
+from typing import Callable, Mapping, NamedTuple
 
 import k8s_addons
 from _k8s_formula import minion
 from _k8s_formula.addons import catalog, directory
 from _k8s_formula.addons.networks import pod_networks
+from _k8s_formula.addons.retired import virtlet
 from _k8s_formula.base import binaries, etcd_unit, runtime, system, trust
 from _k8s_formula.components import (
     access,
@@ -23,15 +24,24 @@ from _k8s_formula.components import (
     node_agent,
 )
 from _k8s_formula.control import branches
-from _k8s_formula.core.parts import Part
+from _k8s_formula.core.parts import Part, join
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.node import Node
 
 
 class PartDefinition(NamedTuple):
+    """Which nodes have a part, and the function that decides what is in it."""
+
     applies: Callable[[Node], bool]
     decide: Callable[[Node, Files], Part]
     pruned: bool = True  # false where a removal could not be undone
+    # The pieces of the part that have an sls of their own, by the name of that sls.
+    pieces: Callable[[Node, Files], Mapping[str, Part]] = lambda node, files: {}
+
+
+def _addon_support_pieces(node: Node, files: Files) -> dict[str, Part]:
+    apparmor = virtlet.apparmor_part(node, files)
+    return {"virtlet-apparmor": apparmor} if apparmor.files else {}
 
 
 _every_node = operator.attrgetter("is_node")
@@ -41,7 +51,7 @@ PARTS = {
     "system": PartDefinition(_every_node, system.part),
     "binaries": PartDefinition(_every_node, binaries.part),
     "trust": PartDefinition(_every_node, trust.part, pruned=False),
-    "addon-support": PartDefinition(_every_node, catalog.node_part),
+    "addon-support": PartDefinition(_every_node, catalog.node_part, pieces=_addon_support_pieces),
     "etcd": PartDefinition(_masters, etcd_unit.part, pruned=False),
     "apiserver": PartDefinition(_masters, apiserver.part),
     "controller-manager": PartDefinition(_masters, controllers.controller_manager_part),
@@ -51,7 +61,7 @@ PARTS = {
     "reconciler": PartDefinition(_masters, addon_manager.part),
     "maintenance": PartDefinition(_masters, maintenance.part),
     "runtime": PartDefinition(_every_node, runtime.part),
-    "network": PartDefinition(_every_node, pod_networks.part),
+    "network": PartDefinition(_every_node, pod_networks.part, pieces=pod_networks.parts),
     "balancer": PartDefinition(_every_node, balancer.part),
     "kubelet": PartDefinition(_every_node, kubelet.part),
     "kube-proxy": PartDefinition(_every_node, kube_proxy.part),
@@ -61,11 +71,12 @@ PARTS = {
 
 
 def applies(node: Node, name: str) -> bool:
+    """Return whether a node has a part. While its pillar has errors, it has none."""
     return not node.findings.errors and PARTS[name].applies(node)
 
 
 def part(node: Node, files: Files, name: str) -> Part:
-    """What a run does for one part. Under `noservices` that is its files alone."""
+    """Decide one part. With the grain `noservices`, only its files, links and certificates are left."""
     decided = PARTS[name].decide(node, files)
     if node.facts.noservices:
         return decided._replace(
@@ -75,13 +86,43 @@ def part(node: Node, files: Files, name: str) -> Part:
 
 
 def summary(node: Node, files: Files) -> dict[str, Part]:
-    """Every part that this node has, by name."""
+    """Decide every part that a node has, and return them by name."""
     return {name: part(node, files, name) for name in PARTS if applies(node, name)}
 
 
 def in_this_job(name: str) -> Part:
     """Return a part of this minion. It is decided once in a Salt job."""
-    node, parts = minion.valid_node(), minion.decided_parts()
-    if name not in parts:
-        parts[name] = part(node, minion.files(), name)
-    return parts[name]
+    decided = _decided()
+    if name not in decided:
+        decided[name] = part(minion.valid_node(), minion.files(), name)
+    return decided[name]
+
+
+def decided_so_far() -> list[Part]:
+    """Return the parts that this Salt job has asked for."""
+    return list(_decided().values())
+
+
+def _decided() -> dict[str, Part]:
+    return minion.once("parts", dict)
+
+
+def pieces(name: str) -> Mapping[str, Part]:
+    """Return the pieces of a part of this minion that have an sls of their own."""
+    return minion.once(f"pieces {name}", lambda: PARTS[name].pieces(minion.valid_node(), minion.files()))
+
+
+def piece(name: str, wanted: str) -> Part:
+    """Return the files, links and units of one piece of a part. The piece "shared" has all the rest."""
+    whole = in_this_job(name)
+    if wanted == "shared":
+        taken = join(Part(), *pieces(name).values())
+        return whole._replace(
+            files=[file for file in whole.files if file not in taken.files],
+            links=[link for link in whole.links if link not in taken.links],
+            units=[unit for unit in whole.units if unit not in taken.units],
+        )
+    found = pieces(name)[wanted]
+    return Part(
+        files=found.files, links=found.links, units=[unit for unit in found.units if unit in whole.units]
+    )

@@ -1,0 +1,38 @@
+# containerd. A node that uses Docker, or a runtime of your own, gets nothing here.
+{%- from 'kubernetes/map.jinja' import node with context %}
+
+include:
+  - kubernetes._check
+{%- if node.enabled %}
+  - kubernetes._base
+
+{%- set runtime = salt['k8s_sls.part']('runtime') %}
+
+{%- if runtime.packages %}
+kubernetes.runtime:packages:
+  pkg.installed:
+    - pkgs: {{ runtime.packages | tojson }}
+    - require:
+      - kubernetes.base
+{%- endif %}
+
+kubernetes.runtime:
+  k8s_node.pruned:
+    - name: runtime
+    - require:
+      - kubernetes.base
+{%- if runtime.packages %}
+      - kubernetes.runtime:packages
+{%- endif %}
+
+# /etc/containerd/config.toml, the mirrors in /etc/containerd/certs.d, and /etc/crictl.yaml.
+{{ salt['k8s_sls.files']('runtime') }}
+
+{%- if runtime.units %}
+kubernetes.runtime:containerd:
+  k8s_node.running:
+    - name: containerd
+    - part: runtime
+    - require: {{ runtime.written | tojson }}
+{%- endif %}
+{%- endif %}

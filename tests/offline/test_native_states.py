@@ -1,0 +1,170 @@
+"""Each sls declares what its name says, and works with Salt's exclude, require and extend."""
+
+import pytest
+
+from tests.support.nodes import tree
+from tests.support.paths import PILLARS
+
+WORKER = {"kubernetes": tree("pool", {"pool": {"address": "192.0.2.10"}})}
+KUBELET, PROXY = "/etc/default/kubelet", "/etc/default/kube-proxy"
+
+
+def with_site(minion, pillar, salt, files, **options):
+    roots = {"file_roots": {"base": ["/srv/site", "/srv/formula"]}, "fileserver_list_cache_time": 0}
+    node = minion(pillar, salt, config=roots, **{"id": "cmp01", **options})
+    for path, text in files.items():
+        node.write(f"/srv/site/{path}", text)
+    return node
+
+
+def declared(node, sls):
+    """The ids of the states that an sls itself declares."""
+    chunks = node.call("state.show_low_sls", sls).value
+    return {chunk["__id__"] for chunk in chunks if chunk["__sls__"] == sls}
+
+
+def test_kube_proxy_can_be_excluded_and_applied_alone(minion, salt):
+    node = minion(WORKER, salt, id="cmp01")
+    node.converge(exclude="kubernetes.pool.kube-proxy")
+    assert node.path(KUBELET).exists() and not node.path(PROXY).exists()
+
+    node.run("rm", KUBELET)
+    alone = node.converge("kubernetes.pool.kube-proxy")
+    assert node.path(PROXY).exists() and not node.path(KUBELET).exists()
+    assert all(state.startswith("kubernetes.kube-proxy:") for state in alone.changed)
+
+
+@pytest.mark.slow
+def test_a_network_declares_only_its_own_files(minion, salt):
+    on = {"enabled": True}
+    networks = {
+        "calico": {**on, "etcd": {"members": [{"host": "192.0.2.11"}]}},
+        "flannel": on,
+        "genie": {**on, "image": "example.org/genie:1"},
+    }
+    pillar = {"kubernetes": tree("pool", {"pool": {"address": "192.0.2.10", "network": networks}})}
+    node = minion(pillar, salt, id="cmp01")
+
+    def configurations():
+        return {file.name for file in node.path("/etc/cni/net.d").iterdir()}
+
+    node.converge("kubernetes.master.calico")
+    assert configurations() == {"10-calico.conf"} and not node.path(KUBELET).exists()
+    node.converge(exclude="kubernetes.pool.flannel")
+    assert configurations() == {"10-calico.conf", "00-genie.conf"}
+
+    node.set_pillar(WORKER)
+    node.converge()
+    assert configurations() == set()
+
+
+@pytest.mark.slow
+def test_an_addon_that_was_written_alone_is_predicted_once_and_removed_with_its_key(minion, salt):
+    storage = {"engine": "glusterfs", "members": [{"host": "192.0.2.30"}]}
+    node = minion({"kubernetes": tree("master", {"master": {"storage": storage}})}, salt)
+    both = node.converge("kubernetes.master.glusterfs,kubernetes.master.kube-addons", test=True)
+    assert sum("glusterfs" in path for changes in both.changed.values() for path in changes) == 1
+
+    node.converge("kubernetes.master.glusterfs")
+    assert [folder.name for folder in node.path("/etc/kubernetes/addons").iterdir()] == ["glusterfs"]
+
+    node.set_pillar({"kubernetes": tree("master")})
+    node.converge("kubernetes.master.kube-addons")
+    assert [folder.name for folder in node.path("/etc/kubernetes/addons").iterdir()] == ["coredns"]
+
+
+REQUIRED = [
+    "master",
+    "master.service",
+    "master.controller",
+    "master.calico",
+    "pool",
+    "pool.kube-proxy",
+    "pool.calico",
+]
+SITE = """
+include:
+{%- for sls in REQUIRED %}
+  - kubernetes.{{ sls }}
+{%- endfor %}
+
+{%- for sls in REQUIRED %}
+after {{ sls }}:
+  test.nop:
+    - order: 1
+    - require:
+      - sls: kubernetes.{{ sls }}
+{%- endfor %}
+
+extend:
+  kubernetes.kubelet:/etc/default/kubelet:
+    file.managed:
+      - mode: '0640'
+  kubernetes.pillar:
+    k8s_node.valid:
+      - watch:
+        - test: a change
+
+a change:
+  test.succeed_with_changes: []
+"""
+
+
+def test_a_site_can_require_an_sls_extend_a_state_and_watch(minion, salt):
+    site = {"site.sls": SITE.replace("REQUIRED", str(REQUIRED))}
+    node = with_site(minion, PILLARS / "master_cluster.sls", salt, site, id="ctl01")
+    run = node.converge("site")
+
+    position = run.ids.index
+    assert position(f"kubernetes.kubelet:{KUBELET}") < position("after master.service")
+    assert position(f"kubernetes.kube-proxy:{PROXY}") < position("after pool.kube-proxy")
+    assert position(f"kubernetes.kube-proxy:{PROXY}") < position("after pool")
+    assert position("kubernetes.apiserver:/etc/default/kube-apiserver") < position("after master")
+    assert node.mode(KUBELET) == 0o640
+    assert run["kubernetes.pillar"]["warnings"]
+
+
+@pytest.mark.slow
+def test_each_unit_is_declared_by_the_sls_of_its_name(minion):
+    node = minion({"kubernetes": tree("master")}, grains={"noservices": False})
+    for sls, unit in {
+        "pool.kube-proxy": "kube-proxy:kube-proxy",
+        "pool.service": "kubelet:kubelet",
+        "pool.runtime": "runtime:containerd",
+        "pool.agent": "agent:kube-node-agent",
+        "master.controller": "apiserver:kube-apiserver",
+        "master.setup": "reconciler:kube-addon-manager",
+    }.items():
+        assert f"kubernetes.{unit}" in declared(node, f"kubernetes.{sls}")
+
+
+def test_the_most_specific_override_of_a_template_wins(minion, salt):
+    stock = "{% include 'salt://kubernetes/files/systemd/service.jinja' %}"
+    overrides = {
+        "default/systemd/service.jinja": "for every unit",
+        "default/systemd/kubelet.service.jinja": "for the kubelet",
+        "Debian/systemd/kube-proxy.service.jinja": "for Debian",
+        "cmp01/systemd/kube-proxy.service.jinja": "for cmp01",
+        "cmp02/systemd/service.jinja": "for another minion",
+    }
+    files = {f"kubernetes/files/{path}": f"{stock}# {text}\n" for path, text in overrides.items()}
+    node = with_site(minion, WORKER, salt, files)
+    node.converge()
+
+    units = {"kubelet": "the kubelet", "kube-proxy": "cmp01", "kube-node-agent": "every unit"}
+    for unit, text in units.items():
+        lines = node.read(f"/etc/systemd/system/{unit}.service").splitlines()
+        assert lines[-2:] == ["WantedBy=multi-user.target", f"# for {text}"]
+
+
+@pytest.mark.slow
+def test_a_broken_override_is_named_before_anything_changes(minion):
+    pillar = {
+        "kubernetes": {**WORKER["kubernetes"], "tofs": {"path_prefix": "site", "files_switch": ["roles"]}}
+    }
+    files = {"site/files/edge/systemd/default.jinja": "{{ no_such_value }}"}
+    node = with_site(minion, pillar, "3008", files, grains={"roles": ["web", "edge"]})
+    bare = node.snapshot()
+
+    assert "salt://site/files/edge/systemd/default.jinja cannot be rendered" in node.apply().failed["render"]
+    assert node.snapshot() == bare

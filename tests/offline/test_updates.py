@@ -1,0 +1,135 @@
+"""A minion that has the released modules gets the checkout's, however the formula is installed."""
+
+import pytest
+
+from tests.support import released as release
+from tests.support.minion import SERVED, StateRun
+from tests.support.paths import CHECKOUT, PILLARS
+
+pytestmark = pytest.mark.slow
+
+ENV = "/usr/share/salt-formulas/env"
+SYNCED = "/var/cache/salt/minion/extmods/modules"
+LIBRARY = "/usr/local/lib/kubernetes-formula/agent/_k8s_formula/__init__.py"
+NO_LIST_CACHE = {"fileserver_list_cache_time": 0}
+INSTALLED = {"file_roots": {"base": [ENV]}, **NO_LIST_CACHE}
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    return release.extract(tmp_path_factory.mktemp("released"))
+
+
+@pytest.fixture
+def worker(minion, released):
+    pillar = PILLARS / "pool_cluster.sls"
+    return lambda salt, config: minion(pillar, salt, id="cmp01", config=config, tree=released)
+
+
+def assert_runs_the_checkout(node):
+    """One run is enough, and leaves none of the released modules behind."""
+    node.converge()
+    assert node.path(LIBRARY).exists()
+    synced = {file.name for file in node.path(SYNCED).glob("*.py")}
+    assert synced == {file.name for file in (CHECKOUT / "_modules").glob("*.py")}
+
+
+def test_the_debian_package(worker, released, salt):
+    node = worker(salt, INSTALLED)
+
+    def install(tree):
+        node.run("make", "-C", tree, "deb", "BUILD=/opt/build")
+        node.run("sh", "-c", "dpkg --install /opt/build/*.deb && rm /opt/build/*.deb")
+
+    install(released)
+    node.converge()
+    install(CHECKOUT)
+    assert_runs_the_checkout(node)
+
+
+def test_gitfs(worker, released, salt):
+    gitfs = {
+        "fileserver_backend": ["gitfs"],
+        "gitfs_remotes": ["file:///opt/formula.git"],
+        "gitfs_base": "main",
+    }
+    node = worker(salt, gitfs | NO_LIST_CACHE)
+    node.run("git", "init", "--bare", "--initial-branch=main", "/opt/formula.git")
+
+    def commit(tree):
+        git = ["git", "-C", tree, "--git-dir=/opt/formula.git", "--work-tree=."]
+        node.run(*git, "add", "--all")
+        node.run(
+            *git, "-c", "user.name=Test", "-c", "user.email=test@example.test", "commit", "-m", "Formula"
+        )
+
+    commit(released)
+    node.converge()
+    commit(CHECKOUT)
+    assert_runs_the_checkout(node)
+
+
+def test_links_to_a_git_clone_as_mcp_makes_them(worker, released, salt):
+    node, clone = worker(salt, INSTALLED), f"{ENV}/_formulas/kubernetes"
+
+    def pull(tree):
+        node.run(
+            "sh",
+            "-c",
+            'rm -rf "$0" && mkdir -p "$0" && cp -a "$@" "$0"',
+            clone,
+            *(tree / name for name in SERVED),
+        )
+
+    def link():
+        script = """ln -sfn "$0/kubernetes" "$1"
+        for kind in _modules _states _grains; do mkdir -p "$1/$kind" && ln -sf "$0/$kind"/* "$1/$kind"; done"""
+        node.run("sh", "-ec", script, clone, ENV)
+
+    pull(released)
+    link()
+    node.converge()
+
+    pull(CHECKOUT)
+    assert "link that folder too" in node.apply().failed["render"]
+
+    link()  # the links to the released modules stay, and lead nowhere
+    assert_runs_the_checkout(node)
+
+
+def test_modules_that_an_earlier_sls_of_the_run_has_loaded(worker, salt):
+    node = worker(salt, {"file_roots": {"base": ["/srv/site", "/srv/formula"]}})
+    node.write("/srv/site/site.sls", "# {{ 'k8s_sls.node' in salt }}\n")
+    node.converge()
+    node.serve(CHECKOUT)
+    node.converge("site,kubernetes")
+    assert node.path(LIBRARY).exists()
+
+
+def test_a_highstate_syncs_once_and_a_later_run_not_at_all(worker, salt):
+    node = worker(salt, {"file_roots": {"base": ["/srv/site", "/srv/formula"]}, "log_level": "info"})
+    node.write("/srv/site/top.sls", "base: {'*': [kubernetes]}\n")
+
+    def syncs(*arguments):
+        call = node.call("state.apply", *arguments)
+        assert not StateRun(call).failed
+        return call.output.count("Syncing modules for environment")
+
+    assert syncs() == 1
+    node.serve(CHECKOUT)
+    assert syncs() == 1
+    assert node.path(LIBRARY).exists()
+    assert syncs() == 1
+    assert syncs("kubernetes") == 0
+
+
+def test_salt_lists_only_the_public_functions(minion, salt):
+    node = minion({}, salt)
+    node.sync()
+    listed = node.call("sys.list_functions", "k8s_*").value
+    assert "k8s_addons.tolerations" in listed and len(listed) <= 80
+    assert (
+        len({function.partition(".")[0] for function in listed})
+        == len(list(node.path(SYNCED).glob("*.py")))
+        <= 16
+    )
