@@ -20,6 +20,7 @@ from _k8s_formula.core import formats
 from _k8s_formula.core.parts import File
 
 __context__: dict[str, Any]
+__load__ = ("node", "part", "states", "files", "image_pulls")
 
 
 @minion.command

@@ -65,7 +65,7 @@ def test_a_file_that_a_killed_run_left_empty_misleads_no_later_run(minion, suite
 @pytest.mark.slow
 def test_a_sync_that_missed_a_module_is_repeated_by_the_next_run(minion, salt):
     node = minion(PILLARS / "all_in_one.sls", salt)
-    node.write("/etc/salt/minion.d/miss.conf", "extmod_blacklist: {modules: [runtime]}\n")
+    node.write("/etc/salt/minion.d/miss.conf", "extmod_blacklist: {modules: [_k8s_formula.base.runtime]}\n")
     assert "render" in node.apply().failed
 
     node.run("rm", "/etc/salt/minion.d/miss.conf")

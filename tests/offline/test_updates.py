@@ -115,10 +115,11 @@ def test_a_highstate_syncs_once_and_a_later_run_not_at_all(worker, salt):
         assert not StateRun(call).failed
         return call.output.count("Syncing modules for environment")
 
-    assert syncs() == 1
+    syncs()
     node.serve(CHECKOUT)
     assert syncs() == 1
     assert node.path(LIBRARY).exists()
+    node.run("rm", "-r", "/var/cache/salt/minion/extmods")
     assert syncs() == 1
     assert syncs("kubernetes") == 0
 

@@ -1,4 +1,4 @@
-"""Lists the parts of a node, and decides each. The sls files put them in order, and `make plan` prints them."""
+"""Lists the parts of a node and decides each. The sls files put them in order; `make plan` prints them."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class PartDefinition(NamedTuple):
 
     applies: Callable[[Node], bool]
     decide: Callable[[Node, Files], Part]
-    pruned: bool = True  # false where a removal could not be undone
+    pruned: bool = True  # This is false where a removal could not be undone.
     # The pieces of the part that have an sls of their own, by the name of that sls.
     pieces: Callable[[Node, Files], Mapping[str, Part]] = lambda node, files: {}
 

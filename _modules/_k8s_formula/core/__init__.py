@@ -1,1 +1,1 @@
-"""Plumbing and records that the rest of the library shares. Nothing here knows the pillar."""
+"""The helpers and record types that the rest of the library shares. Nothing here knows the pillar."""

@@ -1,4 +1,4 @@
-"""Writes that a kill or a power cut cannot leave half done."""
+"""Writes files and links atomically, so that a killed run or a power cut leaves none half written."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from pathlib import Path
 
 
 def write(path: str, text: str, mode: int = 0o600) -> None:
+    """Replace a file. Nobody else can read it before it has its mode."""
     staged = _staged(path)
     with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
         file.write(text)
@@ -18,13 +19,14 @@ def write(path: str, text: str, mode: int = 0o600) -> None:
 
 
 def link(path: str, target: str) -> None:
+    """Replace a symbolic link."""
     staged = _staged(path)
     staged.symlink_to(target)
     staged.replace(path)
 
 
 def difference(path: str, text: str, mode: int = 0o600) -> str | None:
-    """What `write` would change, in words that give nothing of the text away."""
+    """Say what `write` would change, without quoting the text. Return None if it would change nothing."""
     file = Path(path)
     if not file.exists():
         return "created"

@@ -1,4 +1,4 @@
-"""Turns values into the text of files. Templates only place values; pure data is serialized."""
+"""Reads YAML, and writes values as JSON, YAML or TOML. A file that is only data needs no template."""
 
 from __future__ import annotations
 
@@ -16,26 +16,32 @@ _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
 def inline(value: Any) -> str:
-    """JSON that YAML and TOML read as the same value. Neither joins surrogate pairs, so none is written."""
+    """Return a value as one line of JSON that YAML and TOML read as the same value.
+
+    Neither of them joins surrogate pairs, so only the characters that they forbid are escaped.
+    """
     plain = json.dumps(value, ensure_ascii=False)
     return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda found: f"\\u{ord(found[0]):04x}", plain)
 
 
 def documents(text: str) -> list[Any]:
+    """Return the documents of a YAML text, without the empty ones."""
     return [document for document in yaml.load_all(text, _LOADER) if document]
 
 
 def as_json(value: Any) -> str:
+    """Return the text of a JSON file."""
     return json.dumps(value, indent=2, ensure_ascii=False) + "\n"
 
 
 def as_yaml(*values: Any) -> str:
-    plain = json.loads(json.dumps(values))  # no aliases, and no classes of ours
+    """Return the text of a YAML file with one document for each value."""
+    plain = json.loads(json.dumps(values))  # PyYAML would write aliases, and tags for our classes.
     return HEADER + str(yaml.dump_all(plain, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=4096))
 
 
 class _Dumper(_DUMPER):  # type: ignore[misc,valid-type]
-    """Also quotes what Go's YAML reads as a number or boolean and Python's does not, such as 1e3 and y."""
+    """A dumper that also quotes the strings that only Go reads as a number or boolean, such as 1e3 and y."""
 
 
 def _represent_text(dumper: Any, value: str) -> Any:
@@ -48,6 +54,7 @@ _Dumper.add_representer(str, _represent_text)
 
 
 def as_toml(table: Mapping[str, Any]) -> str:
+    """Return the text of a TOML file. Keys whose value is None are left out."""
     return HEADER + "".join(_toml_lines(table, ()))
 
 
@@ -78,7 +85,7 @@ def _toml_value(value: Any) -> str:
 
 
 def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """`base` with `overrides` merged in, map by map."""
+    """Return `base` with `overrides` merged in. Maps are merged key by key, and other values replaced."""
     result = dict(base)
     for name, value in overrides.items():
         both_maps = isinstance(value, Mapping) and isinstance(result.get(name), Mapping)

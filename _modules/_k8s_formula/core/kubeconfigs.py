@@ -1,4 +1,4 @@
-"""Kubeconfig files."""
+"""Builds the contents of kubeconfig files."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ _FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key")
 
 
 def build(cluster: str, server: str, ca_file: str, who: str, user: Mapping[str, str]) -> dict[str, Any]:
+    """Return a kubeconfig with one cluster, and one user who is named `who`."""
     return {
         "apiVersion": "v1",
         "kind": "Config",
@@ -22,13 +23,17 @@ def build(cluster: str, server: str, ca_file: str, who: str, user: Mapping[str, 
 
 
 def certificate(base: str) -> dict[str, str]:
+    """Return the credentials of a user who logs in with `<base>.crt` and `<base>.key`."""
     return {"client-certificate": f"{base}.crt", "client-key": f"{base}.key"}
 
 
 def self_contained(
     cluster: str, server: str, local: str, ca_file: str, user: Mapping[str, str]
 ) -> dict[str, Any]:
-    """The administrator's kubeconfig, to take away. Its context `local` goes to this master alone."""
+    """Return the administrator's kubeconfig with its credentials inside, for use on any machine.
+
+    It has a second context, named local, for the API server at the address `local`.
+    """
     config = build(cluster, server, ca_file, "admin", _embedded(user))
     outside = config["clusters"][0]["cluster"] = _embedded(config["clusters"][0]["cluster"])
     if cluster != "local":
@@ -38,7 +43,7 @@ def self_contained(
 
 
 def _embedded(entry: Mapping[str, str]) -> dict[str, str]:
-    """A file that another formula has yet to provide stays a path."""
+    """Replace each path with the data of its file. A file that does not exist yet stays a path."""
     return dict(
         (f"{name}-data", base64.b64encode(Path(value).read_bytes()).decode())
         if name in _FILE_FIELDS and Path(value).exists()

@@ -1,4 +1,8 @@
-"""The words in which decisions are stated. kubernetes/macros.jinja turns each into a Salt state."""
+"""Describes what a node should have: files, downloads, certificates, units and API objects.
+
+A node is made of parts, such as "kubelet" or "etcd". A function decides each part from the settings and
+returns these records, and the sls files declare a state for each record.
+"""
 
 from __future__ import annotations
 
@@ -8,9 +12,10 @@ Object = Any  # an API object, as a dict
 
 
 class File(NamedTuple):
-    """A file with `contents`, or a copy of `source`. A secret one never passes through an sls or a diff.
+    """A file that has `contents`, or is a copy of `source`.
 
-    The `bulk` files of a part share one state, for when they are many or large.
+    The text of a `secret` file appears in no sls and no diff. The `bulk` files of a part share one state,
+    which is quicker when they are many or large.
     """
 
     path: str
@@ -23,47 +28,57 @@ class File(NamedTuple):
 
 
 class Link(NamedTuple):
+    """A symbolic link."""
+
     path: str
     target: str
 
 
 class Download(NamedTuple):
-    """Programs from one address, checked against `hash` or else against the file at `hash_url`."""
+    """Programs to download from one URL. They are checked against `hash`, or else the file at `hash_url`."""
 
     url: str
-    directory: str  # one per version, so that an upgrade never writes over a running program
-    links: Mapping[str, str]  # path of a symlink -> file name in the directory
+    directory: str  # Each version has its own, so that an upgrade never overwrites a running program.
+    links: Mapping[str, str]  # Maps the path of each symlink to a file name in the directory.
     hash: str | None = None
     hash_url: str | None = None
-    archive: bool = False  # a tar archive, searched for those file names
-    links_into: str | None = None  # a directory that gets a symlink to every program of the archive
-    reports: str | None = None  # the minor release, such as 1.34, that the program must report
+    archive: bool = False  # The download is a tar archive that holds those files.
+    links_into: str | None = None  # This directory gets a symlink to every program of the archive.
+    reports: str | None = None  # The program must report this minor release, such as 1.34.
 
 
 class Certificate(NamedTuple):
     """A certificate that a master issues for itself, as `<base>.crt` and `<base>.key`."""
 
     base: str
-    ca: str  # base of the issuer's two files
+    ca: str  # The path of the issuer's certificate and key, without the suffix.
     name: str
     groups: Sequence[str] = ()
-    hosts: Sequence[str] = ()  # any makes it a server certificate
+    hosts: Sequence[str] = ()  # With any host, it is also a server certificate.
     client: bool = True
     lifetime: str = "8760h"
 
 
 class Unit(NamedTuple):
-    """A systemd unit that runs, and restarts when one of the files that it `reads` changes."""
+    """A systemd unit that is kept running, and restarts when one of the files that it `reads` changes.
+
+    `ready` is checked at the end of the run. It is an http:// or tcp:// address that must answer, or a
+    kubeconfig whose API server must. `first_waits_for` has the same form, and delays the unit's very first
+    start for a while. A change of a file in `reloads` makes the unit reload instead of restart.
+    """
 
     name: str
     reads: Sequence[str] = ()
-    ready: str | None = None  # asked at the end of the run: an http:// or tcp:// address, or a kubeconfig
-    reloads: Sequence[str] = ()  # those of `reads` whose change needs only a reload
-    first_waits_for: str | None = None  # like `ready`, but asked for a while before the very first start
+    ready: str | None = None
+    reloads: Sequence[str] = ()
+    first_waits_for: str | None = None
 
 
 class ObjectSet(NamedTuple):
-    """A named set of API objects. What leaves the set is pruned; `absent` is deleted whoever made it."""
+    """A named set of API objects.
+
+    An object that leaves the set is pruned. Those in `absent` are deleted, whoever created them.
+    """
 
     name: str
     present: Sequence[Object] = ()
@@ -71,7 +86,12 @@ class ObjectSet(NamedTuple):
 
 
 class Part(NamedTuple):
-    """One piece of a node. Files, links and units that leave a part are removed from the node."""
+    """Everything that one component needs on a node.
+
+    Files, links and units that leave a part are removed from the node. So are the `adopted` paths, which a
+    pod or a download creates. `problems` says what could not be decided: that fails one state, and the
+    rest of the part is still applied.
+    """
 
     packages: Sequence[str] = ()
     kernel_modules: Sequence[str] = ()
@@ -82,9 +102,10 @@ class Part(NamedTuple):
     certificates: Sequence[Certificate] = ()
     units: Sequence[Unit] = ()
     objects: Sequence[ObjectSet] = ()
-    problems: Sequence[str] = ()  # what could not be decided: a failed state, while the rest goes ahead
-    adopted: Sequence[str] = ()  # paths that a pod or a download makes; removed once they leave the part
+    problems: Sequence[str] = ()
+    adopted: Sequence[str] = ()
 
 
 def join(*parts: Part) -> Part:
+    """Return one part that holds everything of the given parts."""
     return Part(*([item for field in fields for item in field] for fields in zip(*parts)))
