@@ -32,6 +32,20 @@ def lab(first_runs):
     return first_runs[0]
 
 
+def restarts(lab, node, sls="kubernetes"):
+    """Apply an sls after a dry run that must predict it, and return the units that the run restarted."""
+    before = invocations(lab, [node])
+    predicted = lab.apply(node, sls, test=True).check()
+    assert invocations(lab, [node]) == before
+    assert lab.apply(node, sls).check().changed == predicted.changed
+    return [unit for (_, unit), now in invocations(lab, [node]).items() if now != before[node, unit]]
+
+
+def serve(lab, path, text):
+    lab.write("cfg01", f"/srv/salt/{path}", text)
+    lab.salt_run("fileserver.clear_file_list_cache")
+
+
 def test_a_dry_run_on_bare_nodes_changes_nothing_and_lists_the_real_run(first_runs):
     _, predicted, untouched, downloads, real = first_runs
     assert untouched
@@ -83,15 +97,44 @@ def test_a_kubelet_option_restarts_the_kubelet_alone_and_arrives_as_typed(lab):
     lab.merge_pillar(
         {"kubernetes": {"pool": {"kubelet": {"daemon_opts": {"volume-plugin-dir": odd}}}}}, "cmp01"
     )
-    before = invocations(lab, ["cmp01"])
-    predicted = lab.apply("cmp01", test=True).check()
-    assert invocations(lab, ["cmp01"]) == before
-    assert lab.apply("cmp01").check().changed == predicted.changed
-
-    after = invocations(lab, ["cmp01"])
-    assert [unit for unit in after if after[unit] != before[unit]] == [("cmp01", "kubelet.service")]
+    assert restarts(lab, "cmp01") == ["kubelet.service"]
     command = lab.run("cmp01", "cat /proc/$(systemctl show -P MainPID kubelet)/cmdline").stdout
     assert f"--volume-plugin-dir={odd}" in command.split("\0")
+
+
+WATCHER = """
+include:
+  - kubernetes.pool.kube-proxy
+
+/etc/site.conf:
+  file.managed:
+    - contents: Written by the site.
+
+extend:
+  kubernetes.kube-proxy:kube-proxy:
+    k8s_node.running:
+      - watch:
+        - file: /etc/site.conf
+"""
+
+
+def test_a_unit_restarts_when_a_state_that_it_watches_has_changes(lab):
+    serve(lab, "watcher.sls", WATCHER)
+    assert restarts(lab, "cmp02", "watcher") == ["kube-proxy.service"]
+    assert restarts(lab, "cmp02", "watcher") == []
+
+
+def test_an_override_of_a_template_restarts_the_unit_that_reads_it(lab):
+    override = "kubernetes/files/cmp02/systemd/kube-proxy.service.jinja"
+    serve(lab, override, "{% include 'salt://kubernetes/files/systemd/service.jinja' %}[Service]\nNice=3\n")
+    nice = "ps -o nice= -p $(systemctl show -P MainPID kube-proxy)"
+
+    assert restarts(lab, "cmp02") == ["kube-proxy.service"]
+    assert lab.run("cmp02", nice).stdout.strip() == "3"
+
+    lab.run("cfg01", ["rm", f"/srv/salt/{override}"], check=True)
+    assert restarts(lab, "cmp02") == ["kube-proxy.service"]
+    assert lab.run("cmp02", nice).stdout.strip() == "0"
 
 
 def test_labels_and_taints_follow_the_pillar_and_others_stay(lab):

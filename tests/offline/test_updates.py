@@ -83,7 +83,9 @@ def test_links_to_a_git_clone_as_mcp_makes_them(worker, released, salt):
 
     def link():
         script = """ln -sfn "$0/kubernetes" "$1"
-        for kind in _modules _states _grains; do mkdir -p "$1/$kind" && ln -sf "$0/$kind"/* "$1/$kind"; done"""
+        for kind in _modules _states _grains; do
+            mkdir -p "$1/$kind" && ln -sf "$0/$kind"/* "$1/$kind"
+        done"""
         node.run("sh", "-ec", script, clone, ENV)
 
     pull(released)
