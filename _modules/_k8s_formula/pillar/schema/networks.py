@@ -1,254 +1,353 @@
-"""Pillar keys of the pod networks."""
+"""Declares the pillar keys of the pod networks. Those of OpenContrail are in opencontrail.py."""
 
 from __future__ import annotations
 
-import ast
-import re
-from typing import Any, Mapping
+from typing import Any
 
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Group, Invalid, Key, ListOf, MapOf, Section, Unread
 from _k8s_formula.pillar.schema.addons import PublishedManifest, Resources, ResourcesGroup, Toleration
+from _k8s_formula.pillar.schema.opencontrail import OpenContrail
 
-_interface = t.pattern("interface", r"[A-Za-z0-9][-A-Za-z0-9_.]{0,14}", "must be a network interface's name")
+_interface = t.pattern(
+    "interface", r"[A-Za-z0-9][-A-Za-z0-9_.]{0,14}", "must be the name of a network interface"
+)
 _plugin = t.pattern("plugin", r"[A-Za-z0-9][-A-Za-z0-9_.]*", "must be the name of a CNI plugin")
-# These two stand in a unit's command line, inside options that have no quoting.
+# Paths and volumes go into the command line of the calico-node unit, inside options that cannot be quoted.
 _PATH = r"/[-A-Za-z0-9_./]*"
 _path = t.pattern("path", _PATH, "must be an absolute path of letters, digits and - _ .")
-_volume = t.pattern("volume", rf"{_PATH}:{_PATH}(:r[ow])?", "must be /on/host:/in/container, or with :ro")
+_volume = t.pattern(
+    "volume", rf"{_PATH}:{_PATH}(:r[ow])?", "must be /on/host:/in/container, which :ro or :rw may follow"
+)
 
 
-def mtu(value: Any) -> int:
+@t.described("a number from 576 to 65535")
+def _mtu(value: Any) -> int:
     if not 576 <= t.integer(value) <= 65535:
         raise Invalid("must be from 576 to 65535")
     return t.integer(value)
 
 
-def as_number(value: Any) -> int:
+@t.described("a number from 1 to 4294967295")
+def _as_number(value: Any) -> int:
     if not 1 <= t.integer(value) < 2**32:
         raise Invalid("must be an AS number from 1 to 4294967295")
     return t.integer(value)
 
 
-def contrail_version(value: Any) -> str:
-    """Models give it as a number, and no release has a minor that YAML would change."""
-    found = re.fullmatch(r"v?([34])(?:\.([0-9]))?(?:\.[0-9]+)*", str(value).strip().lower())
-    if not found:
-        raise Invalid("must be a release of OpenContrail 3 or 4, such as 4.1")
-    return f"{found[1]}.{found[2] or 0}"
-
-
-def contrail_name(value: Any) -> dict[str, str]:
-    """A map of domain, project and so on, or the same as the text of a Python dictionary."""
-    if isinstance(value, str):
-        try:
-            value = ast.literal_eval(value.strip())
-        except (ValueError, SyntaxError, TypeError):
-            value = None
-    if not isinstance(value, Mapping):
-        raise Invalid("must be a map with keys such as domain, project and name")
-    return {t.line(name): t.line(item) for name, item in value.items()}
-
-
-def password(value: Any) -> str:
-    if re.search(r"^\s|\s$|\s;", t.credential(value)):
-        raise Invalid("would be cut short by OpenContrail: it has space at an end, or before a semicolon")
-    return t.line(value)
+def _hash_of(source: str) -> Key[str | None]:
+    """Declare the checksum of the download that the key `source` names."""
+    return Key(
+        t.checksum,
+        f"The file at {source} must have this hash. The default is read from its URL plus .sha256.",
+    )
 
 
 class Bridge(Section):
-    enabled = Key(t.boolean, "Routed bridges on one L2 segment; on unless another network is.")
-    mtu = Key(mtu, "MTU of the pods' interfaces.")
+    """Each node puts its pods on a Linux bridge, and has a route to the pods of every other node.
+
+    This is the default network. It needs no image, but all nodes must be on one layer 2 segment.
+
+    Example::
+
+        kubernetes:
+          master:
+            network:
+              bridge:
+                mtu: 1450
+    """
+
+    enabled = Key(
+        t.boolean,
+        "If this is true, the bridge is a pod network. The default is true unless another network is "
+        "enabled.",
+    )
+    mtu = Key(_mtu, "The pods' interfaces have this MTU.")
 
 
 class NoNetwork(Section):
-    enabled = Key(t.boolean, "True installs no network, so that you can bring your own.", False)
+    """The formula can install no pod network at all, so that you can install your own.
+
+    Example::
+
+        kubernetes:
+          master:
+            network:
+              none:
+                enabled: true
+    """
+
+    enabled = Key(t.boolean, "If this is true, the formula installs no pod network.", False)
 
 
-class CalicoEtcdMembers(Section):
-    host = Key(t.host, "Its address.", required=True)
-    port = Key(t.port, "Its port.")
+class CalicoEtcdMember(Section):
+    host = Key(t.host, "The etcd member has this address.", required=True)
+    port = Key(
+        t.port, "The etcd member serves clients on this port. The default is 2379, but 4001 in an MCP model."
+    )
     name = Unread()
 
 
 class CalicoEtcdSsl(Section):
-    enabled = Key(t.boolean, "Whether the members use TLS.", False)
-    ca_file = Key(_path, "Their CA, on every node.", "/var/lib/etcd/ca.pem")
-    cert_file = Key(_path, "Client certificate.", "/var/lib/etcd/etcd-client.crt")
-    key_file = Key(_path, "Its key.", "/var/lib/etcd/etcd-client.key")
+    enabled = Key(t.boolean, "If this is true, Calico connects to etcd with TLS.", False)
+    ca_file = Key(_path, "This file, on every node, holds etcd's CA certificate.", "/var/lib/etcd/ca.pem")
+    cert_file = Key(_path, "This file holds Calico's client certificate.", "/var/lib/etcd/etcd-client.crt")
+    key_file = Key(_path, "This file holds Calico's private key.", "/var/lib/etcd/etcd-client.key")
 
 
 class CalicoEtcd(Section):
     members = ListOf(
-        Group(CalicoEtcdMembers), "Calico's etcd. Without any, it uses the Kubernetes datastore."
+        Group(CalicoEtcdMember),
+        "Calico keeps its data in the etcd that has these members. If there is none, it uses the Kubernetes "
+        "datastore.",
     )
     ssl = Group(CalicoEtcdSsl)
 
 
 class CalicoPolicy(Section):
-    enabled = Key(t.boolean, "Enforce NetworkPolicy: off on etcd unless set, else always on.")
+    enabled = Key(
+        t.boolean,
+        "With the etcd datastore, Calico enforces NetworkPolicy only if this is true. With the Kubernetes "
+        "datastore, it always does.",
+    )
 
 
 class CalicoPrometheus(Section):
-    enabled = Key(t.boolean, "Whether Felix serves metrics.", False)
-    address = Key(t.address, "Address for them; by default all.")
-    port = Key(t.port, "Port for them.", 9091)
+    enabled = Key(t.boolean, "If this is true, Felix, which is Calico's agent, serves metrics.", False)
+    address = Key(
+        t.address,
+        "With the etcd datastore, the metrics are served on this address. By default, they are served on "
+        "all addresses.",
+    )
+    port = Key(t.port, "The metrics are served on this port.", 9091)
 
 
 class Calico(Section):
-    enabled = Key(t.boolean, "Whether Calico is a network.", False)
-    image = Key(t.image, "Image of calico-node.")
-    cni_image = Key(t.image, "Image with the CNI plugins.")
-    calicoctl_image = Key(t.image, "Image with calicoctl.")
-    kube_controllers_image = Key(t.image, "Image of the controllers.")
-    calicoctl_source = Key(t.url, "Address of calicoctl, in place of calicoctl_image.")
-    calicoctl_source_hash = Key(t.checksum, "Its digest; by default read from <address>.sha256.")
-    birdcl_source = Key(t.url, "Address of birdcl, in place of the one in image.")
-    birdcl_source_hash = Key(t.checksum, "Its digest; by default read from <address>.sha256.")
-    cni_source = Key(t.url, "Address of the calico plugin, in place of cni_image; etcd datastore only.")
-    cni_source_hash = Key(t.checksum, "Its digest; by default read from <address>.sha256.")
-    cni_ipam_source = Key(t.url, "Address of the calico-ipam plugin, likewise.")
-    cni_ipam_source_hash = Key(t.checksum, "Its digest; by default read from <address>.sha256.")
+    """Calico routes the traffic of pods, and can enforce NetworkPolicy.
+
+    By default, it uses the Kubernetes datastore and is deployed from its publisher's manifest, which needs
+    Kubernetes 1.21 or later. With ``etcd:members``, it uses the etcd datastore and runs as the systemd unit
+    calico-node, as it does in MCP. The keys ``resources``, ``node_selector`` and ``tolerations`` apply to
+    Calico's pods, and not to that unit.
+
+    Example::
+
+        kubernetes:
+          master:
+            network:
+              pod_addresses: 10.244.0.0/16
+              calico:
+                enabled: true
+                network_backend: vxlan
+                mtu: 1450
+    """
+
+    enabled = Key(t.boolean, "If this is true, Calico is a pod network.", False)
+    image = Key(t.image, "calico-node runs this image.")
+    cni_image = Key(t.image, "Calico's CNI plugins come from this image.")
+    calicoctl_image = Key(t.image, "calicoctl is copied out of this image.")
+    kube_controllers_image = Key(t.image, "Calico's controllers run this image.")
+    calicoctl_source = Key(
+        t.url, "calicoctl is downloaded from this URL, instead of copied from calicoctl_image."
+    )
+    calicoctl_source_hash = _hash_of("calicoctl_source")
+    birdcl_source = Key(
+        t.url, "birdcl is downloaded from this URL, instead of copied from calico-node's image."
+    )
+    birdcl_source_hash = _hash_of("birdcl_source")
+    cni_source = Key(
+        t.url,
+        "With the etcd datastore, the calico plugin is downloaded from this URL, instead of copied from "
+        "cni_image.",
+    )
+    cni_source_hash = _hash_of("cni_source")
+    cni_ipam_source = Key(
+        t.url,
+        "With the etcd datastore, the calico-ipam plugin is downloaded from this URL, instead of copied "
+        "from cni_image.",
+    )
+    cni_ipam_source_hash = _hash_of("cni_ipam_source")
     manifest = Group(PublishedManifest)
     resources = ResourcesGroup(Resources)
-    node_selector = MapOf(Key(t.label_value, "A label that its nodes must have.", ""), names=t.label_key)
-    tolerations = ListOf(Group(Toleration))
+    node_selector = MapOf(
+        Key(t.label_value, "Calico's pods run only on nodes that have this label.", ""), names=t.label_key
+    )
+    tolerations = ListOf(Group(Toleration), "Calico's pods get these tolerations.")
     etcd = Group(CalicoEtcd)
     policy = Group(CalicoPolicy)
     prometheus = Group(CalicoPrometheus)
-    as_number = Key(as_number, "AS number of the nodes.", 64512, key="as")
-    mtu = Key(mtu, "MTU of the pods' interfaces.")
-    log_level = Key(t.one_of("DEBUG", "INFO", "WARNING", "ERROR", "FATAL"), "Log level.", "INFO")
-    network_backend = Key(t.one_of("bird", "gobgp", "vxlan", "none"), "How routes spread.", "bird")
-    no_default_pools = Key(t.boolean, "True leaves the address pools to you.", False)
-    libnetwork_enabled = Key(t.boolean, "Whether Calico also serves Docker's own networks.", False)
-    systemd = Key(t.boolean, "On etcd, false leaves running calico-node to you.", True)
+    as_number = Key(_as_number, "The nodes have this AS number in BGP.", 64512, key="as")
+    mtu = Key(_mtu, "The pods' interfaces have this MTU.")
+    log_level = Key(
+        t.one_of("DEBUG", "INFO", "WARNING", "ERROR", "FATAL"),
+        "Calico logs messages of this level and above.",
+        "INFO",
+    )
+    network_backend = Key(
+        t.one_of("bird", "gobgp", "vxlan", "none"),
+        "Calico routes between nodes with this backend. Both bird and gobgp use BGP.",
+        "bird",
+    )
+    no_default_pools = Key(
+        t.boolean, "If this is true, Calico creates no IP pool, and you create your own.", False
+    )
+    libnetwork_enabled = Key(t.boolean, "If this is true, Calico also serves Docker's own networks.", False)
+    systemd = Key(
+        t.boolean, "With the etcd datastore, set this to false if you run calico-node yourself.", True
+    )
 
 
 class Flannel(Section):
-    enabled = Key(t.boolean, "Whether flannel is a network.", False)
-    private_ip_range = Key(t.cidrs, "Range of its pod addresses; by default pod_addresses.")
-    backend = Key(t.one_of("vxlan", "host-gw", "wireguard"), "How packets travel.", "vxlan")
-    cni_image = Key(t.image, "Image with the flannel plugin, which CNI plugins 1.0 dropped.")
-    flanneld_options = MapOf(Key(t.flag_value, "Flag of flanneld."), names=t.flag_name)
+    """flannel gives each node a part of the pod range, and carries the pods' traffic between nodes.
 
+    The image of its pods is set under ``common:addons:flannel``.
 
-class OpenContrailConfigApi(Section):
-    host = Key(t.host, "Address of its configuration API.")
-    port = Key(t.port, "Its port.", 8082)
+    Example::
 
+        kubernetes:
+          master:
+            network:
+              flannel:
+                enabled: true
+                private_ip_range: 10.20.0.0/16
+                flanneld_options:
+                  iface: eth1
+    """
 
-class OpenContrailConfig(Section):
-    api = Group(OpenContrailConfigApi)
-
-
-class OpenContrailIdentity(Section):
-    auth_user = Key(t.line, "Keystone user.", "admin")
-    auth_password = Key(password, "Its password.", secret=True)
-    auth_tenant = Key(t.line, "Its project.", "admin")
-    auth_token_url = Key(t.url, "Address of Keystone's tokens.")
-
-
-class OpenContrailMessageQueue(Section):
-    host = Key(t.words, "Addresses of RabbitMQ.")
-    port = Key(t.port, "Its port.", 5672)
-    user = Key(t.line, "User.", "guest")
-    password = Key(password, "Its password.", "guest", secret=True)
-    vhost = Key(t.line, "Virtual host.", "/")
-    ha_mode = Key(t.boolean, "Whether queues are mirrored.", False)
-    use_ssl = Key(t.boolean, "Whether it uses TLS.", False)
-    ssl_version = Key(t.line, "TLS version.")
-    ssl_keyfile = Key(t.path, "Client key.")
-    ssl_certfile = Key(t.path, "Client certificate.")
-    ssl_ca_certs = Key(t.path, "Its CA.")
-
-
-class OpenContrailDatabaseMembers(Section):
-    host = Key(t.host, "Its address.", required=True)
-    port = Key(t.port, "Its port.", 9160)
-    name = Unread()
-
-
-class OpenContrailDatabase(Section):
-    members = ListOf(Group(OpenContrailDatabaseMembers), "Cassandra.")
-    user = Key(t.line, "User.")
-    password = Key(password, "Its password.", secret=True)
-
-
-class OpenContrailCollectorMembers(Section):
-    host = Key(t.host, "Its address.", required=True)
-    port = Key(t.port, "Its port.", 8086)
-    name = Unread()
-
-
-class OpenContrailCollector(Section):
-    members = ListOf(Group(OpenContrailCollectorMembers), "Analytics collectors.")
-
-
-class OpenContrail(Section):
-    enabled = Key(t.boolean, "Whether OpenContrail is a network.", False)
-    version = Key(contrail_version, "Its release.", "3.0")
-    config = Group(OpenContrailConfig)
-    cni_image = Key(t.image, "Release 3: image with the CNI plugin.")
-    port = Key(t.port, "Release 3: the controller's port for the API; by default config:api:port.")
-    private_ip_range = Key(t.cidr, "Release 3: range of pod addresses.")
-    public_ip_range = Key(t.cidr, "Release 3: range of public addresses.")
-    public_network = Key(t.line, "Release 3: their network.", "default-domain:default-project:Public")
-    default_domain = Key(t.line, "Release 3: domain of the networks.", "default-domain")
-    default_project = Key(t.line, "Release 3: their project.", "default-domain:default-project")
-    cluster_service = Key(t.line, "Release 3: network that all pods reach.", "kube-system/default")
-    network_label = Key(t.line, "Release 3: label that names a network.", "opencontrail.org/name")
-    service_label = Key(t.line, "Release 3: label that names one in use.", "opencontrail.org/uses")
-    pod_subnets = Key(t.cidr, "Release 4: range of pod addresses.", "10.32.0.0/12")
-    cluster_name = Key(t.line, "Release 4: name of the cluster in OpenContrail.")
-    cluster_project = Key(contrail_name, "Release 4: domain and project for all pods.", {})
-    cluster_network = Key(contrail_name, "Release 4: domain, project and name of their network.", {})
-    cluster_domain = Key(t.line, "Release 4: domain of the cluster.", "default-domain")
-    cluster_owner = Key(t.line, "Release 4: owner of its objects.", "k8s")
-    service_name = Key(t.line, "Release 4: name of the API's Service.", "kubernetes")
-    public_pool = Key(contrail_name, "Release 4: domain, project, network and name of a pool.", {})
-    nested_mode = Key(t.boolean, "Release 4: whether the nodes are guests of the same OpenContrail.", False)
-    identity = Group(OpenContrailIdentity)
-    message_queue = Group(OpenContrailMessageQueue)
-    database = Group(OpenContrailDatabase)
-    collector = Group(OpenContrailCollector)
+    enabled = Key(t.boolean, "If this is true, flannel is a pod network.", False)
+    private_ip_range = Key(t.cidrs, "Pods get addresses in this range. The default is pod_addresses.")
+    backend = Key(
+        t.one_of("vxlan", "host-gw", "wireguard"), "Packets travel between nodes with this backend.", "vxlan"
+    )
+    cni_image = Key(
+        t.image,
+        "The flannel plugin is copied out of this image. The reference CNI plugins include it only before "
+        "their version 1.0.",
+    )
+    flanneld_options = MapOf(Key(t.flag_value, "flanneld gets this command-line flag."), names=t.flag_name)
 
 
 class Sriov(Section):
-    enabled = Key(t.boolean, "Whether SR-IOV is a network.", False)
-    source = Key(t.url, "Address of the sriov plugin.")
-    source_hash = Key(t.checksum, "Its digest; by default read from <address>.sha256.")
-    interface = Key(_interface, "The physical function.")
-    subnet = Key(t.cidr, "Range of this node's pod addresses.")
-    gateway = Key(t.address, "Their gateway.")
+    """With SR-IOV, each pod gets a virtual function of one of the node's network interfaces.
+
+    ``interface``, ``subnet`` and ``gateway`` are for the sriov plugin up to its version 1.0. Configure a
+    later one under ``multus:delegates``.
+
+    Example::
+
+        kubernetes:
+          common:
+            version: 1.13.6
+          master:
+            network:
+              sriov:
+                enabled: true
+                source: https://mirror.example.org/sriov
+                interface: eth2
+                subnet: 10.55.0.0/24
+                gateway: 10.55.0.1
+    """
+
+    enabled = Key(t.boolean, "If this is true, SR-IOV is a pod network.", False)
+    source = Key(
+        t.url,
+        "The sriov plugin is downloaded from this URL. If it is unset, you install the plugin yourself.",
+    )
+    source_hash = _hash_of("source")
+    interface = Key(_interface, "Pods get virtual functions of this physical interface.")
+    subnet = Key(t.cidr, "The pods of this node get addresses in this range.")
+    gateway = Key(t.address, "The pods use this address in the subnet as their gateway.")
 
 
 class Genie(Section):
-    enabled = Key(t.boolean, "Whether CNI-Genie lets pods choose networks, by the annotation cni.", False)
-    source = Key(t.url, "Address of the genie plugin.")
-    source_hash = Key(t.checksum, "Its digest; by default read from <address>.sha256.")
-    image = Key(t.image, "Image with that plugin, where source is unset.")
-    default_plugin = Key(t.words, "Networks of a pod that names none; by default the first.")
+    """CNI-Genie lets a pod choose among the enabled networks, with an annotation such as ``cni: flannel``.
+
+    The project is archived, and Multus is its successor.
+
+    Example::
+
+        kubernetes:
+          common:
+            version: 1.13.6
+          master:
+            network:
+              bridge: {enabled: true}
+              flannel: {enabled: true, private_ip_range: 10.20.0.0/16}
+              genie:
+                enabled: true
+                source: https://mirror.example.org/genie
+                default_plugin: flannel
+    """
+
+    enabled = Key(t.boolean, "If this is true, the node gets CNI-Genie.", False)
+    source = Key(t.url, "The genie plugin is downloaded from this URL.")
+    source_hash = _hash_of("source")
+    image = Key(t.image, "If source is unset, the genie plugin is copied out of this image.")
+    default_plugin = Key(
+        t.words, "A pod without the annotation gets these networks. The default is the first enabled network."
+    )
 
 
-class MultusDelegates(Section):
-    name = Key(t.dns_name, "Name that pods ask for.", required=True)
-    namespace = Key(t.dns_label, "Its namespace.", "default")
-    type = Key(_plugin, "CNI plugin, such as bridge, macvlan or sriov.", required=True)
-    phy_interface = Key(_interface, "The node's interface or bridge.")
-    resource_name = Key(t.label_key, "Device plugin resource; for sriov, named after the interface.")
-    ipam = Key(t.mapping, "Its address management.", {})
-    configuration = Key(t.mapping, "Merged into its CNI configuration.", {})
+class MultusDelegate(Section):
+    name = Key(t.dns_name, "Pods request the network by this name.", required=True)
+    namespace = Key(t.dns_label, "The NetworkAttachmentDefinition goes in this namespace.", "default")
+    type = Key(
+        _plugin, "This CNI plugin, such as bridge, macvlan or sriov, sets the network up.", required=True
+    )
+    phy_interface = Key(_interface, "The network uses this interface or bridge of the node.")
+    resource_name = Key(
+        t.label_key,
+        "The network's devices come from this device plugin resource. For sriov, the default is "
+        "intel.com/intel_sriov_netdevice_<phy_interface>.",
+    )
+    ipam = Key(t.mapping, "This is the ipam section of the network's CNI configuration.", {})
+    configuration = Key(t.mapping, "These fields are merged into the network's CNI configuration.", {})
 
 
 class Multus(Section):
-    enabled = Key(t.boolean, "Whether Multus gives pods further networks.", False)
-    delegates = ListOf(Group(MultusDelegates), "Further networks, as NetworkAttachmentDefinitions.")
+    """Multus gives a pod further networks, which it names in the annotation ``k8s.v1.cni.cncf.io/networks``.
+
+    It needs Kubernetes 1.21 or later. Its image and manifest are set under ``common:addons:multus``.
+
+    Example::
+
+        kubernetes:
+          master:
+            network:
+              multus:
+                enabled: true
+                delegates:
+                  - name: storage
+                    type: macvlan
+                    phy_interface: eth1
+                    ipam: {type: host-local, subnet: 10.60.0.0/24}
+    """
+
+    enabled = Key(t.boolean, "If this is true, the cluster gets Multus.", False)
+    delegates = ListOf(
+        Group(MultusDelegate), "Pods can request these networks. Each becomes a NetworkAttachmentDefinition."
+    )
 
 
 class Network(Section):
+    """The pod network gives pods their addresses and connects them. Choose the same one on all nodes.
+
+    To run several networks, also enable Multus or CNI-Genie. A pod's default network is then the first that
+    is enabled among Calico, bridge, OpenContrail, flannel and SR-IOV.
+
+    Example::
+
+        kubernetes:
+          master:
+            network:
+              pod_addresses: [10.32.0.0/16]
+    """
+
     pod_addresses = Key(
-        t.cidrs, "Range of pod addresses; by default the network's, or 10.244.0.0/16.", cluster_wide=True
+        t.cidrs,
+        "Pods get addresses in this range. The default is the enabled network's own range, or else "
+        "10.244.0.0/16.",
+        cluster_wide=True,
     )
     bridge = Group(Bridge)
     none = Group(NoNetwork)
@@ -258,8 +357,8 @@ class Network(Section):
     sriov = Group(Sriov)
     genie = Group(Genie)
     multus = Group(Multus)
-    volumes = ListOf(Key(_volume, "A further mount of the calico-node unit."))
-    enabled = Unread("Not read: each network has its own switch.")
+    volumes = ListOf(Key(_volume, "The container of the calico-node unit also has these mounts."))
+    enabled = Unread("This key has no effect, because each network has an enabled key of its own.")
 
 
 CALICO_POD_KEYS = ("resources", "node_selector", "tolerations")
