@@ -1,0 +1,70 @@
+"""The unit file and the flags of a program, and a site's overrides of their templates."""
+
+import pytest
+
+from _k8s_formula.base import units
+from _k8s_formula.core import templates
+from tests.support.nodes import FILES, build
+
+SERVICE, DEFAULT = "/etc/systemd/system/{}.service", "/etc/default/{}"
+
+
+def rendered(files, name):
+    part = units.daemon(files, name, "A program", f"/usr/bin/{name}", flags={"v": 2})
+    return {file.path: file.contents for file in part.files}
+
+
+@pytest.fixture
+def site(tmp_path):
+    """Return a function that gives the templates of a site with these overrides."""
+
+    def with_overrides(texts):
+        listed = {f"site/default/systemd/{name}": tmp_path / name for name in texts}
+        for name, text in texts.items():
+            (tmp_path / name).write_text(text)
+
+        def locate(address):
+            return str(listed.get(address.removeprefix("salt://")) or FILES.locate(address))
+
+        salt = templates.Salt({"cp.list_master": lambda *_: list(listed)}, "base", str(tmp_path))
+        return templates.Files(locate, salt, templates.Overrides("site", ["default"]))
+
+    return with_overrides
+
+
+@pytest.mark.parametrize(("kind", "path"), [("service", SERVICE), ("default", DEFAULT)])
+def test_a_site_overrides_one_template_of_one_unit(site, kind, path):
+    files = site({f"kubelet.{kind}.jinja": "only {{ name }}"})
+    assert rendered(files, "kubelet") == {
+        **rendered(FILES, "kubelet"),
+        path.format("kubelet"): "only kubelet",
+    }
+    assert rendered(files, "etcd") == rendered(FILES, "etcd")
+
+
+def test_the_override_for_one_unit_comes_before_that_for_all(site):
+    files = site({"service.jinja": "any {{ name }}", "kubelet.service.jinja": "only {{ name }}"})
+    assert rendered(files, "kubelet")[SERVICE.format("kubelet")] == "only kubelet"
+    assert rendered(files, "etcd")[SERVICE.format("etcd")] == "any etcd"
+
+
+def test_a_unit_starts_at_boot_and_is_restarted_without_limit():
+    lines = rendered(FILES, "etcd")[SERVICE.format("etcd")].splitlines()
+    assert {"WantedBy=multi-user.target", "Restart=always", "StartLimitIntervalSec=0"} <= set(lines)
+    assert {"EnvironmentFile=/etc/default/etcd", "ExecStart=/usr/bin/etcd $DAEMON_ARGS"} <= set(lines)
+
+
+def test_a_flag_without_a_value_does_not_turn_on_what_the_formula_turned_off():
+    given = {"anonymous-auth": None, "profiling": "true", "other": None}
+    assert units.overridden({"anonymous-auth": False, "profiling": False}, given) == {
+        "anonymous-auth": False,
+        "profiling": "true",
+        "other": None,
+    }
+
+
+def test_a_flag_that_the_release_would_refuse_is_left_out():
+    part = units.component(build("pool"), FILES, "kubelet", {"allow-privileged": True}, {"max-pods": "50"})
+    (text,) = [file.contents for file in part.files if file.path == DEFAULT.format("kubelet")]
+    assert " --max-pods=50 " in text
+    assert "allow-privileged" not in text
