@@ -41,11 +41,6 @@ def restarts(lab, node, sls="kubernetes"):
     return [unit for (_, unit), now in invocations(lab, [node]).items() if now != before[node, unit]]
 
 
-def serve(lab, path, text):
-    lab.write("cfg01", f"/srv/salt/{path}", text)
-    lab.salt_run("fileserver.clear_file_list_cache")
-
-
 def test_a_dry_run_on_bare_nodes_changes_nothing_and_lists_the_real_run(first_runs):
     _, predicted, untouched, downloads, real = first_runs
     assert untouched
@@ -119,20 +114,21 @@ extend:
 
 
 def test_a_unit_restarts_when_a_state_that_it_watches_has_changes(lab):
-    serve(lab, "watcher.sls", WATCHER)
+    lab.write("cfg01", "/srv/salt/watcher.sls", WATCHER)
     assert restarts(lab, "cmp02", "watcher") == ["kube-proxy.service"]
     assert restarts(lab, "cmp02", "watcher") == []
 
 
 def test_an_override_of_a_template_restarts_the_unit_that_reads_it(lab):
-    override = "kubernetes/files/cmp02/systemd/kube-proxy.service.jinja"
-    serve(lab, override, "{% include 'salt://kubernetes/files/systemd/service.jinja' %}[Service]\nNice=3\n")
+    override = "/srv/salt/kubernetes/files/cmp02/systemd/kube-proxy.service.jinja"
+    stock = "{% include 'salt://kubernetes/files/systemd/service.jinja' %}"
+    lab.write("cfg01", override, f"{stock}[Service]\nNice=3\n")
     nice = "ps -o nice= -p $(systemctl show -P MainPID kube-proxy)"
 
     assert restarts(lab, "cmp02") == ["kube-proxy.service"]
     assert lab.run("cmp02", nice).stdout.strip() == "3"
 
-    lab.run("cfg01", ["rm", f"/srv/salt/{override}"], check=True)
+    lab.run("cfg01", ["rm", override], check=True)
     assert restarts(lab, "cmp02") == ["kube-proxy.service"]
     assert lab.run("cmp02", nice).stdout.strip() == "0"
 

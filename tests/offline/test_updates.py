@@ -92,11 +92,18 @@ def test_links_to_a_git_clone_as_mcp_makes_them(worker, released, salt):
     link()
     node.converge()
 
-    pull(CHECKOUT)
-    assert "link that folder too" in node.apply().failed["render"]
-
-    link()  # the links to the released modules stay, and lead nowhere
+    pull(CHECKOUT)  # The links to the released modules stay, and most now lead nowhere.
     assert_runs_the_checkout(node)
+
+    link()
+    node.sync()
+    assert node.call("k8s_config.check").returncode == 0
+    assert node.converge().changed == {}
+
+
+def test_a_file_server_without_the_library_is_named(minion):
+    node = minion(PILLARS / "pool_cluster.sls", config={"file_ignore_glob": ["*_k8s_formula*"]})
+    assert "link that folder too" in node.apply().failed["render"]
 
 
 def test_modules_that_an_earlier_sls_of_the_run_has_loaded(worker, salt):
