@@ -15,7 +15,7 @@ from _k8s_formula.addons import catalog
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.host import downloads
 from _k8s_formula.mcp import migration
-from _k8s_formula.pillar.declarations import Invalid
+from _k8s_formula.pillar.findings import Invalid
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +25,15 @@ __pillar__: dict[str, Any]
 
 @minion.command
 def check() -> dict[str, list[str]]:
-    """Errors and warnings, each with its pillar key. The exit status is non-zero if there are errors.
+    """Return the errors and warnings about this minion's pillar. Each one names its key.
 
-    CLI example: ``salt '*' k8s_config.check``
+    Nothing is changed. The exit status is non-zero if there are errors.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt '*' k8s_config.check
     """
     findings = minion.node().findings
     if findings.errors:
@@ -37,9 +43,16 @@ def check() -> dict[str, list[str]]:
 
 @minion.command
 def show() -> dict[str, Any]:
-    """The settings with defaults merged and secrets masked. ``node`` holds what follows from them.
+    """Return this minion's settings, with the defaults merged in and the secrets masked.
 
-    CLI example: ``salt ctl01 k8s_config.show``
+    The key ``node`` holds what the formula works out from them, such as the node's name and addresses.
+    If the pillar has errors, the function fails and lists them.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt ctl01 k8s_config.show
     """
     node = minion.valid_node()
     derived = ("name", "addresses", "trust", "api_url", "masters", "pod_ranges", "dns_address", "runs_etcd")
@@ -52,11 +65,19 @@ def show() -> dict[str, Any]:
 
 @minion.command
 def migrate(version: str) -> dict[str, Any]:
-    """The pillar overrides that move this minion's model to a release. It changes nothing itself.
+    """Return the pillar overrides that move this minion's MCP model to another Kubernetes release.
 
-    What a running cluster needs by hand is logged as warnings, which salt-call shows.
+    Nothing is changed. The steps that you must take by hand on a running cluster are logged as warnings,
+    which salt-call shows.
 
-    CLI example: ``salt-call --out=yaml k8s_config.migrate version=1.34.3``
+    version
+        The release to move to, such as 1.34.3.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-call --out=yaml k8s_config.migrate version=1.34.3
     """
     try:
         overrides = migration.overrides(dict(__pillar__), version, minion.node())

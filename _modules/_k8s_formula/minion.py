@@ -38,6 +38,7 @@ class _Cache:
         self.tree = tree
         # Not pillar.get, which masks values from Salt 3008 on.
         self.node = loader.build(dict(__pillar__), facts.gather(__grains__))
+        loader.check_live(self.node)
         self.values: dict[str, Any] = {}
 
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
 from _k8s_formula.pillar import types as t
-from _k8s_formula.pillar.declarations import Findings, Invalid, spelling
+from _k8s_formula.pillar.findings import Findings, Invalid, spelling
 
 ROLES = ("master", "pool")
 _ENGINES = ("calico", "flannel", "opencontrail")

@@ -1,4 +1,4 @@
-"""What a pillar means where it is silent, for each point on which an MCP model means something else."""
+"""Lists the defaults that differ between a plain pillar and an MCP model."""
 
 from __future__ import annotations
 

@@ -34,7 +34,6 @@ common ones. `described` gives a kind its type in a user's words, and a test req
 from __future__ import annotations
 
 import copy
-import difflib
 import operator
 import re
 from collections.abc import Mapping
@@ -45,7 +44,6 @@ from typing import (
     ClassVar,
     Dict,
     Generic,
-    Iterable,
     Iterator,
     List,
     Literal,
@@ -54,39 +52,19 @@ from typing import (
     overload,
 )
 
+from _k8s_formula.pillar.findings import Findings, Invalid, nearest, spelling
+
+# A file that declares keys finds all that it needs here.
+__all__ = ["Declaration", "Findings", "Group", "Invalid", "Key", "ListOf", "MapOf", "Section", "Unread"]
+
 _Value = TypeVar("_Value", covariant=True)
 _Item = TypeVar("_Item")
 _Name = TypeVar("_Name")
 _Section = TypeVar("_Section", bound="Section")
 
 MASK = "<masked>"
-_ROLES = ("master", "pool")
-# Such a key is not quoted: it may be a piece of a secret.
+# The message does not quote the key, because it may be a piece of a secret.
 _STRAY = "has a stray key without a value; is a space missing after a colon, or a text with a comma unquoted?"
-
-
-class Invalid(ValueError):
-    """A value that cannot be used. The message gives the cause and, where there is one, the cure."""
-
-
-class Findings:
-    """Errors stop a run before it changes anything; warnings are shown and the run goes on."""
-
-    def __init__(self) -> None:
-        self.errors: list[str] = []
-        self.warnings: list[str] = []
-
-    def error(self, key: str, cause: str) -> None:
-        self._add(self.errors, key, cause)
-
-    def warn(self, key: str, cause: str) -> None:
-        self._add(self.warnings, key, cause)
-
-    @staticmethod
-    def _add(messages: list[str], key: str, cause: str) -> None:
-        message = f"kubernetes:{key}: {cause}" if key else f"kubernetes: {cause}"
-        if message not in messages:
-            messages.append(message)
 
 
 class Section(Dict[str, Any]):
@@ -107,14 +85,6 @@ class Section(Dict[str, Any]):
                 cls.declarations[key] = declaration
                 setattr(cls, attribute, property(operator.itemgetter(key)))
 
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name):
-            try:
-                return self[name]
-            except KeyError:
-                raise AttributeError(name) from None
-
 
 class Declaration(Generic[_Value]):
     """The base of all declarations. A value of None, which YAML gives for an empty branch, counts as unset.
@@ -134,15 +104,20 @@ class Declaration(Generic[_Value]):
         raise NotImplementedError
 
     def masked(self, value: Any) -> Any:
+        """Return a value that `read` gave, with every secret in it replaced by MASK."""
         return value
 
     def walk(self, key: str) -> Iterator[tuple[str, Declaration[Any]]]:
-        """This declaration and all below it, by pillar key."""
+        """Yield this declaration and all those below it, each with its pillar key."""
         yield key, self
 
 
 class Key(Declaration[_Value]):
-    """One value. `kind` is a function of k8s_types: it returns the clean value or raises Invalid."""
+    """A key with one value. `kind` returns the clean value or raises Invalid; see pillar/types.py.
+
+    A `secret` value is masked in all output. A `cluster_wide` one must be the same on every node, which the
+    model check verifies. An empty text counts as unset, unless the key `may_be_empty`.
+    """
 
     @overload
     def __init__(
@@ -201,7 +176,7 @@ class Key(Declaration[_Value]):
         self.required = required
         self.secret = secret
         self.cluster_wide = cluster_wide
-        self.may_be_empty = may_be_empty or default == ""  # otherwise "" means unset
+        self.may_be_empty = may_be_empty or default == ""
 
     def read(self, value: Any, key: str, findings: Findings) -> _Value:
         cleaned: _Value = self._cleaned(value, key, findings)
@@ -215,7 +190,7 @@ class Key(Declaration[_Value]):
         try:
             return self.kind(value)
         except Invalid as cause:
-            # An address with an @ or a query may hold a password.
+            # A URL with an @ or a query may hold a password.
             hidden = self.secret or isinstance(value, (dict, list)) or re.search("[@?]", str(value))
             shown = "the value" if hidden else repr(value)[:80]
             findings.error(key, f"{shown} {cause}")
@@ -272,9 +247,6 @@ class Group(Declaration[_Value]):
 
     def _section(self, value: Any, key: str, findings: Findings) -> Section:
         given = self._declared(_as_map(value, key, findings), key, findings)
-        for role in () if key else _ROLES:
-            if role in given and given[role] is None:
-                findings.warn(role, "is empty, so this node lacks the role; set enabled: true")
         section = self.section(
             (name, declaration.read(given.get(name), _below(key, name), findings))
             for name, declaration in self.keys.items()
@@ -311,9 +283,9 @@ class Group(Declaration[_Value]):
 
 
 class MapOf(Declaration[Dict[_Name, _Item]]):
-    """A branch whose keys the user chooses. `names` checks and cleans them.
+    """A branch whose keys the user chooses. The kind `names` checks and cleans them.
 
-    `kinds` maps patterns of names to the kind that the item, a Key, has under such a name.
+    If `item` is a Key, `kinds` can give it another kind under the names that match a regular expression.
     """
 
     @overload
@@ -368,20 +340,21 @@ class MapOf(Declaration[Dict[_Name, _Item]]):
 
 
 class ListOf(Declaration[List[_Item]]):
-    """A list. One item on its own stands for a list of one."""
+    """A list. One item on its own stands for a list of one, and an empty or refused item is left out."""
 
-    def __init__(self, item: Declaration[_Item], meaning: str = "", *, key: str | None = None) -> None:
+    def __init__(self, item: Declaration[_Item | None], meaning: str = "", *, key: str | None = None) -> None:
         self.key = key
-        self.item: Declaration[_Item] = item
+        self.item: Declaration[_Item | None] = item
         self.meaning = meaning
 
     def read(self, value: Any, key: str, findings: Findings) -> list[_Item]:
         items = value if isinstance(value, (list, tuple)) else [value]
-        return [
+        cleaned = (
             self.item.read(item, _below(key, index), findings)
             for index, item in enumerate(items)
             if item not in (None, "", {})
-        ]
+        )
+        return [item for item in cleaned if item is not None]
 
     def masked(self, value: Any) -> Any:
         return [self.item.masked(item) for item in value]
@@ -408,17 +381,6 @@ def _with_kind(key: Any, kind: Callable[[Any], Any]) -> Declaration[Any]:
     other: Key[Any] = copy.copy(key)
     other.kind = kind
     return other
-
-
-def nearest(typed: Any, known: Iterable[str]) -> str:
-    """The end of a message about an unknown key."""
-    names = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(str(typed).lower(), names, n=1)
-    return f"; did you mean {names[close[0]]}?" if close else ""
-
-
-def spelling(name: Any) -> str:
-    return str(name).strip().lower().replace("-", "_")
 
 
 def _below(key: str, name: Any) -> str:

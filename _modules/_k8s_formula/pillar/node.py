@@ -1,4 +1,4 @@
-"""The settings of one node: the pillar's branches, and the values that follow from several of them."""
+"""Holds the settings of one node: the branches of its pillar, and the values that follow from them."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any, Mapping, TypeVar
 
 from _k8s_formula.core import releases
 from _k8s_formula.core.addresses import endpoint
+from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.paths import SSL, STATE
 from _k8s_formula.core.releases import Release
 from _k8s_formula.host.facts import Facts
@@ -15,19 +16,23 @@ from _k8s_formula.pillar import pod_ranges
 from _k8s_formula.pillar.conventions import Conventions
 from _k8s_formula.pillar.declarations import Findings, Group, Section
 from _k8s_formula.pillar.schema.root import Master, Pillar, Pool
+from _k8s_formula.pillar.schema.secrets import ClusterSecrets, MasterSecrets
 
 _Section = TypeVar("_Section", bound=Section)
 
 BALANCER_PORT = 16443
 DEFAULT_SERVICE_ADDRESSES = "10.254.0.0/16"
 DEFAULT_POD_ADDRESSES = "10.244.0.0/16"
+DEFAULT_API_PORT = 6443
+AUTHORIZATION_MODES = ("Node", "RBAC", "Webhook", "ABAC", "AlwaysAllow", "AlwaysDeny")
 
 
 class Node:
-    """Every decision is a function of this.
+    """The settings and facts of one node. All files and API objects are worked out from them.
 
-    `common`, `master` and `pool` are the pillar's branches with defaults merged; the last two hold
-    defaults where the node lacks the role. `own` holds the keys that both roles share, as they apply here.
+    `common`, `master` and `pool` are the pillar's branches, with the defaults merged in. If the node lacks a
+    role, that branch holds only defaults. Read the keys that both roles share, such as `kubelet`, from `own`:
+    it is the pool's branch, overridden by what the master's branch sets.
     """
 
     def __init__(
@@ -48,7 +53,7 @@ class Node:
         self.is_pool = bool(settings.pool and settings.pool.enabled)
         self.master = settings.master if settings.master and self.is_master else _defaults(Master)
         self.pool = settings.pool or _defaults(Pool)
-        self.own: Pool = _overlay(self.pool, self.master)
+        self.own = _overridden(self.pool, self.master)
         self.network = self.own.network
 
         has_bundle = settings.secrets.cluster or settings.secrets.masters
@@ -58,11 +63,14 @@ class Node:
 
         self.version_key, version = self._version()
         self.release = Release(version)
-        self.name = self._named(self.own.host.name or facts.minion_id.partition(".")[0].lower())
-        self.address: str = (
-            self.own.kubelet.address
-            if self.own.kubelet.address not in (None, "0.0.0.0", "::")
-            else self.pool.address
+        self.name = self._qualified_name(self.own.host.name or facts.minion_id.partition(".")[0].lower())
+        self.address = self._address()
+
+    def _address(self) -> str:
+        listens_on = self.own.kubelet.address
+        return (
+            (None if listens_on in ("0.0.0.0", "::") else listens_on)
+            or self.pool.address
             or self.master.apiserver.address
             or self.common.masters.get(self.name)
             or self._detected_address(":" in self.service_ranges[0] or ":" in self.pod_ranges[0])
@@ -70,6 +78,7 @@ class Node:
         )
 
     def _version(self) -> tuple[str | None, str]:
+        """Return the pillar key that names the Kubernetes release, if one does, and the release."""
         hyperkube = self.common.hyperkube
         for key, version in (
             ("common:version", self.common.version),
@@ -81,22 +90,22 @@ class Node:
         return None, self.facts.installed_version or releases.PROVEN
 
     def _with_patch(self, version: str) -> str:
-        """A minor alone keeps the patch release that is installed."""
+        """Complete a version such as 1.34 with the installed patch release, the tested one, or else .0."""
         if version.count(".") > 1:
             return version
         known = (self.facts.installed_version or "", releases.PROVEN, f"{version}.0")
         return next(candidate for candidate in known if candidate.startswith(f"{version}."))
 
-    def _named(self, host: str) -> str:
-        """Late MCP models with the OpenStack provider name nodes in full, and issue a certificate for it."""
+    def _qualified_name(self, host: str) -> str:
+        """Append the domain where MCP's certificate has it: in later models with the OpenStack provider."""
         cloud, domain = self.common.cloudprovider, self.common.cluster_domain
         if self.trust != "mcp" or not (cloud.enabled and cloud.provider == "openstack" and domain):
             return host
-        is_late = cloud.params.binary or self.facts.exists(f"{SSL}/kubelet-client-fqdn.crt")
-        return f"{host}.{domain}" if is_late and "." not in host else host
+        has_domain = cloud.params.binary or self.facts.exists(f"{SSL}/kubelet-client-fqdn.crt")
+        return f"{host}.{domain}" if has_domain and "." not in host else host
 
     def _detected_address(self, ipv6: bool) -> str | None:
-        """On a machine with several interfaces, the one that leads to the masters."""
+        """Return the address from which the node reaches the masters, or else that of its default route."""
         towards = [item for item in self.common.masters.values() if item and (":" in item) == ipv6]
         found = self.facts.source_towards(min(towards)) if towards else None
         return found or next((item for item in self.facts.addresses if (":" in item) == ipv6), None)
@@ -106,7 +115,22 @@ class Node:
         (self.findings.warn if self.conventions.tolerates_conflicts else self.findings.error)(key, cause)
 
     @property
+    def cluster_secrets(self) -> ClusterSecrets:
+        """The half of the secrets bundle that every valid node has if common:trust is own."""
+        if not self.secrets.cluster:
+            raise Refused("The pillar lacks kubernetes:secrets:cluster.")
+        return self.secrets.cluster
+
+    @property
+    def master_secrets(self) -> MasterSecrets:
+        """The half of the secrets bundle that every valid master has if common:trust is own."""
+        if not self.secrets.masters:
+            raise Refused("The pillar lacks kubernetes:secrets:masters.")
+        return self.secrets.masters
+
+    @property
     def is_node(self) -> bool:
+        """Whether the minion is a Kubernetes node, as a master or as a worker."""
         return self.is_master or self.is_pool
 
     @property
@@ -116,7 +140,7 @@ class Node:
 
     @property
     def addresses(self) -> list[str]:
-        """The node's address, and on dual stack one of the other family."""
+        """The node's address and, in a dual-stack cluster, its address of the other family."""
         if len(self.pod_ranges) == 1:
             return [self.address]
         first_is_v6 = ":" in self.address
@@ -129,12 +153,12 @@ class Node:
 
     @property
     def api_address(self) -> str:
-        """Where this master's API server and etcd member are reached."""
-        return str(self.master.apiserver.address or self.common.masters.get(self.name) or self.address)
+        """The address at which others reach this master's API server and etcd member."""
+        return self.master.apiserver.address or self.common.masters.get(self.name) or self.address
 
     @property
     def masters(self) -> dict[str, str]:
-        """Names and addresses of the masters that this node knows of, in a fixed order."""
+        """The address of each master that this node knows of, sorted by name."""
         known = dict(self.common.masters)
         if self.is_master:
             known.setdefault(self.name, self.api_address)
@@ -142,19 +166,19 @@ class Node:
 
     @property
     def api_port(self) -> int:
-        """The port of the API servers themselves."""
-        return int(
-            self.master.apiserver.secure_port if self.is_master else self.pool.apiserver.secure_port or 6443
-        )
+        """The port on which the API servers listen. A load balancer in front of them may use another."""
+        if self.is_master:
+            return self.master.apiserver.secure_port
+        return self.pool.apiserver.secure_port or DEFAULT_API_PORT
 
     @property
     def balanced(self) -> bool:
-        """Whether the node reaches the API servers through a balancer of its own."""
+        """Whether the node reaches the API servers through a load balancer on the node itself."""
         return not self.pool.apiserver.host and len(self.masters) > 1
 
     @property
     def api_url(self) -> str:
-        """Where the kubelet and kube-proxy find the API."""
+        """The URL at which the kubelet and kube-proxy reach the API."""
         host = self.pool.apiserver.host
         if host:
             port = self.pool.apiserver.secure_port or self.conventions.api_host_port or self.api_port
@@ -165,57 +189,65 @@ class Node:
 
     @property
     def local_api_url(self) -> str:
-        """This master's own API server. MCP's certificate has no loopback address, so neither has this."""
+        """The URL of this master's API server. It is not on loopback, which MCP's certificate lacks."""
         return f"https://{endpoint(self.api_address, self.api_port)}"
 
     @property
     def ca_file(self) -> str:
+        """The path of the certificate of the cluster's CA."""
         return f"{SSL}/ca-{self.own.ca}.crt"
 
     @property
     def service_ranges(self) -> list[str]:
+        """The range of Service addresses, or one of each family in a dual-stack cluster."""
         return list(
             self.master.service_addresses or self.common.service_addresses or [DEFAULT_SERVICE_ADDRESSES]
         )
 
     @property
     def pod_ranges(self) -> list[str]:
+        """The range of pod addresses, or one of each family in a dual-stack cluster."""
         return pod_ranges.stated(self.network, self.foreign) or [DEFAULT_POD_ADDRESSES]
 
     @property
     def api_service_address(self) -> str:
+        """The address of the Service named kubernetes, at which pods reach the API."""
         return _nth(self.service_ranges[0], 1)
 
     @property
     def dns_address(self) -> str:
-        return str(self.addons.dns.server or _nth(self.service_ranges[0], 10))
+        """The address of the cluster's DNS Service."""
+        return self.addons.dns.server or _nth(self.service_ranges[0], 10)
 
     @property
     def dns_domain(self) -> str:
-        return str(self.addons.dns.domain)
+        """The DNS domain of pods and Services."""
+        return self.addons.dns.domain
 
     @property
     def runs_etcd(self) -> bool:
+        """Whether the formula runs an etcd member on this node."""
         etcd = self.master.etcd
         if etcd.managed is not None:
-            return self.is_master and bool(etcd.managed)
+            return self.is_master and etcd.managed
         return self.is_master and not etcd.members and not self.foreign("etcd:server")
 
     @property
     def etcd_running(self) -> str | None:
-        """The release that last started on this master's etcd data."""
+        """The release of etcd that last ran with this master's data, or None if there is no data."""
         started = re.search(r"/etcd-v([^/]+)/", self.facts.read(f"{STATE}/started/etcd.json") or "")
         has_data = self.facts.exists(f"{self.master.etcd.data_dir}/member/wal")
         return started[1] if started and has_data else None
 
     @property
     def etcd_version(self) -> str:
-        """A newer default must not restart every member of a running cluster."""
+        """The release of etcd to run. A member keeps its own, so that a new default restarts nothing."""
         etcd = self.master.etcd
-        return str(etcd.version if "version" in etcd.given else self.etcd_running or etcd.version)
+        return etcd.version if "version" in etcd.given else self.etcd_running or etcd.version
 
     @property
     def uses_docker(self) -> bool:
+        """Whether the kubelet uses Docker instead of containerd."""
         enabled = self.common.containerd.enabled
         return self.release.has("dockershim") and (
             self.conventions.prefers_docker if enabled is None else not enabled
@@ -223,27 +255,28 @@ class Node:
 
     @property
     def authorization_modes(self) -> list[str]:
+        """The API server's authorization modes, spelt as it expects them."""
         known = {mode.lower(): mode for mode in AUTHORIZATION_MODES}
         given = [known.get(mode.lower(), mode) for mode in self.master.auth.mode or ()]
         return list(dict.fromkeys(given)) or (["AlwaysAllow"] if self.trust == "mcp" else ["Node", "RBAC"])
 
     def foreign(self, key: str) -> Any:
-        """A value of another formula's pillar, or None."""
+        """Return the value of a key outside ``kubernetes``, such as etcd:server, or None if it is unset."""
         value: Any = self.pillar
         for name in key.split(":"):
             value = value.get(name) if isinstance(value, Mapping) else None
         return value
 
     def url(self, address: str) -> str:
-        """A download's address, at the mirror if there is one."""
+        """Return the URL to download a file from: at common:mirror if that is set, or else unchanged."""
         mirror = (self.common.mirror or "").rstrip("/")
-        place, mirrors_place = (re.sub("(?<=://)[^/]*@", "", each) for each in (address, mirror))
-        if not mirror or place.startswith(mirrors_place + "/"):
+        source = _without_login(address)  # The mirror must not learn the source's password.
+        if not mirror or source.startswith(_without_login(mirror) + "/"):
             return address
-        return re.sub("^https?:/", lambda _: mirror, place)  # the source's login is not for the mirror
+        return re.sub("^https?:/", lambda _: mirror, source)
 
     def image(self, name: str) -> str:
-        """An image's name, at the pillar's registry if there is one."""
+        """Return the name to pull an image by: at common:registry if that is set, or else unchanged."""
         if not self.common.registry:
             return name
         registry = self.common.registry.rpartition("://")[2].rstrip("/")
@@ -257,11 +290,12 @@ class Node:
         )
 
 
-AUTHORIZATION_MODES = ("Node", "RBAC", "Webhook", "ABAC", "AlwaysAllow", "AlwaysDeny")
+def _without_login(url: str) -> str:
+    return re.sub("(?<=://)[^/]*@", "", url)
 
 
 def _nth(addresses: str, index: int) -> str:
-    """Within the range, even one so small that the check refuses it."""
+    """Return the address at an index of a range. If the range is too small, return its last address."""
     network = ipaddress.ip_network(addresses)
     return str(network[min(index, network.num_addresses - 1)])
 
@@ -270,13 +304,13 @@ def _defaults(section: type[_Section]) -> _Section:
     return Group(section).read({}, "", Findings())
 
 
-def _overlay(pool: Section, master: Section) -> Any:
-    """The pool's values, under those that the master's branch sets."""
+def _overridden(pool: _Section, master: Section) -> _Section:
+    """Return the pool's values, overridden by those that the master's branch sets. Maps and taints add up."""
     result = type(pool)(pool)
     result.given = pool.given | master.given
     for name in master.given & pool.keys():
         if isinstance(pool[name], Section) and isinstance(master[name], Section):
-            result[name] = _overlay(pool[name], master[name])
+            result[name] = _overridden(pool[name], master[name])
         elif isinstance(pool[name], dict) and isinstance(master[name], dict):
             result[name] = {**pool[name], **master[name]}
         elif name == "taints":

@@ -6,91 +6,33 @@ quotes the value, which may be a secret.
 
 from __future__ import annotations
 
-import datetime
 import ipaddress
 import re
 import urllib.parse
-from typing import Any, Callable, Mapping, TypeVar
+from typing import Any, Callable, Mapping
 
 from _k8s_formula.core import checksums, durations
-from _k8s_formula.pillar.declarations import Invalid, nearest, spelling
+from _k8s_formula.pillar.findings import Invalid, nearest, spelling
+from _k8s_formula.pillar.scalars import (
+    QUOTE_IT,
+    boolean,
+    credential,
+    described,
+    integer,
+    line,
+    line_or_switch,
+    matched,
+    number,
+    text,
+)
+
+# These are used as t.boolean and so on, like the kinds that this file defines.
+__all__ = ["boolean", "credential", "described", "integer", "line", "line_or_switch", "number", "text"]
 
 _LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"
 _LABEL_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _NUMERAL = "(0|[1-9][0-9]{0,2})"
-_QUOTE_IT = "was read by YAML as {}, which may have changed it; put it in quotes"
-_Kind = TypeVar("_Kind", bound=Callable[[Any], Any])
-
-
-def described(description: str) -> Callable[[_Kind], _Kind]:
-    """Return a decorator that gives a kind the words in which the pillar reference names its type."""
-
-    def describe(kind: _Kind) -> _Kind:
-        vars(kind)["description"] = description
-        return kind
-
-    return describe
-
-
-@described("text")
-def text(value: Any) -> str:
-    """Return any text as it is. A whole number becomes its digits."""
-    if isinstance(value, bool):
-        raise Invalid(_QUOTE_IT.format("a boolean"))
-    if isinstance(value, float):
-        raise Invalid(_QUOTE_IT.format("a decimal number"))
-    if not isinstance(value, (str, int, datetime.date)):
-        raise Invalid("must be text")
-    if re.search("[\0\ud800-\udfff]", str(value)):
-        raise Invalid("holds bytes that are not text")
-    return str(value)
-
-
-@described("one line of text")
-def line(value: Any) -> str:
-    """Return one line of text without the space around it."""
-    stripped = text(value).strip()
-    if re.search("[\0-\x08\n-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", stripped):
-        raise Invalid("must be one line, without control characters")
-    return stripped
-
-
-@described("one line of text")
-def line_or_switch(value: Any) -> str:
-    """Return one line of text, where an unquoted true or false means that word."""
-    return str(value).lower() if isinstance(value, bool) else line(value)
-
-
-@described("text, in quotes if it is all digits")
-def credential(value: Any) -> str:
-    """Return a password or token. A number is refused, because YAML changes one with a leading zero."""
-    if isinstance(value, int) and not isinstance(value, bool):
-        raise Invalid(_QUOTE_IT.format("a number"))
-    return text(value).rstrip("\r\n")
-
-
-@described("true or false")
-def boolean(value: Any) -> bool:
-    """Return the truth value of true, yes, on, 1 or one of their opposites."""
-    word = str(value).strip().lower()
-    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
-        raise Invalid("must be true or false")
-    return word in ("true", "yes", "on", "1")
-
-
-@described("a whole number")
-def integer(value: Any) -> int:
-    """Return a whole number that is zero or more."""
-    if not re.fullmatch(r"[0-9]{1,18}(\.0)?", str(value).strip()):
-        raise Invalid("must be a whole number, zero or more")
-    return int(str(value).strip().partition(".")[0])
-
-
-@described("a number")
-def number(value: Any) -> float:
-    """Return a number that is zero or more, with or without a fraction."""
-    return float(_matching(str(value).strip(), r"[0-9]{1,18}(\.[0-9]*)?|\.[0-9]+", "must be a number"))
 
 
 @described("a port number")
@@ -117,7 +59,7 @@ def duration(value: Any) -> str:
         raise Invalid("could mean months or minutes; write days as 30d, or minutes as 30m")
     word = re.sub("^([0-9]{1,6})d$", lambda days: f"{int(days[1]) * 24}h", line(value).lower())
     cause = "must be a duration such as 30s or 5m"
-    return _matching(f"{word}s" if word.isdecimal() else word, r"([0-9]+(\.[0-9]+)?(us|ms|s|m|h))+", cause)
+    return matched(f"{word}s" if word.isdecimal() else word, r"([0-9]+(\.[0-9]+)?(us|ms|s|m|h))+", cause)
 
 
 @described("a duration with a unit, such as 12h or 90d")
@@ -137,7 +79,7 @@ def version(value: Any) -> str:
     if isinstance(value, float):
         raise Invalid("was read by YAML as a number, and 1.30 becomes 1.3 that way; put it in quotes")
     word = re.sub("^v", "", line(value).lower())
-    return _matching(
+    return matched(
         word,
         rf"{_NUMERAL}\.{_NUMERAL}(\.{_NUMERAL}([-+][-+.0-9a-z]+)?)?",
         'must be a version such as "1.34.3"',
@@ -147,14 +89,14 @@ def version(value: Any) -> str:
 @described("a version of three parts, such as 1.8.0")
 def exact_version(value: Any) -> str:
     """Return X.Y.Z, as the name of a download has it."""
-    return _matching(version(value), r"\d+\.\d+\..*", "must have three parts, as in 1.8.0")
+    return matched(version(value), r"\d+\.\d+\..*", "must have three parts, as in 1.8.0")
 
 
 @described("an IP address")
 def address(value: Any) -> str:
     """Return an IP address in its shortest form."""
     if isinstance(value, (int, float)):
-        raise Invalid(_QUOTE_IT.format("a number"))
+        raise Invalid(QUOTE_IT.format("a number"))
     word = line(value).strip("[]")
     try:
         return str(ipaddress.ip_address(word.replace("%", "/")))  # a zone has no meaning across nodes
@@ -180,7 +122,7 @@ def machine_address(value: Any) -> str:
 @described("an IPv6 address")
 def ipv6_address(value: Any) -> str:
     """Return the IPv6 address of one machine."""
-    return _matching(machine_address(value), ".*:.*", "must be an IPv6 address")
+    return matched(machine_address(value), ".*:.*", "must be an IPv6 address")
 
 
 @described("an IP address or DNS name")
@@ -235,13 +177,13 @@ def lines(value: Any) -> list[str]:
 def dns_name(value: Any) -> str:
     """Return the name of a node or an API object, in lower case."""
     cause = "must be a DNS name: letters, digits, hyphens and dots, 253 characters at most"
-    return _matching(line(value).lower().rstrip("."), rf"(?=.{{1,253}}$){_SUBDOMAIN}", cause)
+    return matched(line(value).lower().rstrip("."), rf"(?=.{{1,253}}$){_SUBDOMAIN}", cause)
 
 
 @described("a name of letters, digits and hyphens")
 def dns_label(value: Any) -> str:
     """Return the name of a namespace or Service, in lower case."""
-    return _matching(line(value).lower(), _LABEL, "must be letters, digits and hyphens, 63 at most")
+    return matched(line(value).lower(), _LABEL, "must be letters, digits and hyphens, 63 at most")
 
 
 @described("a DNS domain")
@@ -255,14 +197,14 @@ def label_key(value: Any) -> str:
     """Return the key of a Kubernetes label, with its optional DNS prefix."""
     prefix, slash, name = line(value).rpartition("/")
     cause = "must be a label key: an optional DNS prefix and slash, then up to 63 letters, digits, - _ ."
-    return (dns_name(prefix) + slash if slash else "") + _matching(name, _LABEL_WORD, cause)
+    return (dns_name(prefix) + slash if slash else "") + matched(name, _LABEL_WORD, cause)
 
 
 @described("a label value")
 def label_value(value: Any) -> str:
     """Return the value of a Kubernetes label, which may be empty."""
     cause = "must be a label value: up to 63 letters, digits, - _ . that start and end with a letter or digit"
-    return _matching(line_or_switch(value), f"({_LABEL_WORD})?", cause)
+    return matched(line_or_switch(value), f"({_LABEL_WORD})?", cause)
 
 
 @described("a taint such as dedicated=db:NoSchedule")
@@ -291,7 +233,7 @@ def path(value: Any) -> str:
 @described("an https, http, salt or file URL")
 def url(value: Any) -> str:
     """Return an https, http, salt or file URL."""
-    word = _matching(
+    word = matched(
         line(value), r"(?i:https?|salt|file)://\S+", "must start with https://, http://, salt:// or file://"
     )
     try:
@@ -311,7 +253,7 @@ def url(value: Any) -> str:
 @described("a URL without ? or #")
 def base_url(value: Any) -> str:
     """Return a URL to which a path can be appended."""
-    return _matching(url(value), "[^?#]*", "must have no ? or #, because a path is appended to it")
+    return matched(url(value), "[^?#]*", "must have no ? or #, because a path is appended to it")
 
 
 @described("a checksum such as sha256=<64 hex digits>")
@@ -326,7 +268,7 @@ def checksum(value: Any) -> str:
 @described("an image such as host/name:tag")
 def image(value: Any) -> str:
     """Return the reference of a container image."""
-    return _matching(
+    return matched(
         line(value), r"[A-Za-z0-9\[][-A-Za-z0-9._:/@\[\]]*", "must be an image such as host/name:tag"
     )
 
@@ -335,7 +277,7 @@ def image(value: Any) -> str:
 def flag_name(value: Any) -> str:
     """Return a command-line flag without its dashes. Kubernetes reads underscores as hyphens."""
     word = line(value).lstrip("-").replace("_", "-").lower()
-    return _matching(word, r"[a-z0-9][-a-z0-9.]*", "must be the name of a command-line flag")
+    return matched(word, r"[a-z0-9][-a-z0-9.]*", "must be the name of a command-line flag")
 
 
 @described("text, a number, a list or a map")
@@ -372,7 +314,7 @@ def mapping(value: Any) -> dict[str, Any]:
 def pem(value: Any) -> str:
     """Return a PEM block that has Unix line ends and ends with one."""
     block = text(value).replace("\r\n", "\n").strip()
-    return _matching(block, r"(?s)-----BEGIN .*-----END [A-Z ]+-----", "must be a PEM block") + "\n"
+    return matched(block, r"(?s)-----BEGIN .*-----END [A-Z ]+-----", "must be a PEM block") + "\n"
 
 
 def one_of(*choices: str) -> Callable[[Any], str]:
@@ -413,7 +355,7 @@ def pattern(name: str, expression: str, cause: str) -> Callable[[Any], str]:
 
     @described(re.sub("^must be ", "", cause))
     def matching(value: Any) -> str:
-        return _matching(line(value), expression, cause)
+        return matched(line(value), expression, cause)
 
     matching.__name__ = name
     return matching
@@ -421,9 +363,3 @@ def pattern(name: str, expression: str, cause: str) -> Callable[[Any], str]:
 
 package = pattern("package", r"[A-Za-z0-9][-A-Za-z0-9+._]*(=\S+)?", "must be a package name or name=version")
 file_name = pattern("name", r"[A-Za-z0-9][-A-Za-z0-9_.]*", "must be a name of letters, digits, - _ and .")
-
-
-def _matching(word: str, expression: str, cause: str) -> str:
-    if not re.fullmatch(expression, word):
-        raise Invalid(cause)
-    return word

@@ -1,16 +1,15 @@
-"""Checks of addresses, ranges and ports against each other."""
+"""Checks the addresses, address ranges and ports of a pillar against each other."""
 
 from __future__ import annotations
 
 import ipaddress
 import itertools
-from typing import Any
 
 from _k8s_formula.addons.networks import pod_networks
 from _k8s_formula.base import secrets_bundle
 from _k8s_formula.pillar.node import BALANCER_PORT, DEFAULT_SERVICE_ADDRESSES, Node
 
-_LISTENERS = {
+_FIXED_PORTS = {
     **dict.fromkeys((2379, 2380, 2381, 2382), "etcd"),
     **dict.fromkeys((10248, 10250), "the kubelet"),
     **dict.fromkeys((10249, 10256), "kube-proxy"),
@@ -20,7 +19,8 @@ _LISTENERS = {
 }
 
 
-def ranges(node: Node) -> None:
+def check_ranges(node: Node) -> None:
+    """Check the ranges of pod and Service addresses, and the address of the cluster's DNS."""
     error, pods_key = node.findings.error, f"{node.role}:network:pod_addresses"
     pods = [ipaddress.ip_network(item) for item in pod_networks.known_pod_ranges(node)]
     if max(len(pods), len(node.service_ranges)) > 1 and not node.release.has("dual stack"):
@@ -44,7 +44,7 @@ def ranges(node: Node) -> None:
         if not 16 <= service.num_addresses <= 2**20:
             error(services_key, f"{service} must hold from 16 to 2^20 addresses")
     for pod in pods if node.is_master and pod_networks.allocates_node_ranges(node) else ():
-        _room_for_nodes(node, pod)
+        _check_room_for_nodes(node, pod)
     if node.addons.dns.server:
         dns = ipaddress.ip_address(node.dns_address)
         usable = any(dns in service and service[0] != dns != service[-1] for service in services)
@@ -54,25 +54,28 @@ def ranges(node: Node) -> None:
 
 
 def _knows_services(node: Node) -> bool:
-    """In an MCP model only the masters have the range."""
+    """Return whether the node knows the Service range. In an MCP model only the masters do."""
     return node.is_master or bool(node.common.service_addresses)
 
 
-def _room_for_nodes(node: Node, pod: Any) -> None:
+def _check_room_for_nodes(node: Node, pod: ipaddress.IPv4Network | ipaddress.IPv6Network) -> None:
+    """Check that the controller manager can give each node a part of the pod range."""
     error, key = node.findings.error, "master:network:pod_addresses"
     opts = node.master.controller_manager.daemon_opts
     flag = next(filter(opts.get, (f"node-cidr-mask-size-ipv{pod.version}", "node-cidr-mask-size")), None)
-    if flag and opts[flag] not in map(str, range(1, pod.max_prefixlen - 1)):
+    size = opts[flag] if flag else None
+    if size and size not in map(str, range(1, pod.max_prefixlen - 1)):
         error(f"master:controller_manager:daemon_opts:{flag}", f"must be from 1 to {pod.max_prefixlen - 2}")
         return
-    per_node = int(opts[flag]) if flag else {4: 24, 6: 64}[pod.version]
+    per_node = int(size) if size else {4: 24, 6: 64}[pod.version]
     if not per_node - 16 <= pod.prefixlen <= per_node:
         error(key, f"{pod} must be from /{per_node - 16} to /{per_node}, since each node gets a /{per_node}")
     elif 2 ** (per_node - pod.prefixlen) < len(node.masters):
         error(key, f"{pod} is too small for {len(node.masters)} masters, since each node gets a /{per_node}")
 
 
-def addresses(node: Node) -> None:
+def check_hosts(node: Node) -> None:
+    """Check the addresses of this node, of the masters and of their load balancer."""
     key = "master:apiserver:address" if node.is_master else "pool:address"
     if node.facts.on_disk and not node.facts.noservices:
         if ipaddress.ip_address(node.address).is_loopback:
@@ -80,19 +83,20 @@ def addresses(node: Node) -> None:
             node.findings.error(key, cause)
         elif len(node.addresses) < len(node.pod_ranges):
             node.findings.error("pool:ipv6_address", "dual stack needs a node address of each family")
-    _outside_ranges(node, key)
+    _check_outside_ranges(node, key)
     if node.is_master:
-        _api_address(node)
+        _check_api_address(node)
     for name, address in () if node.is_master else node.masters.items():
         if address == node.address:
             node.findings.error(key, f"{address} is the address of the master {name}")
 
 
-def _outside_ranges(node: Node, key: str) -> None:
+def _check_outside_ranges(node: Node, key: str) -> None:
+    """Report a machine whose address could be given to a pod or a Service."""
     known = [*pod_networks.known_pod_ranges(node), *(node.service_ranges if _knows_services(node) else ())]
     hosts = {
-        node.pool.apiserver.host: "pool:apiserver:host",
-        node.master.apiserver.vip_address: "master:apiserver:vip_address",
+        node.pool.apiserver.host or "": "pool:apiserver:host",
+        node.master.apiserver.vip_address or "": "master:apiserver:vip_address",
         **{address: f"common:masters:{name}" for name, address in node.masters.items()},
         node.address: key,
         **({node.api_address: key} if node.is_master and not node.common.masters else {}),
@@ -102,18 +106,18 @@ def _outside_ranges(node: Node, key: str) -> None:
             node.report_conflict(named_by, f"{host} lies inside {network}, a range for pods or Services")
 
 
-def _is_address(host: str | None) -> bool:
-    return bool(host) and (":" in str(host) or str(host).replace(".", "").isdecimal())
+def _is_address(host: str) -> bool:
+    return ":" in host or host.replace(".", "").isdecimal()
 
 
-def _api_address(node: Node) -> None:
+def _check_api_address(node: Node) -> None:
     error, apiserver = node.findings.error, node.master.apiserver
     listed = node.common.masters.get(node.name)
     if listed and listed != node.api_address and node.runs_etcd:
         cause = f"must be {listed} as in kubernetes:common:masters, where the others look for this etcd"
         error("master:apiserver:address", cause)
     if apiserver.bind_address not in ("0.0.0.0", "::", node.api_address):
-        cause = f"must be 0.0.0.0, :: or {node.api_address}, at which this master's programs ask the API"
+        cause = f"must be 0.0.0.0, :: or {node.api_address}, where this master's components reach the API"
         error("master:apiserver:bind_address", cause)
     for name, address in node.masters.items():
         if (":" in address) != (":" in node.service_ranges[0]) and address != "127.0.0.1":
@@ -124,7 +128,8 @@ def _api_address(node: Node) -> None:
             )
 
 
-def ports(node: Node) -> None:
+def check_ports(node: Node) -> None:
+    """Check that no two programs on a master get the same port, and that no Service can take one."""
     apiserver, calico = node.master.apiserver, node.network.calico
     wanted = {
         "master:apiserver:secure_port": (apiserver.secure_port, "the API server"),
@@ -134,7 +139,7 @@ def ports(node: Node) -> None:
             "Calico",
         ),
     }
-    taken = dict(_LISTENERS)
+    taken = dict(_FIXED_PORTS)
     for key, (port, owner) in wanted.items():
         if port in taken:
             node.findings.error(key, f"{port} is the port of {taken[port]}")

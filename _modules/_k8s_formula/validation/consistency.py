@@ -1,4 +1,4 @@
-"""Checks of values against each other and against the release. Each names the key that needs attention."""
+"""Checks the values of a pillar against each other, against the release and against the node's facts."""
 
 from __future__ import annotations
 
@@ -10,67 +10,58 @@ import re
 from _k8s_formula.addons import catalog
 from _k8s_formula.addons.networks import pod_networks
 from _k8s_formula.api import node_labels
-from _k8s_formula.base import runtime
+from _k8s_formula.base import etcd_unit, runtime
 from _k8s_formula.base.retired import hyperkube
 from _k8s_formula.control import branches
-from _k8s_formula.core import releases
 from _k8s_formula.mcp import mcp_trust
 from _k8s_formula.pillar import types as t
-from _k8s_formula.pillar.declarations import Invalid
-from _k8s_formula.pillar.node import AUTHORIZATION_MODES, Node
-from _k8s_formula.validation import addresses, flags, installed
+from _k8s_formula.pillar.findings import Invalid
+from _k8s_formula.pillar.node import AUTHORIZATION_MODES, DEFAULT_API_PORT, Node
+from _k8s_formula.validation import addresses, bundle, flags, release_range
 
 _SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
-_LONGEST_NAME = 64 - len("system:node:")  # a certificate's common name
+_LONGEST_NAME = 64 - len("system:node:")  # A certificate's common name has at most 64 characters.
 
 
-def run(node: Node) -> None:
+def check(node: Node) -> None:
+    """Run every check that needs only the settings and the facts, and add the results to the findings."""
     branches.check(node)
-    if not node.is_node or not _release(node):
+    if not node.is_node:
         return
-    # A value that could not be read stands at its default. These would complain of that, or trip over it.
-    readable = not node.findings.errors
-    for check in (
-        _name,
-        _labels,
-        _resolver,
-        _proxy,
-        _retired,
-        addresses.ranges,
-        flags.check,
-    ):
-        check(node)
+    release_range.check(node)
+    if not release_range.is_known(node):
+        return
+    all_values_read = not node.findings.errors
+    _check_name(node)
+    _check_labels(node)
+    _check_resolver(node)
+    _check_kube_proxy(node)
+    _warn_of_retired_keys(node)
+    addresses.check_ranges(node)
+    flags.check(node)
     if node.is_master:
-        for check in (_authentication, _objects, addresses.ports):
-            check(node)
-    installed.check(node)
-    if readable:
-        for check in (mcp_trust.check, runtime.check, hyperkube.check):
-            check(node)
-        for check in (addresses.addresses, _endpoint, pod_networks.check, catalog.check):
-            check(node)
+        _check_authentication(node)
+        _check_tokens(node)
+        _check_master_objects(node)
+        addresses.check_ports(node)
+    bundle.check(node)
+    release_range.check_upgrade(node)
+    etcd_unit.check(node)
+    _check_swap(node)
+    # A value that was refused has its default, or is None. These checks would blame it again, or fail on it.
+    if all_values_read:
+        mcp_trust.check(node)
+        runtime.check(node)
+        hyperkube.check(node)
+        addresses.check_hosts(node)
+        _check_api_endpoint(node)
+        _check_etcd_owner(node)
+        pod_networks.check(node)
+        catalog.check(node)
 
 
-def _release(node: Node) -> bool:
-    release, key = node.release, node.version_key or "common:version"
-    if release.major != 1 or release.minor > releases.NEWEST:
-        node.findings.error(
-            key, f"{release.version} is newer than 1.{releases.NEWEST}, the last known release"
-        )
-        return False
-    if release.minor < releases.OLDEST:
-        cure = "k8s_config.migrate version=X prints the overrides that move this model"
-        node.findings.error(key, f"{release.version} is older than 1.{releases.OLDEST}; {cure}")
-        return False
-    unread = any(error.startswith(f"kubernetes:{key}:") for error in node.findings.errors)
-    if not unread and (not node.version_key or (node.common.version or "..").count(".") == 1):
-        node.findings.warn(
-            key, f'names no exact release, so {release.version} is used; pin it as "{release.version}"'
-        )
-    return True
-
-
-def _name(node: Node) -> None:
+def _check_name(node: Node) -> None:
+    """Refuse a node name that Kubernetes would not take, or that contradicts common:masters."""
     key = f"{node.role}:host:name"
     try:
         t.dns_name(node.name)
@@ -91,44 +82,40 @@ def _name(node: Node) -> None:
             node.findings.error(f"common:masters:{other}", f"has the same address as {one}")
 
 
-def _endpoint(node: Node) -> None:
+def _check_api_endpoint(node: Node) -> None:
+    """Check that this node can find the API servers, and that the other nodes can find this master."""
     if not node.masters and not node.pool.apiserver.host:
         node.findings.error(
             "common:masters", "is empty and kubernetes:pool:apiserver:host is unset; give one of them"
         )
-    shared = {node.master.apiserver.vip_address, node.pool.apiserver.host} - {
-        None,
-        node.api_address,
-        "127.0.0.1",
-    }
-    if node.is_master and node.trust == "own" and shared and not node.common.masters:
+    if not node.is_master:
+        return
+    named = (node.master.apiserver.vip_address, node.pool.apiserver.host)
+    balancers = [host for host in named if host and host not in (node.api_address, "127.0.0.1")]
+    if node.trust == "own" and balancers and not node.common.masters:
         report = node.findings.error if node.runs_etcd else node.findings.warn
-        report(
-            "common:masters",
-            f"is empty, so the masters behind {min(shared)} do not know each other; list all",
-        )
-    port = node.master.apiserver.secure_port
-    if (
-        node.common.masters
-        and not node.pool.apiserver.host
-        and port != (node.pool.apiserver.secure_port or 6443)
-        and node.is_master
-    ):
-        cause = (
-            f"is not in the workers' pillar; give every node kubernetes:pool:apiserver:secure_port: {port}"
-        )
-        node.findings.warn("master:apiserver:secure_port", cause)
+        cause = f"is empty, so the masters behind {min(balancers)} do not know each other; list them all"
+        report("common:masters", cause)
+    port, workers_port = node.api_port, node.pool.apiserver.secure_port or DEFAULT_API_PORT
+    if node.common.masters and not node.pool.apiserver.host and port != workers_port:
+        advice = f"give every node kubernetes:pool:apiserver:secure_port: {port}"
+        node.findings.warn("master:apiserver:secure_port", f"is not in the workers' pillar; {advice}")
+
+
+def _check_etcd_owner(node: Node) -> None:
+    """Refuse a pillar that has the formula run etcd where it should not, or cannot."""
     if node.runs_etcd and node.master.etcd.members:
         node.findings.error(
-            "master:etcd:members", "names an outside etcd; kubernetes:common:masters lists the formula's"
+            "master:etcd:members",
+            "names an external etcd, but master:etcd:managed is true; remove one of them",
         )
     if node.runs_etcd and node.trust == "mcp":
         node.findings.error(
-            "master:etcd:members", "is empty, and under MCP's trust the formula cannot run etcd itself"
+            "master:etcd:members", "is empty, and the formula cannot run etcd itself if common:trust is mcp"
         )
 
 
-def _labels(node: Node) -> None:
+def _check_labels(node: Node) -> None:
     for key in node.own.labels:
         is_own_role = key.startswith(node_labels.ROLE) and (
             node.is_master or key not in node_labels.MASTER_ROLES
@@ -138,13 +125,13 @@ def _labels(node: Node) -> None:
             node.findings.error(f"{node.role}:labels:{key}", cause)
 
 
-def _resolver(node: Node) -> None:
+def _check_resolver(node: Node) -> None:
     if node.facts.resolver_is_local and "resolvConf" not in node.own.kubelet.configuration:
         cause = "is unset, and pods cannot reach the loopback resolver in /etc/resolv.conf; name another file"
         node.findings.warn(f"{node.role}:kubelet:configuration:resolvConf", cause)
 
 
-def _proxy(node: Node) -> None:
+def _check_kube_proxy(node: Node) -> None:
     proxy = node.pool.proxy
     if proxy.mode == "nftables" and not node.release.has("nftables proxy"):
         node.findings.error("pool:proxy:mode", "nftables needs Kubernetes 1.31 or later")
@@ -153,19 +140,25 @@ def _proxy(node: Node) -> None:
         node.findings.error("pool:proxy:configuration", cause)
 
 
-def _retired(node: Node) -> None:
+def _warn_of_retired_keys(node: Node) -> None:
     warn = node.findings.warn
     if node.own.container:
         warn(f"{node.role}:container", "static pods are not offered; the components run as systemd units")
     if node.master.federation.enabled:
         warn("master:federation:enabled", "is not deployed: kubefed is archived; Karmada is a successor")
     if node.common.containerd.enabled is False and not (
-        node.uses_docker or node.own["container-runtime-endpoint"]
+        node.uses_docker or node.own.container_runtime_endpoint
     ):
         warn("common:containerd:enabled", "Kubernetes cannot use Docker from 1.24 on; containerd is used")
 
 
-def _authentication(node: Node) -> None:
+def _check_swap(node: Node) -> None:
+    if node.facts.swap and node.own.kubelet.fail_on_swap and not node.facts.noservices:
+        cause = "swap is on; turn it off, in /etc/fstab too, or set this to false"
+        node.findings.error(f"{node.role}:kubelet:fail_on_swap", cause)
+
+
+def _check_authentication(node: Node) -> None:
     master, error, warn = node.master, node.findings.error, node.findings.warn
     modes = node.authorization_modes
     for mode in set(modes) - set(AUTHORIZATION_MODES):
@@ -185,19 +178,24 @@ def _authentication(node: Node) -> None:
             "master:admin:password",
             "has no effect from 1.19 on; use /etc/kubernetes/admin-kube-config or a token",
         )
+
+
+def _check_tokens(node: Node) -> None:
+    master, error = node.master, node.findings.error
     tokens = {f"master:token:{name}": token for name, token in master.token.items()}
     tokens.update(
         {f"master:auth:token:user:{name}:token": user.token for name, user in master.auth.token.user.items()}
     )
     for key, token in tokens.items():
         if token and not all("!" <= character <= "~" for character in token):
-            error(key, "cannot travel in an HTTP header: use printable ASCII without spaces")
+            error(key, "cannot be sent in an HTTP header; use printable ASCII without spaces")
         first = next(other for other in tokens if tokens[other] == token)
         if token and first != key:
             node.report_conflict(key, f"is the same token as kubernetes:{first}")
 
 
-def _objects(node: Node) -> None:
+def _check_master_objects(node: Node) -> None:
+    """Check the namespaces and image pull secrets that the master creates."""
     for name, namespace in node.master.namespace.items():
         if name in _SYSTEM_NAMESPACES and not namespace.enabled:
             node.findings.error(

@@ -1,16 +1,17 @@
-"""Checks of `daemon_opts`: against the release, and against the keys that other files depend on."""
+"""Checks the flags in `daemon_opts` against the release, and against the pillar keys that they repeat."""
 
 from __future__ import annotations
 
-from typing import Any, Mapping
+from typing import Mapping
 
 from _k8s_formula.api import node_labels
 from _k8s_formula.pillar import types as t
-from _k8s_formula.pillar.declarations import Invalid
+from _k8s_formula.pillar.findings import Invalid
 from _k8s_formula.pillar.node import Node
 
 
 def check(node: Node) -> None:
+    """Add what is wrong with the extra flags of each component to the node's findings."""
     master = node.master
     for program, branch, flags in (
         ("kubelet", f"{node.role}:kubelet", node.own.kubelet.daemon_opts),
@@ -25,11 +26,14 @@ def check(node: Node) -> None:
                 cause = f"is left out: {program} {node.release.version} has no use for this flag"
                 node.findings.warn(key, cause)
             elif value is not None:
-                _value(node, key, f"{program} --{flag}", value)
+                _check_value(node, key, f"{program} --{flag}", value)
 
 
-def _settled(node: Node) -> Mapping[str, tuple[str, Any]]:
-    """Flags whose value is also in certificates, kubeconfigs or other programs' flags, with its key."""
+def _flags_with_keys(node: Node) -> Mapping[str, tuple[str, object]]:
+    """Return the pillar key and the value of each flag that must not be changed on its own.
+
+    Their values are also in certificates, in kubeconfig files or in the flags of other programs.
+    """
     name = (f"{node.role}:host:name", node.name)
     services = ("common:service_addresses", node.service_ranges)
     return {
@@ -46,19 +50,19 @@ def _settled(node: Node) -> Mapping[str, tuple[str, Any]]:
     }
 
 
-def _value(node: Node, key: str, flag: str, value: Any) -> None:
-    proper, settled = _settled(node).get(flag, (None, None))
-    if proper and value != t.flag_value(settled):
+def _check_value(node: Node, key: str, flag: str, value: str) -> None:
+    proper_key, expected = _flags_with_keys(node).get(flag, (None, None))
+    if proper_key and value != t.flag_value(expected):
         node.report_conflict(
-            key, f"differs from kubernetes:{proper}, on which other settings depend; set that instead"
+            key, f"differs from kubernetes:{proper_key}, on which other settings depend; set that instead"
         )
     if flag == "kube-apiserver --anonymous-auth" and value == "true":
         node.findings.warn(key, "lets requests in without any credential")
     if flag == "kubelet --node-labels" and not node.release.has("role labels by kubelet"):
         for label in (pair.partition("=")[0] for pair in value.split(",") if pair):
             if not node_labels.kubelet_may_set(label):
-                cure = f"use kubernetes:{node.role}:labels"
-                node.findings.error(key, f"has {label}, with which no kubelet starts; {cure}")
+                advice = f"use kubernetes:{node.role}:labels"
+                node.findings.error(key, f"has {label}, with which no kubelet starts; {advice}")
     if flag == "kubelet --register-with-taints":
         try:
             for taint in t.words(value):

@@ -1,4 +1,4 @@
-"""The one reader of the pillar: old spellings rewritten, defaults merged, checked, settings."""
+"""Reads the pillar: it rewrites old spellings, merges the defaults, checks the values and returns a Node."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from _k8s_formula.addons import catalog
 from _k8s_formula.base import secrets_bundle
 from _k8s_formula.host.facts import Facts
 from _k8s_formula.mcp import conventions, spellings
-from _k8s_formula.pillar.declarations import Findings
+from _k8s_formula.pillar.findings import Findings, spelling
 from _k8s_formula.pillar.node import Node
-from _k8s_formula.validation import consistency
+from _k8s_formula.validation import consistency, live
 
 MAX_DEPTH = 64
 MAX_VALUES = 1_000_000
@@ -19,25 +19,48 @@ MAX_TEXT = 4 * 1024 * 1024
 
 
 def build(pillar: Mapping[str, Any], facts: Facts | None = None) -> Node:
-    """The settings of the node with this pillar. Use them only if `findings.errors` is empty."""
+    """Return the settings of the node that has this pillar. Use them only if `findings.errors` is empty.
+
+    This starts no program and sends no request. On a minion, `check_live` adds the checks that do.
+    """
     findings = Findings()
     tree = pillar.get("kubernetes")
-    for name in pillar if "kubernetes" not in pillar else ():
-        if difflib.SequenceMatcher(None, str(name).lower(), "kubernetes").ratio() > 0.88:
-            findings.warn("", f"is not in the pillar, but {name} is; did you mean kubernetes?")
+    if "kubernetes" not in pillar:
+        _warn_of_misspelt_top_key(pillar, findings)
     if not _within_limits(tree, findings):
         tree = None
     tree = spellings.rewrite(tree, findings)
+    _warn_of_empty_roles(tree, findings)
     settings = catalog.PILLAR.read(tree, "", findings)
     node = Node(settings, conventions.of_pillar(tree), pillar, facts or Facts(), findings)
     if secrets_bundle.is_kept(node):
         node.secrets = secrets_bundle.kept(node)
-    consistency.run(node)
+    consistency.check(node)
     return node
 
 
+def check_live(node: Node) -> None:
+    """Add to the findings of a built node the checks that start a program or ask the cluster."""
+    live.check(node)
+
+
+def _warn_of_misspelt_top_key(pillar: Mapping[str, Any], findings: Findings) -> None:
+    for name in pillar:
+        if difflib.SequenceMatcher(None, str(name).lower(), "kubernetes").ratio() > 0.88:
+            findings.warn("", f"is not in the pillar, but {name} is; did you mean kubernetes?")
+
+
+def _warn_of_empty_roles(tree: object, findings: Findings) -> None:
+    for name, branch in tree.items() if isinstance(tree, Mapping) else ():
+        if spelling(name) in ("master", "pool") and branch is None:
+            findings.warn(spelling(name), "is empty, so this node lacks the role; set enabled: true")
+
+
 def _within_limits(tree: Any, findings: Findings) -> bool:
-    """YAML aliases can make a small file endless, so this counts as it walks."""
+    """Return whether the pillar is small enough to read, and record an error if it is not.
+
+    YAML aliases can make a small file endless, so the walk stops after MAX_VALUES values.
+    """
     pending: list[tuple[Any, tuple[Any, ...]]] = [(tree, ())]
     for _ in range(MAX_VALUES):
         if not pending:

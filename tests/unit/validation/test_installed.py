@@ -25,7 +25,9 @@ def master(branch, disk=None, **facts):
         def read(self, path):
             return (disk or {}).get(path)
 
-    return loader.build({"kubernetes": branch}, Machine("ctl01", addresses=("192.0.2.11",), **facts))
+    node = loader.build({"kubernetes": branch}, Machine("ctl01", addresses=("192.0.2.11",), **facts))
+    loader.check_live(node)
+    return node
 
 
 def with_keys(keys, more=None):

@@ -1,0 +1,53 @@
+"""Collects the errors and warnings about a pillar.
+
+Each message starts with the full key, which is the subject of its sentence::
+
+    kubernetes:master:apiserver:secure_port: 70000 must be a port from 1 to 65535
+"""
+
+from __future__ import annotations
+
+import difflib
+from typing import Iterable
+
+
+class Invalid(ValueError):
+    """A value cannot be used. The message says why and, if it can, what to do instead."""
+
+
+class Findings:
+    """Errors stop a run before it changes anything. Warnings are shown, and the run goes on."""
+
+    def __init__(self) -> None:
+        self.errors: list[str] = []
+        self.warnings: list[str] = []
+
+    def error(self, key: str, cause: str) -> None:
+        """Record an error about a key, which is given without the leading ``kubernetes:``."""
+        _add(self.errors, key, cause)
+
+    def warn(self, key: str, cause: str) -> None:
+        """Record a warning about a key, which is given without the leading ``kubernetes:``."""
+        _add(self.warnings, key, cause)
+
+    def has_error(self, key: str) -> bool:
+        """Return whether there is an error about this key, or about one below it."""
+        return any(message.startswith(f"kubernetes:{key}:") for message in self.errors)
+
+
+def _add(messages: list[str], key: str, cause: str) -> None:
+    message = f"kubernetes:{key}: {cause}" if key else f"kubernetes: {cause}"
+    if message not in messages:
+        messages.append(message)
+
+
+def nearest(typed: object, known: Iterable[str]) -> str:
+    """Return the end of a message that suggests a known key, or "" if none is like the typed one."""
+    names = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(str(typed).lower(), names, n=1)
+    return f"; did you mean {names[close[0]]}?" if close else ""
+
+
+def spelling(name: object) -> str:
+    """Return the form in which keys are compared: in lower case, and with underscores for hyphens."""
+    return str(name).strip().lower().replace("-", "_")

@@ -1,0 +1,107 @@
+"""Runs the checks that start a program or send requests to the cluster.
+
+No other check does either. These run only when the pillar asks for a change that depends on the answer,
+so a run with nothing to change pays nothing for them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+
+from _k8s_formula.api import skew
+from _k8s_formula.api.client import ApiError, Client
+from _k8s_formula.base import api_servers, encryption, etcd_unit
+from _k8s_formula.core import programs, releases
+from _k8s_formula.etcd.client import EtcdError
+from _k8s_formula.pillar.node import Node
+from _k8s_formula.validation import release_range
+
+
+def check(node: Node) -> None:
+    """Add to a node's findings the changes that the running cluster or its containerd would not survive."""
+    if not node.is_node or not release_range.is_known(node):
+        return
+    if node.is_master and not node.findings.has_error("secrets"):
+        _check_encryption_keys(node)
+    if not node.findings.errors:
+        _check_version_skew(node)
+    if not node.facts.noservices:
+        _check_containerd(node)
+
+
+def _check_encryption_keys(node: Node) -> None:
+    """Refuse a list of keys with which some master could no longer read some Secret."""
+    old, new = encryption.installed(node), encryption.wanted(node)
+    if old is None or old == new or (old and old == new[: len(old)]):
+        return  # Adding keys at the end of the list is always safe.
+    try:
+        faults = _encryption_faults(node, old, new)
+    except (ApiError, EtcdError) as error:
+        # Assume the worst: that no other master has a new key, and that every old one is in use.
+        others = {name: old for name in node.masters if name != node.name and old}
+        names = [encryption.name_of(each) for each in old]
+        faults = [
+            f"{fault} (the cluster cannot be asked: {error})"
+            for fault in encryption.faults(old, new, others, lambda: names)
+        ]
+    for fault in faults:
+        node.findings.error("secrets:masters:encryption_keys", fault)
+
+
+def _encryption_faults(node: Node, old: list[str], new: list[str]) -> list[str]:
+    """Ask the cluster which keys its masters and Secrets use, and return what speaks against the change."""
+    with api_servers.listening(node) as clients:
+        client = api_servers.first_ready(clients) if old else next(filter(Client.ready, clients), None)
+        if not client:
+            raise ApiError(0, "no API server is ready")
+        # A master that has published no keys is new, or has not had its states applied yet.
+        others = {**({name: [] for name in node.masters} if old else {}), **encryption.published(client)}
+        others.pop(node.name, None)
+
+        def stored() -> set[str]:
+            etcd = etcd_unit.cluster(node) if node.runs_etcd and old else None
+            return encryption.keys_in_use(client, etcd, encryption.etcd_prefix(node))
+
+        return list(encryption.faults(old, new, others, stored))
+
+
+def _check_version_skew(node: Node) -> None:
+    """Refuse a node's first or next minor release if it breaks the Kubernetes version skew policy."""
+    installed, wanted = node.facts.installed_version, node.release.version
+    if installed and releases.numbers(installed)[1] == node.release.minor:
+        return
+    if not node.is_master and node.foreign("kubernetes_step:dry_run"):
+        return  # The real upgrade will have brought the API servers to this release first.
+    with api_servers.listening(node) as clients:
+        served = skew.served(clients)
+        if node.is_master:
+            kubelets: dict[str, str] = {}
+            for client in clients:
+                with contextlib.suppress(ApiError):
+                    kubelets = kubelets or skew.kubelets(client)
+            kubelets.pop(node.name, None)
+            faults = skew.control_plane_faults(wanted, served, kubelets)
+        else:
+            faults = list(filter(None, (skew.kubelet_fault(wanted, version) for version in served)))
+    for fault in faults:
+        advice = "kubernetes.orchestrate.upgrade upgrades the nodes in the right order"
+        node.findings.error(release_range.key(node), f"breaks the skew policy: {fault}; {advice}")
+
+
+def _check_containerd(node: Node) -> None:
+    """Refuse a new kubelet if the installed containerd is too old for it."""
+    if (
+        node.facts.installed_version != node.release.version
+        and node.release.has("cri-v1 only")
+        and not node.common.containerd.package
+        and node.facts.has_command("containerd")
+    ):
+        answer = programs.run("containerd", "--version", check=False).stdout
+        found = re.search(r" v?([0-9]+\.[0-9]+)", answer)
+        if found and releases.numbers(found[1]) < (1, 6):
+            node.findings.error(
+                "common:containerd:package",
+                f"is unset, and the installed containerd {found[1]} lacks CRI v1, which kubelets need from "
+                "1.26 on; name a package of containerd 1.6 or later",
+            )

@@ -1,0 +1,45 @@
+"""Checks that the formula knows the Kubernetes release, and that the node may move to it."""
+
+from __future__ import annotations
+
+from _k8s_formula.core import releases
+from _k8s_formula.pillar.node import Node
+
+
+def key(node: Node) -> str:
+    """Return the pillar key to name in a message about the release."""
+    return node.version_key or "common:version"
+
+
+def is_known(node: Node) -> bool:
+    """Return whether the formula knows the release. Most other checks make no sense if it does not."""
+    return node.release.major == 1 and releases.OLDEST <= node.release.minor <= releases.NEWEST
+
+
+def check(node: Node) -> None:
+    """Refuse a release that is too old or too new, and warn if the pillar names no exact one."""
+    version = node.release.version
+    if node.release.major != 1 or node.release.minor > releases.NEWEST:
+        node.findings.error(key(node), f"{version} is newer than 1.{releases.NEWEST}, the last known release")
+    elif node.release.minor < releases.OLDEST:
+        advice = "k8s_config.migrate version=X prints the overrides that move this model to release X"
+        node.findings.error(key(node), f"{version} is older than 1.{releases.OLDEST}; {advice}")
+    elif not node.findings.has_error(key(node)):
+        lacks_patch = (node.common.version or "").count(".") == 1
+        if lacks_patch or not node.version_key:
+            cause = f'names no exact release, so {version} is used; pin it as "{version}"'
+            node.findings.warn(key(node), cause)
+
+
+def check_upgrade(node: Node) -> None:
+    """Refuse to skip a minor release, or to take a master back to an earlier one."""
+    installed = node.facts.installed_version
+    if not installed:
+        return
+    running = releases.numbers(installed)[1]
+    if node.release.minor > running + 1:
+        cause = f"skips a minor release: the node runs {installed}; go to 1.{running + 1} first"
+        node.findings.error(key(node), cause)
+    if node.release.minor < running and node.is_master:
+        cause = f"would downgrade a master from {installed}, which Kubernetes does not support"
+        node.findings.error(key(node), cause)
