@@ -1,10 +1,10 @@
-"""What the networks share: which are on, where their configuration goes, and how their programs arrive."""
+"""Provides what the pod networks share: which are enabled, their CNI configurations and their programs."""
 
 from __future__ import annotations
 
 import hashlib
 import os
-from typing import Any
+from typing import Mapping
 
 from _k8s_formula.base import binaries
 from _k8s_formula.core import formats
@@ -15,59 +15,69 @@ from _k8s_formula.pillar.node import Node
 CONF = "/etc/cni/net.d"
 MULTUS_CONF = "/etc/cni/multus/net.d"
 SYSTEM = "kube-system"
-# The first that is on serves every pod that asks for no other.
-CARRIERS = ("calico", "bridge", "opencontrail", "flannel", "sriov")
-# The newest that Genie and the plugins of MCP's time all speak.
+# This is the newest version of the CNI specification that CNI-Genie and MCP's plugins all support.
 OLD_CNI_VERSION = "0.3.0"
-FIRST_FOR_PINNED = 21  # the oldest minor that the pinned manifests of Calico and Multus fit
 
 
-def wants_multus(node: Node) -> bool:
+def multus_is_enabled(node: Node) -> bool:
+    """Return whether the pillar enables Multus, as a network or as an addon."""
     return bool(node.network.multus.enabled or node.addons.multus.enabled)
 
 
 def runs_multus(node: Node) -> bool:
-    fits = node.release.minor >= FIRST_FOR_PINNED or node.addons.multus.manifest.source
-    return wants_multus(node) and bool(fits)
+    """Return whether Multus is enabled and has a manifest that works on the Kubernetes release."""
+    fits = node.release.has("published network manifests") or node.addons.multus.manifest.source
+    return multus_is_enabled(node) and bool(fits)
 
 
-def carriers(node: Node) -> list[str]:
-    """The networks that give pods an interface. Under Multus, SR-IOV is only ever a further one."""
+def networks(node: Node) -> list[str]:
+    """Return the enabled networks that give pods an interface. The first is the default network."""
     network = node.network
-    chosen = [name for name in CARRIERS if network[name].enabled]
-    lacks_default = not chosen or (chosen == ["sriov"] and wants_multus(node))
+    switches = {
+        "calico": network.calico.enabled,
+        "bridge": network.bridge.enabled,
+        "opencontrail": network.opencontrail.enabled,
+        "flannel": network.flannel.enabled,
+        "sriov": network.sriov.enabled,
+    }
+    chosen = [name for name, is_enabled in switches.items() if is_enabled]
+    # With Multus, SR-IOV alone is not taken as the default network.
+    lacks_default = not chosen or (chosen == ["sriov"] and multus_is_enabled(node))
     if lacks_default and network.bridge.enabled is None and not network.none.enabled:
         return ["bridge", *chosen]
     return chosen
 
 
-def attached(node: Node) -> list[str]:
-    """The networks that a pod gets only by asking Multus."""
-    return carriers(node)[1:] if runs_multus(node) else []
+def secondary_networks(node: Node) -> list[str]:
+    """Return the networks that a pod gets only if it requests them from Multus."""
+    return networks(node)[1:] if runs_multus(node) else []
 
 
 def conf_path(node: Node, network: str, name: str) -> str:
-    return f"{MULTUS_CONF if network in attached(node) else CONF}/{name}"
+    """Return the path of a network's CNI configuration. The runtime must not see a secondary network's."""
+    return f"{MULTUS_CONF if network in secondary_networks(node) else CONF}/{name}"
 
 
-def conf(node: Node, network: str, name: str, content: dict[str, Any]) -> File:
-    """A CNI configuration. Multus finds an attached network's by the name inside it."""
-    named = {**content, "name": network} if network in attached(node) else content
+def conf(node: Node, network: str, name: str, content: Mapping[str, object]) -> File:
+    """Return a network's CNI configuration. Multus finds that of a secondary network by its name field."""
+    named = {**content, "name": network} if network in secondary_networks(node) else content
     return File(conf_path(node, network, name), formats.as_json(named))
 
 
 def host_name(node: Node) -> str:
+    """Return the name by which Calico and CNI-Genie know the node."""
     return f"{node.name}.{node.own.host.domain}" if node.own.host.domain else node.name
 
 
 def plugin_path(node: Node, name: str) -> str:
+    """Return the path of a CNI plugin."""
     return f"{binaries.cni_bin_dir(node)}/{name}"
 
 
 def program(
     node: Node, path: str, *, source: str | None = None, digest: str | None = None, image: str | None = None
 ) -> Part:
-    """A program at `path`: from its address if there is one, or else out of an image."""
+    """Return a part that installs a program at `path`, from the URL `source` or else out of an image."""
     origin, name = source or image, os.path.basename(path)
     if not origin:
         return Part()
@@ -75,21 +85,24 @@ def program(
     if source:
         download = Download(node.url(source), directory, {path: name}, digest)
     else:
-        download = Download(registry.address(node.image(origin), plain_http(node)), directory, {path: name})
+        download = Download(
+            registry.address(node.image(origin), registry_lacks_tls(node)), directory, {path: name}
+        )
     return Part(downloads=[download], adopted=[path])
 
 
-def plain_http(node: Node) -> bool:
+def registry_lacks_tls(node: Node) -> bool:
+    """Return whether common:registry is reached with plain HTTP."""
     return str(node.common.registry).startswith("http://")
 
 
-def priority(node: Node, name: str) -> str:
-    """A priorityClassName; it is empty where the release has no such classes."""
+def priority_class(node: Node, name: str) -> str:
+    """Return a priorityClassName, or empty text if the Kubernetes release has no priority classes."""
     return name if node.release.has("priority classes") else ""
 
 
 def on_masters(node: Node) -> Object:
-    """The part of a pod's spec that ties it to the masters, which need not be Ready."""
+    """Return the fields of a pod's spec that run it on the masters, even while they are not Ready."""
     role = {"key": node.release["master taint"], "operator": "Exists"}
     required = {"nodeSelectorTerms": [{"matchExpressions": [role]}]}
     return {
@@ -99,12 +112,13 @@ def on_masters(node: Node) -> Object:
     }
 
 
-def env(values: dict[str, Any]) -> list[Object]:
+def env(values: Mapping[str, object]) -> list[Object]:
+    """Return the env list of a container."""
     return [{"name": name, "value": str(value)} for name, value in values.items()]
 
 
 def use_plugin_directory(node: Node, workload: Object) -> None:
-    """Points a publisher's workload at this cluster's directory of CNI plugins."""
+    """Make a workload from a publisher's manifest mount this cluster's directory of CNI plugins."""
     for volume in workload["spec"]["template"]["spec"].get("volumes", ()):
         if volume.get("hostPath", {}).get("path") == "/opt/cni/bin":
             volume["hostPath"]["path"] = binaries.cni_bin_dir(node)

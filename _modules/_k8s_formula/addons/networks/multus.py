@@ -1,9 +1,8 @@
-"""Multus, from its own manifest. It wraps the first network, and adds those that a pod asks for."""
+"""Deploys Multus, which gives each pod the default network and any others that the pod requests."""
 
 from __future__ import annotations
 
 import json
-from typing import Any
 
 from _k8s_formula.addons.framework import build
 from _k8s_formula.addons.framework.addon import Addon, Pin, pinned
@@ -13,6 +12,7 @@ from _k8s_formula.core import formats
 from _k8s_formula.core.parts import Object, Part
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.node import Node
+from _k8s_formula.pillar.schema.networks import MultusDelegate
 
 VERSION = "v4.3.0"
 PIN = Pin(
@@ -21,32 +21,41 @@ PIN = Pin(
     "sha256=2d622f697809644a12704497bbf5c3256adc1e7f5b5504655e4993743651b585",
     cni.SYSTEM,
 )
-_INTERFACE_FIELDS = {"bridge": "bridge", "host-device": "device"}  # for all others it is `master`
+# The field that names the node's interface, for the plugins that do not call it "master".
+_INTERFACE_FIELDS = {"bridge": "bridge", "host-device": "device"}
 
 
 def part(node: Node, files: Files) -> Part:
+    """Return the files that Multus' pods write, so that they are removed when Multus is disabled."""
     if not cni.runs_multus(node):
         return Part()
     return Part(adopted=[f"{cni.CONF}/00-multus.conf", cni.plugin_path(node, "multus-shim")])
 
 
 def check(node: Node) -> None:
+    """Add what is wrong with network:multus to the node's findings."""
     key = f"{node.role}:network:multus"
     if not cni.runs_multus(node):
-        cause = f"is not deployed: before 1.{cni.FIRST_FOR_PINNED} it needs common:addons:multus:manifest"
-        node.findings.warn(f"{key}:enabled", cause)
+        node.findings.warn(
+            f"{key}:enabled",
+            f"is not deployed, because the default manifest does not work on {node.release.version}; "
+            "set common:addons:multus:manifest:source",
+        )
     taken = [("default", name) for name in _networks(node)]
     for index, delegate in enumerate(node.network.multus.delegates):
         if (delegate.namespace, delegate.name) in taken:
-            node.findings.error(f"{key}:delegates:{index}:name", f"{delegate.name} names another network too")
+            node.findings.error(
+                f"{key}:delegates:{index}:name", f"{delegate.name} is already the name of another network"
+            )
         taken.append((delegate.namespace, delegate.name))
 
 
 def _adapt(node: Node, objects: list[Object]) -> list[Object]:
+    """Give the publisher's objects this cluster's plugin directory, and images of a fixed version."""
     for workload in build.workloads(objects):
         cni.use_plugin_directory(node, workload)
         for container in build.containers(workload):
-            # Even a release's manifest names the tag that moves with every commit.
+            # Even a released manifest uses the tag snapshot, which changes with every commit to Multus.
             container["image"] = container["image"].replace(":snapshot", f":{VERSION}")
     for item in objects:
         if item["kind"] == "ConfigMap" and "daemon-config.json" in item["data"]:
@@ -59,16 +68,18 @@ def _adapt(node: Node, objects: list[Object]) -> list[Object]:
 
 
 def _networks(node: Node) -> list[str]:
-    return [name for name in cni.attached(node) if name != "sriov" or node.network.sriov.subnet]
+    """Return the secondary networks for which the nodes have a CNI configuration."""
+    return [name for name in cni.secondary_networks(node) if name != "sriov" or node.network.sriov.subnet]
 
 
 def _definition(namespace: str, name: str) -> Object:
-    """Without a spec, Multus takes the node's own configuration of that name."""
+    """Return a NetworkAttachmentDefinition with no spec, for which Multus reads the node's configuration."""
     metadata = {"name": name, "namespace": namespace}
     return {"apiVersion": "k8s.cni.cncf.io/v1", "kind": "NetworkAttachmentDefinition", "metadata": metadata}
 
 
-def _delegate(delegate: Any) -> Object:
+def _delegate(delegate: MultusDelegate) -> Object:
+    """Return the NetworkAttachmentDefinition for an entry of multus:delegates."""
     config = {"cniVersion": "0.3.1", "name": delegate.name, "type": delegate.type, "ipam": delegate.ipam}
     definition, resource = _definition(delegate.namespace, delegate.name), delegate.resource_name
     if delegate.phy_interface:

@@ -1,12 +1,11 @@
-"""Pod networks: which are on, and what each puts on a node. Their API objects are in k8s_networks_addons."""
+"""Chooses the pod networks, checks that they fit together, and collects what each puts on a node."""
 
 from __future__ import annotations
 
 import ipaddress
 import itertools
-from typing import Any
 
-from _k8s_formula.addons.networks import calico, cni, flannel, multus, sriov
+from _k8s_formula.addons.networks import calico, calico_common, cni, flannel, multus, sriov
 from _k8s_formula.addons.networks.retired import genie, opencontrail, opencontrail_services
 from _k8s_formula.core.parts import Part, join
 from _k8s_formula.core.paths import CONFIG, STATE
@@ -14,7 +13,7 @@ from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar import pod_ranges
 from _k8s_formula.pillar.node import Node
 
-# Each has `part` and `check`. The bridge network has neither: the node agent runs it.
+# Each module has the functions `part` and `check`. The bridge network has none, since the node agent runs it.
 _NETWORKS = {
     "calico": calico,
     "opencontrail": opencontrail,
@@ -23,38 +22,39 @@ _NETWORKS = {
     "genie": genie,
     "multus": multus,
 }
-_IPV6_MTU = 1280  # Linux takes IPv6 off an interface with less
+_IPV6_MTU = 1280  # Linux disables IPv6 on an interface with a smaller MTU.
 
 
 def enabled(node: Node) -> list[str]:
-    return [*cni.carriers(node), *_multiplexers(node)]
+    """Return the names of the enabled networks, followed by genie or multus if it is enabled."""
+    return [*cni.networks(node), *_meta_plugins(node)]
 
 
 def known_pod_ranges(node: Node) -> list[str]:
-    """The ranges of all pods, or none where some get addresses that this node's pillar does not state."""
-    network, attached = node.network, cni.attached(node)
-    carriers = [name for name in cni.carriers(node) if name not in attached]
-    if len(carriers) > 1:
+    """Return the ranges of all pod addresses, or an empty list if this node's pillar lacks some of them."""
+    network, secondary = node.network, cni.secondary_networks(node)
+    names = [name for name in cni.networks(node) if name not in secondary]
+    if len(names) > 1:
         return []
     known = (
         network.pod_addresses
-        or carriers == ["bridge"]
-        or (carriers == ["flannel"] and network.flannel.private_ip_range)
+        or names == ["bridge"]
+        or (names == ["flannel"] and network.flannel.private_ip_range)
     )
-    if carriers == ["calico"] and (known or not calico.on_etcd(node)):
-        return calico.pools(node)
+    if names == ["calico"] and (known or not calico_common.uses_etcd(node)):
+        return calico_common.pools(node)
     return node.pod_ranges if known else []
 
 
 def allocates_node_ranges(node: Node) -> bool:
-    """Whether the controller manager gives each node a part of the pod range."""
-    carriers = cni.carriers(node)
-    return bool({"bridge", "flannel"} & set(carriers) or (not carriers and node.network.pod_addresses))
+    """Return whether the controller manager gives each node a part of the pod range."""
+    names = cni.networks(node)
+    return bool({"bridge", "flannel"} & set(names) or (not names and node.network.pod_addresses))
 
 
-def bridge_settings(node: Node) -> dict[str, Any] | None:
-    """What the node agent needs to run the bridge network."""
-    if "bridge" not in cni.carriers(node):
+def bridge_settings(node: Node) -> dict[str, object] | None:
+    """Return the node agent's settings for the bridge network, or None if that is not enabled."""
+    if "bridge" not in cni.networks(node):
         return None
     return {
         "kubeconfig": f"{CONFIG}/proxy.kubeconfig",
@@ -77,52 +77,59 @@ def part(node: Node, files: Files) -> Part:
 
 
 def check(node: Node) -> None:
-    key, carriers, multiplexers = f"{node.role}:network", cni.carriers(node), _multiplexers(node)
+    """Add what is wrong with the choice of networks, and with each enabled one, to the node's findings."""
+    key, names, meta_plugins = f"{node.role}:network", cni.networks(node), _meta_plugins(node)
     if node.network.none.enabled and enabled(node):
         node.findings.error(f"{key}:none:enabled", f"cannot be true while {enabled(node)[0]} is enabled")
-    elif len(multiplexers) > 1:
+    elif len(meta_plugins) > 1:
         node.findings.error(key, "enables genie and multus; keep one")
-    elif len(carriers) > 1 and not multiplexers:
-        cure = "keep one, or enable multus to give pods the choice"
-        node.findings.error(key, f"enables {' and '.join(carriers)}; {cure}")
-    elif multiplexers and not carriers:
-        node.findings.error(f"{key}:{multiplexers[0]}:enabled", "needs a network to hand pods to")
-    elif node.is_master:  # only masters know all ranges
+    elif len(names) > 1 and not meta_plugins:
+        cure = "keep one, or enable multus so that pods can choose"
+        node.findings.error(key, f"enables {' and '.join(names)}; {cure}")
+    elif meta_plugins and not names:
+        node.findings.error(
+            f"{key}:{meta_plugins[0]}:enabled", "needs a network for the pods; enable one, such as bridge"
+        )
+    elif node.is_master:  # only a master's pillar has all the ranges
         _check_ranges(node)
     for name in enabled(node):
         if name in _NETWORKS:
             _NETWORKS[name].check(node)
     _check_mtu(node)
-    if node.is_master and node.addons.contrail_network_controller.enabled and "opencontrail" not in carriers:
-        cause = f"is not deployed: kubernetes:{key}:opencontrail:enabled is not true"
+    if node.is_master and node.addons.contrail_network_controller.enabled and "opencontrail" not in names:
+        cause = f"is not deployed, because kubernetes:{key}:opencontrail:enabled is not true"
         node.findings.warn("common:addons:contrail_network_controller:enabled", cause)
 
 
-def _multiplexers(node: Node) -> list[str]:
+def _meta_plugins(node: Node) -> list[str]:
+    """Return the enabled CNI plugins that call other networks' plugins, and have no network of their own."""
     return [
-        name for name, on in (("genie", node.network.genie.enabled), ("multus", cni.wants_multus(node))) if on
+        name
+        for name, on in (("genie", node.network.genie.enabled), ("multus", cni.multus_is_enabled(node)))
+        if on
     ]
 
 
 def _check_mtu(node: Node) -> None:
     has_ipv6 = any(":" in item for item in known_pod_ranges(node))
-    for name in ("bridge", "calico") if has_ipv6 else ():
-        mtu = node.network[name].mtu
-        if name in enabled(node) and mtu and mtu < _IPV6_MTU:
-            node.findings.error(f"{node.role}:network:{name}:mtu", f"{mtu} is below IPv6's {_IPV6_MTU}")
+    for name, mtu in (("bridge", node.network.bridge.mtu), ("calico", node.network.calico.mtu)):
+        if has_ipv6 and name in enabled(node) and mtu and mtu < _IPV6_MTU:
+            node.findings.error(
+                f"{node.role}:network:{name}:mtu", f"{mtu} is below {_IPV6_MTU}, the least that IPv6 needs"
+            )
 
 
 def _check_ranges(node: Node) -> None:
     network = node.network
-    of = {
-        "calico": calico.pools(node),
+    ranges = {
+        "calico": calico_common.pools(node),
         "bridge": node.pod_ranges,
         "opencontrail": pod_ranges.of_opencontrail(network),
         "flannel": flannel.ranges(node),
         "sriov": [network.sriov.subnet] if network.sriov.subnet else [],
     }
-    owners = [(name, ipaddress.ip_network(item)) for name in cni.carriers(node) for item in of[name]]
-    if not known_pod_ranges(node):  # k8s_checks compares the known ones
+    owners = [(name, ipaddress.ip_network(item)) for name in cni.networks(node) for item in ranges[name]]
+    if not known_pod_ranges(node):  # otherwise, validation/addresses.py compares them with the Services'
         owners += [
             ("kubernetes:master:service_addresses", ipaddress.ip_network(item))
             for item in node.service_ranges

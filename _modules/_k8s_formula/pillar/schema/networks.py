@@ -271,7 +271,10 @@ class Genie(Section):
             version: 1.13.6
           master:
             network:
-              bridge: {enabled: true}
+              calico:
+                enabled: true
+                etcd:
+                  members: [{host: 192.0.2.11}]
               flannel: {enabled: true, private_ip_range: 10.20.0.0/16}
               genie:
                 enabled: true

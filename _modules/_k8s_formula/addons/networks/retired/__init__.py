@@ -1,1 +1,1 @@
-"""Pod networks whose makers have given them up. Running clusters still have them."""
+"""Holds the pod networks that are no longer maintained or recommended, but that MCP clusters still run."""

@@ -1,4 +1,4 @@
-"""CNI-Genie, which hands each pod to the networks that its annotation `cni` names. It is archived."""
+"""Sets up CNI-Genie, which gives each pod the networks that its annotation `cni` names."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from _k8s_formula.pillar.node import Node
 
 
 def part(node: Node, files: Files) -> Part:
-    if _obstacle(node):
+    """Return the genie plugin and its CNI configuration, or nothing if CNI-Genie cannot be deployed."""
+    if _why_not_deployed(node):
         return Part()
     genie = node.network.genie
     conf = {
@@ -19,7 +20,8 @@ def part(node: Node, files: Files) -> Part:
         "type": "genie",
         "log_level": "info",
         "hostname": cni.host_name(node),
-        "default_plugin": ",".join(genie.default_plugin or cni.carriers(node)[:1]),  # its own is Weave
+        # Without this, CNI-Genie defaults to Weave.
+        "default_plugin": ",".join(genie.default_plugin or cni.networks(node)[:1]),
         "kubernetes": {"kubeconfig": trust.kubeconfig_path("kubelet")},
     }
     path = cni.plugin_path(node, "genie")
@@ -30,23 +32,25 @@ def part(node: Node, files: Files) -> Part:
 
 
 def check(node: Node) -> None:
-    key, carriers = f"{node.role}:network:genie", cni.carriers(node)
-    if obstacle := _obstacle(node):
-        cause = f"is not deployed, so pods get one network: {obstacle}; Multus is its successor"
+    """Add what is wrong with network:genie to the node's findings."""
+    key, networks = f"{node.role}:network:genie", cni.networks(node)
+    if reason := _why_not_deployed(node):
+        cause = f"is not deployed, because {reason}, so pods get only one network; Multus is its successor"
         node.findings.warn(f"{key}:enabled", cause)
-    elif node.release.minor >= 16:
+    elif not node.release.has("mcp era"):
         node.findings.warn(f"{key}:enabled", "CNI-Genie is archived; Multus is its successor")
     for name in node.network.genie.default_plugin or ():
-        if name not in carriers:
-            cause = (
-                f"names {name}, which is not enabled; pods that name no network start only if you install it"
+        if name not in networks:
+            node.findings.warn(
+                f"{key}:default_plugin",
+                f"names {name}, which is not enabled, so pods without the annotation cni start only if "
+                "you install that network yourself",
             )
-            node.findings.warn(f"{key}:default_plugin", cause)
 
 
-def _obstacle(node: Node) -> str | None:
+def _why_not_deployed(node: Node) -> str | None:
     if not (node.network.genie.source or node.network.genie.image):
-        return "neither source nor image names its program"
+        return "neither source nor image is set"
     if binaries.cni_bin_dir(node) != "/opt/cni/bin":
         return "it looks for plugins in /opt/cni/bin only"
     return None

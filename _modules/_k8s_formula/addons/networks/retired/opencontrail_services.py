@@ -1,10 +1,10 @@
-"""OpenContrail 4's services, as pods on the masters. The opencontrail formula writes the files they mount."""
+"""Runs OpenContrail 4's services as pods on the masters. The opencontrail formula writes their files."""
 
 from __future__ import annotations
 
 import base64
 import re
-from typing import Any, Mapping
+from typing import Mapping
 
 from _k8s_formula.addons.framework.addon import Addon
 from _k8s_formula.addons.networks import cni
@@ -14,14 +14,14 @@ from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.node import Node
 
 _SERVICES = ("controller", "analyticsdb", "analytics")
-# A running MCP cluster has this one unless its model says otherwise, and RabbitMQ's members must agree.
+# An MCP cluster has this Erlang cookie unless its model sets one, and all RabbitMQ nodes need the same.
 _MCP_COOKIE = "YTQMGYEHFATZPDKPOCXX"
 _SECRET = "opencontrail-rabbitmq"
 
 _ZOOKEEPER = "/etc/zookeeper/conf"
 _BOTH_DATABASES = ("/etc/cassandra/logback.xml", f"{_ZOOKEEPER}/log4j.properties", "/var/lib/zookeeper/myid")
 _KAFKA = [f"/usr/share/kafka/config/{name}.properties" for name in ("server", "consumer", "zookeeper")]
-# By service: path in the container -> path on the master.
+# For each service, these two tables map a path in the container to a path on the master.
 _DIRECTORIES: dict[str, dict[str, str]] = {
     "controller": {
         "/var/lib/cassandra": "/var/lib/configdb",
@@ -55,7 +55,7 @@ _FILES = {
 _FREE_PORTS = (
     "for name in rabbitmq-server redis-server; do service $name stop; systemctl disable $name; done; true"
 )
-# A failure restarts the container, and so tries again.
+# This joins the first master's RabbitMQ cluster. If it fails, the container restarts and tries again.
 _JOIN = """\
 until rabbitmqctl -q node_health_check; do sleep 2; done
 if ! rabbitmqctl -q cluster_status | grep -qw "rabbit@$FIRST_MASTER"; then
@@ -65,21 +65,32 @@ rabbitmqctl set_policy ha-all . '{"ha-mode": "all", "ha-sync-mode": "automatic"}
 """
 
 
+def _images(node: Node) -> dict[str, str | None]:
+    """Return the pillar's image for each service, by its key under common:addons:opencontrail."""
+    services = node.addons.opencontrail
+    return {
+        "controller": services.controller.image,
+        "analytics": services.analytics.image,
+        "analyticsdb": services.analyticsdb.image,
+        "kube_manager": services.kube_manager.image,
+    }
+
+
 def _has_services(node: Node) -> bool:
-    return all(node.addons.opencontrail[name].image for name in _SERVICES)
+    return all(_images(node)[name] for name in _SERVICES)
 
 
 def _check(node: Node) -> None:
     if not node.is_master:
         return
-    for name, service in node.addons.opencontrail.items():
-        if not service.image:
+    for name, image in _images(node).items():
+        if not image:
             lost = "kube-manager is" if name == "kube_manager" else "OpenContrail's services are"
             node.findings.warn(
                 f"common:addons:opencontrail:{name}:image", f"is unset, so {lost} not deployed"
             )
     if _has_services(node) and not node.addons.contrail.rabbitmq_erlang_cookie:
-        cause = "is unset, so RabbitMQ uses MCP's, which is public; set one"
+        cause = "is unset, so RabbitMQ uses MCP's default cookie, which is public; set your own"
         node.findings.warn("common:addons:contrail:rabbitmq_erlang_cookie", cause)
 
 
@@ -119,6 +130,7 @@ def _rabbitmq(node: Node) -> Object:
 
 
 def _mounts(service: str) -> dict[str, Mapping[str, str]]:
+    """Return a service's hostPath volumes, by their path in the container."""
     directories = {
         "/etc/contrail": "/etc/contrail",
         "/var/log/contrail": "/var/log/contrail",
@@ -136,7 +148,7 @@ def _volume_name(volume: Mapping[str, str]) -> str:
 
 
 def _container(node: Node, service: str) -> Object:
-    values: dict[str, Any] = {
+    values: dict[str, object] = {
         "CONTRAIL_UID": opencontrail.account(node, "passwd"),
         "CONTRAIL_GID": opencontrail.account(node, "group"),
     }
@@ -144,8 +156,8 @@ def _container(node: Node, service: str) -> Object:
         values["API_WORKERS"] = node.foreign("opencontrail:config:api:workers_count") or 4
     return {
         "name": f"opencontrail-{service}",
-        "image": node.addons.opencontrail[service.replace("-", "_")].image,
-        "securityContext": {"privileged": True},  # each runs systemd
+        "image": _images(node)[service.replace("-", "_")],
+        "securityContext": {"privileged": True},  # each container runs systemd
         "env": cni.env(values),
         "volumeMounts": [
             {"name": _volume_name(volume), "mountPath": inside} for inside, volume in _mounts(service).items()
