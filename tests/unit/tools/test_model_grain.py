@@ -1,20 +1,13 @@
 """The kubernetes_version grain."""
 
-import importlib.util
-
 import pytest
 
-from lab.artifacts import binaries
-from tests.support.paths import CHECKOUT
+from tests.support.grains import version_grain
 
 
 @pytest.fixture
 def grain(tmp_path):
-    spec = importlib.util.spec_from_file_location("grain", CHECKOUT / "_grains/kubernetes.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    module._BIN_DIR, module._RELEASES_DIR = str(tmp_path), str(tmp_path / "opt")
-    return module
+    return version_grain(tmp_path)
 
 
 def program(path, script):
@@ -37,10 +30,12 @@ def test_our_link_names_the_release_and_nothing_runs(grain, tmp_path, name, vers
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize(("name", "version"), [("kubelet", "1.34.3"), ("hyperkube", "1.15.4")])
-def test_a_real_binary_from_elsewhere_is_asked(grain, tmp_path, name, version):
-    (tmp_path / name).symlink_to(binaries("kubernetes", version) / name)
-    assert grain.kubernetes_version() == {"kubernetes_version": f"v{version}"}
+@pytest.mark.parametrize(
+    ("name", "arguments"), [("kubelet", "--version"), ("hyperkube", "kubelet --version")]
+)
+def test_a_program_from_elsewhere_is_asked(grain, tmp_path, name, arguments):
+    program(tmp_path / name, f'[ "$*" = "{arguments}" ] && echo Kubernetes v1.15.4')
+    assert grain.kubernetes_version() == {"kubernetes_version": "v1.15.4"}
 
 
 def test_a_vendors_build_keeps_its_number_and_loses_its_commit(grain, tmp_path):
@@ -49,8 +44,8 @@ def test_a_vendors_build_keeps_its_number_and_loses_its_commit(grain, tmp_path):
 
 
 @pytest.mark.parametrize("script", ["exit 1", "printf '\\377'", "exec sleep 600"])
-def test_a_broken_binary_gives_no_grain(grain, tmp_path, script):
-    grain._PATIENCE = 0.2
+def test_a_broken_binary_gives_no_grain(grain, tmp_path, monkeypatch, script):
+    monkeypatch.setattr(grain, "_TIMEOUT_SECONDS", 0.2)
     program(tmp_path / "kubelet", script)
     (tmp_path / "hyperkube").write_text("not executable")
     assert grain.kubernetes_version() == {}
