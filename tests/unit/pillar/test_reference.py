@@ -7,7 +7,7 @@ import pytest
 from _k8s_formula.addons import catalog
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Group, Key, ListOf, MapOf, Section, Unread
-from tools import reference
+from tools import generate, reference
 
 
 class Login(Section):
@@ -108,3 +108,26 @@ def last_name(key):
 @pytest.mark.parametrize("subject", reference.SUBJECTS, ids=lambda subject: subject.name)
 def test_a_subject_names_only_branches_that_exist(subject):
     assert set(subject.branches.split()) <= {key for key, _ in catalog.PILLAR.walk("")}
+
+
+def test_the_check_notices_a_changed_a_missing_and_an_extra_page(tmp_path, monkeypatch):
+    def generate_with(*arguments):
+        monkeypatch.setattr("sys.argv", ["generate.py", *arguments])
+        generate.main()
+
+    monkeypatch.setattr(generate, "CHECKOUT", tmp_path)
+    monkeypatch.setattr(generate, "map_jinja", lambda: "")
+    monkeypatch.setattr(catalog, "PILLAR", Group(Root))
+    page, extra = tmp_path / "docs/pillar/etcd.rst", tmp_path / "docs/pillar/gone.rst"
+    generate_with()
+
+    for spoil, named in (
+        (lambda: page.write_text("edited"), page),
+        (page.unlink, page),
+        (extra.touch, extra),
+    ):
+        spoil()
+        with pytest.raises(SystemExit, match=named.name):
+            generate_with("--check")
+        generate_with()
+        generate_with("--check")

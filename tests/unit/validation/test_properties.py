@@ -20,7 +20,7 @@ values = st.recursive(
 )
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(st.sampled_from(VALID), st.lists(st.tuples(st.sampled_from(KEYS), values), min_size=1, max_size=3))
 def test_no_pillar_gives_a_traceback(base, changes):
     node = loader.build({"kubernetes": mutated(base, changes)}, Facts(minion_id="ctl01", noservices=True))

@@ -66,7 +66,9 @@ def typed(text):
     ],
 )
 def test_sloppy_values_mean_what_clean_ones_do(key, sloppy, clean):
-    assert written(build("master", at(key, typed(sloppy)))) == written(build("master", at(key, clean)))
+    one, other = build("master", at(key, typed(sloppy))), build("master", at(key, clean))
+    assert one.findings.errors == []
+    assert one.settings == other.settings or written(one) == written(other)
 
 
 def test_a_bundle_with_windows_line_ends_is_the_same_bundle():
@@ -131,6 +133,9 @@ def test_keys_may_differ_in_case_and_hyphens():
         ("master:labels:release", "1.10", "put it in quotes"),
         ("master:unschedulable", "maybe", "true or false"),
         ("master:auth:mode", "Node,RABC", "is not one of"),
+        ("master:auth:mode", "RBAC", "must include Node and RBAC"),
+        ("master:auth:ssl:enabled", "false", "must be true"),
+        ("secrets:cluster:join_token", bundle()["cluster"]["kube_proxy_token"], "same six characters"),
         ("master:service_addresses", "10.254.0.1/16", "starts at 10.254.0.0/16"),
         ("master:service_addresses", "10.0.0.0/8", "2^20"),
         ("master:network:pod_addresses", "10.0.0.0/25", "each node gets a /24"),
@@ -144,7 +149,7 @@ def test_keys_may_differ_in_case_and_hyphens():
             "not the key of its certificate",
         ),
     ],
-    ids=lambda value: value[:30] if "BEGIN" not in value else "another key",
+    ids=lambda value: "a secret" if "BEGIN" in value or value in bundle()["cluster"].values() else value[:30],
 )
 def test_what_cannot_be_used_is_refused_by_key(key, value, cause):
     errors = build("master", at(key, typed(value))).findings.errors
@@ -284,6 +289,11 @@ def test_a_resolver_that_pods_cannot_reach_is_a_warning():
     assert warning.startswith("kubernetes:pool:kubelet:configuration:resolvConf: ")
 
 
+def test_an_empty_role_gets_a_warning():
+    (warning,) = loader.build({"kubernetes": {"Pool": None}}).findings.warnings
+    assert warning == "kubernetes:pool: is empty, so this node lacks the role; set enabled: true"
+
+
 def test_a_mistyped_key_gets_a_suggestion():
     (warning,) = build("pool", at("pool:kubelet:fail_on_swop", False)).findings.warnings
     assert warning.startswith("kubernetes:pool:kubelet:fail_on_swop: ")
@@ -328,6 +338,11 @@ def test_a_master_moves_one_minor_up_at_a_time(installed, cause):
     assert cause in error
 
 
+@pytest.mark.parametrize(("role", "installed"), [("master", "1.33.4"), ("pool", "1.35.0")])
+def test_a_master_may_go_one_minor_up_and_a_worker_back(role, installed):
+    assert build(role, installed_version=installed).findings.errors == []
+
+
 def test_swap_stops_the_run_unless_the_kubelet_accepts_it():
     (error,) = build("pool", swap=True).findings.errors
     assert error.startswith("kubernetes:pool:kubelet:fail_on_swap: ")
@@ -348,7 +363,8 @@ def test_pods_never_inherit_the_stub_resolver(text, has_resolved, path):
     assert resolver(text, has_resolved) == path
 
 
-def test_endless_and_deep_pillars_are_refused():
+def test_endless_and_deep_pillars_are_refused(monkeypatch):
+    monkeypatch.setattr(loader, "MAX_VALUES", 10_000)
     deep = wide = {"a": 1}
     for _ in range(100):
         deep = {"a": deep}

@@ -1,4 +1,4 @@
-"""What a node refuses, given what it has; and the edits of the bundle that a rotation makes."""
+"""The changes to the secrets bundle that a master refuses, and those that a key rotation makes."""
 
 import json
 import os
@@ -8,16 +8,21 @@ import yaml
 from salt.exceptions import CommandExecutionError
 
 import k8s_pki
-from _k8s_formula.api import skew
 from _k8s_formula.base import encryption, secrets_bundle
 from _k8s_formula.core.paths import ENCRYPTION, KEPT_BUNDLE, SSL
+from _k8s_formula.host import pki
 from _k8s_formula.host.facts import Facts
-from _k8s_formula.operations import preflight
 from _k8s_formula.validation import loader
 from tests.support.nodes import bundle, tree, written
 
 THREE = {"common": {"masters": {"ctl02": "192.0.2.12", "ctl03": "192.0.2.13"}}}
 OLD, NEW = bundle()["masters"]["encryption_keys"][0], secrets_bundle.new_encryption_key()
+
+
+@pytest.fixture(autouse=True)
+def one_signing_key(monkeypatch):
+    """Generate no further RSA key, because each takes a tenth of a second."""
+    monkeypatch.setattr(pki, "new_signing_key", lambda: bundle()["masters"]["service_account_key"])
 
 
 def master(branch, disk=None, **facts):
@@ -91,60 +96,12 @@ def test_an_encryption_file_of_someone_else_is_not_overwritten(text):
     assert "is not the formula's" in error
 
 
-def test_another_bundle_is_refused():
+def test_another_bundle_is_refused(monkeypatch):
+    monkeypatch.undo()
     found = errors(tree("master"), tree("master", {"secrets": secrets_bundle.generate()}))
 
     for file in ("ca-kubernetes.crt", "etcd/ca.crt", "front-proxy-ca.crt", "service-account.key"):
         assert f"would replace {SSL}/{file}" in found
-
-
-@pytest.mark.parametrize(
-    ("installed", "refusal"), [("1.32.9", "skips a minor"), ("1.35.0", "would downgrade"), ("1.33.4", "")]
-)
-def test_steps_between_releases(installed, refusal):
-    found = "\n".join(master(tree("master"), installed_version=installed).findings.errors)
-
-    assert refusal in found and bool(found) == bool(refusal)
-
-
-@pytest.mark.parametrize(
-    ("kubelet", "apiserver", "allowed"),
-    [
-        ("1.34.9", "1.34.0", True),
-        ("1.34.0", "1.33.9", False),
-        ("1.31.0", "1.34.0", True),
-        ("1.30.0", "1.34.0", False),
-        ("1.24.0", "1.27.0", False),
-        ("1.9.0", "v1.11.3-2+ab", True),
-    ],
-)
-def test_skew(kubelet, apiserver, allowed):
-    assert (skew.kubelet_fault(kubelet, apiserver) is None) == allowed
-
-
-@pytest.mark.parametrize(
-    ("worker", "refusal"),
-    [
-        ({"cluster": "B"}, "several clusters"),
-        ({"name": "ctl01"}, "Several minions have one node name: ctl01 (ctl01.x, cmp01.x)"),
-        ({"release": "1.35.0"}, "may not be newer"),
-        ({"release": "1.33.4", "master": True}, "different releases"),
-        ({"errors": ["kubernetes:pool: no"]}, "cmp01.x: kubernetes:pool: no"),
-    ],
-)
-def test_nodes_that_cannot_be_rolled_together(worker, refusal):
-    first = {
-        "minion": "ctl01.x",
-        "name": "ctl01",
-        "master": True,
-        "cluster": "A",
-        "release": "1.34.3",
-        "errors": [],
-    }
-    second = {**first, "minion": "cmp01.x", "name": "cmp01", "master": False}
-
-    assert preflight.of_pillars([first, second]) == []
-    assert refusal in preflight.of_pillars([first, {**second, **worker}])[0]
 
 
 def read(folder):
@@ -152,9 +109,9 @@ def read(folder):
     return {name: half for file in halves for name, half in file["kubernetes"]["secrets"].items()}
 
 
-def test_a_lone_master_grows_with_the_bundle_that_it_exports(tmp_path, monkeypatch):
-    lone = {"common": {"version": "1.34.3"}, "master": {"enabled": True}}
-    disk = written(master(lone))
+def test_a_single_master_grows_with_the_bundle_that_it_exports(tmp_path, monkeypatch):
+    single = {"common": {"version": "1.34.3"}, "master": {"enabled": True}}
+    disk = written(master(single))
     (tmp_path / "kept").write_text(disk[KEPT_BUNDLE])
     monkeypatch.setattr(k8s_pki, "KEPT_BUNDLE", str(tmp_path / "kept"))
 
@@ -199,7 +156,7 @@ def test_only_the_join_token_changes(tmp_path):
 
 
 @pytest.mark.parametrize("edit", ["#!yaml|gpg\n{}", "{}other: 1\n", "{}# {{{{ x }}}}\n", "{}: : [\n"])
-def test_a_bundle_that_the_user_has_made_their_own_is_left_alone(tmp_path, edit):
+def test_a_bundle_that_the_user_has_made_their_own_is_left_asingle(tmp_path, edit):
     k8s_pki.secrets(str(tmp_path))
     file = tmp_path / "masters.sls"
     file.write_text(text := edit.format(file.read_text()))

@@ -1,0 +1,93 @@
+"""The checks that start a program or ask the cluster, and that building the settings does neither."""
+
+import contextlib
+import socket
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+
+from _k8s_formula.api import skew
+from _k8s_formula.base import api_servers, encryption
+from _k8s_formula.core import programs
+from _k8s_formula.host.facts import Facts
+from _k8s_formula.validation import loader
+from tests.support.nodes import at, build, tree
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    """A cluster with one API server, which counts how often it is asked."""
+    state = SimpleNamespace(version="1.34.3", kubelets={}, asked=0)
+
+    @contextlib.contextmanager
+    def listening(node):
+        state.asked += 1
+        yield [object()]
+
+    monkeypatch.setattr(api_servers, "listening", listening)
+    monkeypatch.setattr(skew, "served", lambda clients: [state.version])
+    monkeypatch.setattr(skew, "kubelets", lambda client: dict(state.kubelets))
+    monkeypatch.setattr(encryption, "installed", encryption.wanted)
+    return state
+
+
+def errors(role, overrides=None, **facts):
+    node = build(role, overrides, **facts)
+    loader.check_live(node)
+    return node.findings.errors
+
+
+def test_only_the_live_checks_open_a_socket_or_start_a_program(monkeypatch):
+    tried = set()
+
+    def refuse(what):
+        tried.add(what)
+        raise OSError(what)
+
+    monkeypatch.setattr(socket, "socket", lambda *_, **__: refuse("socket"))
+    monkeypatch.setattr(subprocess, "Popen", lambda *_, **__: refuse("program"))
+    monkeypatch.setattr(Facts, "has_command", lambda self, name: True)
+
+    node = loader.build({"kubernetes": tree("master")}, Facts("ctl01", may_connect=True))
+    assert (node.findings.errors, tried) == ([], set())
+
+    with pytest.raises(OSError, match="program"):
+        loader.check_live(node)
+    assert tried == {"socket", "program"}
+
+
+def test_a_worker_may_not_get_ahead_of_the_api_server(cluster):
+    cluster.version = "1.33.4"
+
+    (error,) = errors("pool", installed_version="1.33.4")
+
+    assert error.startswith("kubernetes:common:version: breaks the skew policy: a kubelet 1.34.3 may not")
+
+
+def test_a_master_may_not_leave_another_nodes_kubelet_behind(cluster):
+    cluster.kubelets = {"ctl01": "1.30.0", "cmp01": "1.30.0", "cmp02": "1.33.4"}
+
+    (error,) = errors("master", installed_version="1.33.4")
+
+    assert "cmp01: a kubelet 1.30.0" in error
+
+
+@pytest.mark.parametrize(
+    ("overrides", "installed"),
+    [({}, "1.34.1"), (at("master:verbosity", "high"), None), (at("common:version", "1.99.0"), None)],
+    ids=["same minor", "invalid value", "unknown release"],
+)
+def test_the_cluster_is_not_asked_without_need(cluster, overrides, installed):
+    errors("master", overrides, installed_version=installed)
+
+    assert cluster.asked == 0
+
+
+@pytest.mark.parametrize(("version", "refused"), [("1.5.9", True), ("v1.6.0", False), ("2.1.4", False)])
+def test_a_new_kubelet_needs_a_containerd_with_cri_v1(cluster, monkeypatch, version, refused):
+    answer = programs.Finished(0, f"containerd github.com/containerd/containerd {version} abc\n", "")
+    monkeypatch.setattr(Facts, "has_command", lambda self, name: name == "containerd")
+    monkeypatch.setattr(programs, "run", lambda *command, check: answer)
+
+    assert ["lacks CRI v1" in error for error in errors("pool")] == [True] * refused
