@@ -1,0 +1,36 @@
+"""k8s_pki.secrets writes a new secrets bundle once, and shows its keys to nobody."""
+
+import pytest
+import yaml
+from salt.exceptions import CommandExecutionError
+
+import k8s_pki
+from _k8s_formula.base import secrets_bundle
+from tests.support.nodes import bundle
+
+
+@pytest.fixture(autouse=True)
+def _reuse_keys(monkeypatch):
+    """Generating keys is slow."""
+    monkeypatch.setattr(secrets_bundle, "generate", bundle)
+
+
+def test_only_the_owner_reads_the_files_and_the_job_returns_only_their_paths(tmp_path):
+    paths = {name: tmp_path / f"{name}.sls" for name in ("cluster", "masters")}
+    assert k8s_pki.secrets(str(tmp_path)) == {name: str(path) for name, path in paths.items()}
+    assert [path.stat().st_mode & 0o777 for path in paths.values()] == [0o600, 0o600]
+
+
+def test_the_file_for_every_node_holds_no_key(tmp_path):
+    k8s_pki.secrets(str(tmp_path))
+    text = (tmp_path / "cluster.sls").read_text()
+    assert yaml.safe_load(text) == {"kubernetes": {"secrets": {"cluster": bundle()["cluster"]}}}
+    assert "PRIVATE KEY" not in text
+
+
+@pytest.mark.parametrize("name", ["cluster.sls", "masters.sls"])
+def test_an_existing_bundle_is_never_replaced(tmp_path, name):
+    (tmp_path / name).write_text("in use")
+    with pytest.raises(CommandExecutionError, match="Nothing was written"):
+        k8s_pki.secrets(str(tmp_path))
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {name: "in use"}
