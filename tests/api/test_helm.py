@@ -77,7 +77,7 @@ def test_the_pillars_charts_are_installed_upgraded_and_removed(
     chart = {"chart_name": "site/greeter", "namespace": namespace, "version": "1.0.0", "values": values}
     repos = {"site": {"repository": {"site": repository}}}
     client = {"kubeconfig": str(api.kubeconfig), "helm": {"repos": repos, "charts": {"hi": chart}}}
-    monkeypatch.setattr(minion, "node", lambda _: loader.build({"kubernetes": {"client": client}}))
+    monkeypatch.setattr(minion, "node", lambda: loader.build({"kubernetes": {"client": client}}))
     run, release = functools.partial(k8s_client_converge.charts, []), f"release {namespace}/hi"
 
     def live():

@@ -1,5 +1,7 @@
 """Pillars and plans for the tests of kubernetes:control and of the shared MCP models."""
 
+import copy
+import functools
 import re
 
 import pytest
@@ -18,8 +20,14 @@ ABSENT = "the compiled MCP models are not in ../shared/mcp-pillars"
 MCP_NAMES = sorted(file.stem for file in MCP_PILLARS.glob("*.yml"))
 
 
+@functools.cache
+def _control_pillar():
+    return yaml.safe_load((PILLARS / "control.sls").read_text())
+
+
 def every_kind(version="1.34.3"):
-    pillar = yaml.safe_load((PILLARS / "control.sls").read_text())
+    """Return a pillar with every kind of control object, which the caller may change."""
+    pillar = copy.deepcopy(_control_pillar())
     pillar["kubernetes"]["common"]["version"] = version
     return pillar
 
@@ -47,7 +55,7 @@ MCP_CASES = [
 
 
 def mcp_case(name, version):
-    """The pillar and facts of one of MCP_CASES."""
+    """Return the pillar and facts of one of MCP_CASES."""
     pillar = migrated(mcp_pillar(name), version) if version else mcp_pillar(name)
     return pillar, Facts(minion_id=f"{name.rpartition('.')[2]}01.example.test")
 

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from _k8s_formula.addons.framework import published
+from _k8s_formula.addons.networks import calico as calico_network
 from _k8s_formula.addons.networks import pod_networks
 from _k8s_formula.host import owned
 from _k8s_formula.validation import loader
@@ -122,6 +123,28 @@ def test_calico_on_etcd_gives_all_its_programs_the_same_etcd():
     assert (controllers["ETCD_ENDPOINTS"], controllers["ETCD_KEY_FILE"]) == (urls, conf["etcd_key_file"])
     assert {f"ETCD_ENDPOINTS={urls}", "FELIX_PROMETHEUSMETRICSPORT=9091"} <= set(files[UNIT].split())
     assert "src=/var/lib/etcd,dst=/var/lib/etcd,options=rbind:ro" in files[UNIT]
+
+
+def test_calico_node_restarts_when_its_etcd_certificate_changes():
+    (unit,) = pod_networks.part(with_network({"calico": {**ON, "etcd": ETCD}}, "pool"), FILES).units
+    assert "/var/lib/etcd/etcd-client.crt" in unit.reads
+
+
+@pytest.mark.parametrize("libnetwork", [True, False])
+def test_calico_node_mounts_dockers_socket_only_for_libnetwork(libnetwork):
+    calico = {**ON, "etcd": ETCD, "libnetwork_enabled": libnetwork}
+    node = with_network({"calico": calico}, "pool", version="1.13.6", containerd={"enabled": False})
+    assert "docker run" in files_of(node)[UNIT]
+    assert ("docker.sock" in files_of(node)[UNIT]) == libnetwork
+
+
+@pytest.mark.parametrize(
+    ("version", "tag", "digest"), [("1.21.0", "v3.26.5", "2468a8c9"), ("1.31.0", "v3.32.1", "a1df919d")]
+)
+def test_calicos_default_manifest_has_the_hash_of_its_version(version, tag, digest):
+    pin = calico_network._pin(with_network({"calico": ON}, version=version))
+    assert f"/{tag}/" in pin.source
+    assert pin.hash.startswith(f"sha256={digest}")
 
 
 def test_only_a_node_that_knows_calicos_pool_may_create_it():

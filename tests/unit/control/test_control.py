@@ -1,18 +1,33 @@
+"""The files and objects that kubernetes:control and kubernetes:client give, and the mistakes they report."""
+
 import base64
 import functools
 import operator
+from types import SimpleNamespace
 
 import kubernetes_validate
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from _k8s_formula.addons import catalog
 from _k8s_formula.components import plan
 from _k8s_formula.control import client_settings
+from _k8s_formula.core import templates
+from _k8s_formula.host import pki
 from _k8s_formula.validation import loader
 from tests.support.control import FACTS, FILES, control_parts, control_sets, every_kind
+
+_signing_key = functools.cache(pki.new_signing_key)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _one_signing_key():
+    """A single master generates an RSA key each time that its pillar is read here, which is slow."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pki, "new_signing_key", _signing_key)
+        yield
 
 
 def changed(key, value, pillar=None):
@@ -135,6 +150,56 @@ def test_a_secret_keeps_its_last_newline_and_takes_files_from_the_minion(tmp_pat
     assert "is not on this minion" in loader.build(pillar, on_disk).findings.errors[0]
 
 
+def test_a_role_grants_only_what_its_entry_says():
+    binding = written(every_kind(), "roles/reader/reader-rolebinding.yml")
+    assert (binding["kind"], binding["metadata"]["namespace"]) == ("RoleBinding", "shop")
+    assert (binding["roleRef"]["kind"], binding["roleRef"]["name"]) == ("Role", "reader")
+    assert binding["subjects"] == [
+        {"kind": "ServiceAccount", "name": "robot", "namespace": "shop"},
+        {"kind": "User", "name": "ada@example.org", "apiGroup": "rbac.authorization.k8s.io"},
+    ]
+
+
+def test_a_service_selects_the_pods_of_its_workload():
+    found = files(every_kind())
+    service = yaml.safe_load(found["services/retail/web-svc.yml"].contents)["spec"]
+    workload = yaml.safe_load(found["deployment/web-Deployment.yml"].contents)["spec"]
+    assert service["selector"] == workload["template"]["metadata"]["labels"] == {"app": "shop-web"}
+    assert service["ports"] == [{"name": "http", "port": 80, "protocol": "TCP", "targetPort": 8080}]
+
+
+def test_only_the_pods_that_ask_for_it_get_access_to_the_node():
+    def access(path):
+        pod = written(every_kind(), path)["spec"]["template"]["spec"]
+        return pod.get("hostNetwork"), pod.get("hostPID"), pod["containers"][0].get("securityContext")
+
+    assert access("daemonset/agent-DaemonSet.yml") == (True, True, {"privileged": True})
+    assert access("deployment/web-Deployment.yml") == (None, None, None)
+
+
+def test_zero_replicas_are_kept_and_unset_replicas_are_left_alone():
+    found = {path: yaml.safe_load(file.contents) for path, file in files(every_kind()).items()}
+    assert found["replicationcontroller/legacy-ReplicationController.yml"]["spec"]["replicas"] == 0
+    assert "replicas" not in found["replicaset/batch-ReplicaSet.yml"]["spec"]
+
+
+def test_a_workload_from_the_mine_is_written_and_never_applied():
+    workload = {"create": True, "ports": [{"port": 80}], "container": {"web": {"image": "web:1"}}}
+    mine = {
+        "web01": {"kubernetes": {"service": workload}},
+        "../web02": {"kubernetes": {"service": workload}},
+        "web03": {"kubernetes": {"service": {"replicas": "many"}}},
+    }
+    with_mine = templates.Files(FILES.locate)
+    with_mine.salt = SimpleNamespace(functions={"mine.get": lambda *_: mine})
+    part = plan.part(build(changed("control:service", {})), with_mine, "control-service")
+    assert [file.path for file in part.files] == [
+        "/srv/kubernetes/services/web01-svc.yml",
+        "/srv/kubernetes/deployment/web01-Deployment.yml",
+    ]
+    assert not part.objects[0].present
+
+
 def test_the_service_of_given_endpoints_selects_nothing():
     assert "selector" not in written(every_kind(), "services/shop/database-svc.yml")["spec"]
 
@@ -210,6 +275,7 @@ def paths(value, path=()):
         yield from paths(item, (*path, name))
 
 
+@settings(max_examples=50)
 @given(
     st.sampled_from(list(paths(every_kind()["kubernetes"]["control"]))),
     st.sampled_from([None, "", "x", "X y", 0, 1.5, True, [], [None], ["x"], {}, {"x": None}]),

@@ -1,5 +1,9 @@
 """Which of a master's addon files and objects a takeover removes."""
 
+import copy
+import functools
+from types import SimpleNamespace
+
 import pytest
 import yaml
 
@@ -9,6 +13,7 @@ from _k8s_formula.host.facts import Facts
 from _k8s_formula.mcp import takeover
 from _k8s_formula.validation import loader
 from tests.support.old_cluster import addon
+from tests.unit.api.fake_api import FakeApi, skip_pauses
 
 OLD = {
     "coredns/coredns-svc.yml": addon("Service", "coredns"),
@@ -74,3 +79,81 @@ def test_files_that_outlive_their_api_versions_are_named(tmp_path, version, name
     assert takeover.outdated_files(node_with({"version": version}), str(tmp_path)) == [
         *map(str, files[:named])
     ]
+
+
+@pytest.fixture
+def master(tmp_path, monkeypatch):
+    """A master with Mirantis' DNS files and their objects. `hand_over` runs the state on it."""
+    addons, aside, api = tmp_path / "addons", tmp_path / "aside", FakeApi()
+    for name in ("coredns/coredns-svc.yml", "dns/kubedns-svc.yaml", "site/coredns-svc.yml"):
+        (addons / name).parent.mkdir(parents=True)
+        (addons / name).write_text(yaml.safe_dump(OLD[name]))
+        api.add(copy.deepcopy(OLD[name]))
+    monkeypatch.setattr(takeover, "ADDONS", str(addons))
+    monkeypatch.setattr(takeover, "SET_ASIDE", str(aside))
+    monkeypatch.setattr(takeover, "_DELETION_PENDING", str(aside / ".objects-remain"))
+    monkeypatch.setattr(takeover, "Client", lambda _: api)
+    node, wanted = node_with({}), [File(f"{addons}/coredns/coredns.yaml", NEW)]
+    hand_over = functools.partial(takeover.hand_over_addons, node, wanted)
+    return SimpleNamespace(addons=addons, aside=aside, api=api, hand_over=hand_over)
+
+
+def test_only_objects_that_no_file_declares_any_more_are_deleted(master):
+    predicted = master.hand_over(test=True)
+    assert (predicted["result"], master.api.writes, master.aside.exists()) == (None, [], False)
+
+    assert master.hand_over(test=False)["changes"] == predicted["changes"]
+    assert set(master.api.stored("Service")) == {"coredns", "mine"}
+    assert (master.aside / "dns/kubedns-svc.yaml").exists()
+    assert master.aside.stat().st_mode & 0o077 == 0
+    assert not master.hand_over(test=False)["changes"]
+
+
+def test_objects_are_deleted_by_a_later_run_if_the_api_server_is_not_ready(master):
+    master.api.ready = lambda: False
+    assert master.hand_over(test=False)["result"] is True
+    assert "kube-dns" in master.api.stored("Service")
+
+    del master.api.ready
+    master.hand_over(test=False)
+    assert "kube-dns" not in master.api.stored("Service")
+
+
+def test_nothing_is_deleted_while_an_addon_file_cannot_be_read(master):
+    (master.addons / "site/broken.yml").write_text("kind: [")
+    master.hand_over(test=False)
+    assert not master.api.writes
+
+
+@pytest.fixture
+def old_unit(tmp_path, monkeypatch):
+    """The unit file of the old addon manager, and the names of the units that get stopped."""
+    unit, stopped = tmp_path / "kube-addon-manager.service", []
+    unit.write_text("ExecStart=/usr/bin/kube-addons.sh\n")
+    monkeypatch.setattr(takeover, "_UNIT", str(unit))
+    monkeypatch.setattr(takeover, "_MANAGER_FILES", ())
+    monkeypatch.setattr(takeover, "_manager_runs", lambda: not stopped)
+    monkeypatch.setattr(takeover.systemd, "retire", stopped.append)
+    skip_pauses(monkeypatch)
+    return unit, stopped
+
+
+def test_the_old_addon_manager_is_stopped_and_removed(old_unit):
+    unit, stopped = old_unit
+    assert takeover.stop_addon_manager(node_with({}), test=True)["changes"] == {str(unit): "removed"}
+    assert (unit.exists(), stopped) == (True, [])
+    assert takeover.stop_addon_manager(node_with({}), test=False)["result"] is True
+    assert (unit.exists(), stopped) == (False, ["kube-addon-manager"])
+
+
+def test_this_formulas_unit_of_the_same_name_is_left_alone(old_unit):
+    unit, stopped = old_unit
+    unit.write_text("ExecStart=/usr/bin/python3\n")
+    assert not takeover.stop_addon_manager(node_with({}), test=False)["changes"]
+    assert (unit.exists(), stopped) == (True, [])
+
+
+@pytest.mark.usefixtures("old_unit")
+def test_the_state_fails_while_the_old_addon_manager_still_runs(monkeypatch):
+    monkeypatch.setattr(takeover, "_manager_runs", lambda: True)
+    assert takeover.stop_addon_manager(node_with({}), test=False)["result"] is False
