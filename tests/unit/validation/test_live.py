@@ -1,15 +1,16 @@
 """The checks that start a program or ask the cluster, and that building the settings does neither."""
 
 import contextlib
-import socket
 import subprocess
 from types import SimpleNamespace
 
 import pytest
 
+from _k8s_formula import minion
 from _k8s_formula.api import skew
 from _k8s_formula.base import api_servers, encryption
 from _k8s_formula.core import programs
+from _k8s_formula.core.errors import Refused
 from _k8s_formula.host.facts import Facts
 from _k8s_formula.validation import loader
 from tests.support.nodes import at, build, tree
@@ -38,23 +39,29 @@ def errors(role, overrides=None, **facts):
     return node.findings.errors
 
 
-def test_only_the_live_checks_open_a_socket_or_start_a_program(monkeypatch):
-    tried = set()
+def test_only_the_live_checks_ask_the_cluster_or_start_a_program(cluster, monkeypatch):
+    def start(command, **options):
+        raise OSError(f"started {command[0]}")
 
-    def refuse(what):
-        tried.add(what)
-        raise OSError(what)
-
-    monkeypatch.setattr(socket, "socket", lambda *_, **__: refuse("socket"))
-    monkeypatch.setattr(subprocess, "Popen", lambda *_, **__: refuse("program"))
+    monkeypatch.setattr(subprocess, "Popen", start)
     monkeypatch.setattr(Facts, "has_command", lambda self, name: True)
 
-    node = loader.build({"kubernetes": tree("master")}, Facts("ctl01", may_connect=True))
-    assert (node.findings.errors, tried) == ([], set())
+    node = build("master")
+    assert (node.findings.errors, cluster.asked) == ([], 0)
 
-    with pytest.raises(OSError, match="program"):
+    with pytest.raises(OSError, match="started containerd"):
         loader.check_live(node)
-    assert tried == {"socket", "program"}
+    assert cluster.asked == 1
+
+
+def test_a_minion_runs_the_live_checks(cluster, monkeypatch):
+    cluster.version = "1.33.4"
+    monkeypatch.setattr(minion, "__pillar__", {"kubernetes": tree("pool")})
+    monkeypatch.setattr(minion, "__context__", {})
+    monkeypatch.setattr(minion.facts, "gather", lambda grains: Facts("cmp01"))
+
+    with pytest.raises(Refused, match="breaks the skew policy"):
+        minion.valid_node()
 
 
 def test_a_worker_may_not_get_ahead_of_the_api_server(cluster):
