@@ -1,1 +1,1 @@
-"""The addons, one in each file. catalog.py lists them."""
+"""Defines the addons, one in each file. catalog.py lists them, and says how to add one."""

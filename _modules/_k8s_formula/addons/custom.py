@@ -1,38 +1,76 @@
-"""Rows for the user's own manifests, one for each entry of addons:custom."""
+"""Defines one addon for each entry of addons:custom, which holds the user's own manifests."""
 
 from __future__ import annotations
-
-from typing import Any
 
 from _k8s_formula.addons.framework.addon import Addon, Pin
 from _k8s_formula.api import object_data
 from _k8s_formula.core.parts import Object
+from _k8s_formula.pillar import types as t
+from _k8s_formula.pillar.declarations import Group, Key, ListOf, MapOf
 from _k8s_formula.pillar.node import Node
+from _k8s_formula.pillar.schema.addons import (
+    PodSettings,
+)
+
+_BRANCH = "common:addons:custom"
 
 
-def rows(node: Node) -> list[Addon]:
-    return [_row(name, entry) for name, entry in node.addons.custom.items()]
+class Entry(PodSettings):
+    """The formula deploys your own objects, or a manifest at a URL, as the addon custom-<name>.
+
+    Example::
+
+        kubernetes:
+          common:
+            addons:
+              custom:
+                motd:
+                  namespace: site
+                  objects:
+                    - apiVersion: v1
+                      kind: ConfigMap
+                      metadata: {name: motd}
+                      data: {text: hello}
+    """
+
+    enabled = Key(t.boolean, "The formula deploys this entry.", True)
+    namespace = Key(t.dns_label, "Objects that name no namespace go in this one, which is created for them.")
+    objects = ListOf(Key(t.mapping, "The formula applies this API object.", secret=True))
+    source = Key(t.url, "The formula applies the manifest at this URL.")
+    hash = Key(t.checksum, "The manifest must have this checksum. A salt:// or file:// source needs none.")
 
 
-def _row(name: str, entry: Any) -> Addon:
-    def housed(objects: list[Object]) -> list[Object]:
-        """An object that turns out to be cluster-wide loses the namespace again when it is applied."""
-        for item in objects if entry.namespace else ():
-            item["metadata"].setdefault("namespace", entry.namespace)
-        return objects
+KEYS = {_BRANCH: MapOf(Group(Entry), "Each entry holds manifests of your own.", names=t.domain)}
 
+
+def addons(node: Node) -> list[Addon]:
+    """Return an addon for each entry, enabled or not."""
+    entries: dict[str, Entry] = node.addons["custom"]
+    return [_addon(name, entry) for name, entry in entries.items()]
+
+
+def _addon(name: str, entry: Entry) -> Addon:
     return Addon(
         f"custom-{name}",
         enabled=lambda node: entry.enabled,
         settings=lambda node: entry,
-        objects=lambda node, files: housed([object_data.declared(item) for item in entry.objects]),
+        objects=lambda node, files: _in_namespace(
+            entry, [object_data.declared(item) for item in entry.objects]
+        ),
         pin=lambda node: Pin(entry.source, entry.hash) if entry.source else None,
-        adapt=lambda node, objects: housed(objects),
-        check=lambda node: _check(node, f"common:addons:custom:{name}", entry),
+        adapt=lambda node, objects: _in_namespace(entry, objects),
+        check=lambda node: _check(node, f"{_BRANCH}:{name}", entry),
     )
 
 
-def _check(node: Node, key: str, entry: Any) -> None:
+def _in_namespace(entry: Entry, objects: list[Object]) -> list[Object]:
+    """Set the entry's namespace on objects without one. A cluster-wide object loses it when it is applied."""
+    for item in objects if entry.namespace else ():
+        item["metadata"].setdefault("namespace", entry.namespace)
+    return objects
+
+
+def _check(node: Node, key: str, entry: Entry) -> None:
     if not node.is_master:
         return
     if not entry.source and not entry.objects:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import Any, Callable, NamedTuple
+from typing import Callable, Dict, List, NamedTuple
 
 from _k8s_formula.addons import catalog
 from _k8s_formula.addons.framework import build
@@ -18,80 +18,90 @@ from _k8s_formula.pillar.node import Node
 
 _NAMESPACE = "namespace.yaml"
 
+# These are the API objects of one addon, by file name.
+_Folder = Dict[str, List[Object]]
+
 
 class Placement(NamedTuple):
-    """Where the pods of an addon may run."""
+    """The nodes on which the pods of an addon may run. k8s_addons.py decides this."""
 
-    tolerations: list[dict[str, Any]]
+    tolerations: list[dict[str, object]]
     node_selector: dict[str, str]
-    removed_tolerations: tuple[str, ...]  # the keys of those to take out of the addon's manifests
+    removed_tolerations: tuple[str, ...]  # Tolerations with these keys are taken out of the manifests.
 
 
 Place = Callable[[Node, str], Placement]
 
 
-def objects_of(node: Node, files: Files, place: Place, addon: str | None = None) -> list[Object]:
-    """The API objects of one addon or of all."""
-    rows = [row for row in catalog.enabled(node) if addon in (None, row.name)]
+def objects_of(node: Node, files: Files, place: Place, name: str | None = None) -> list[Object]:
+    """Return the API objects of the enabled addon with this name, or of all enabled addons."""
+    addons = [addon for addon in catalog.enabled(node) if name in (None, addon.name)]
     folders = _with_namespaces(
-        node, {row.name: _placed(node, files, row, place(node, row.name)) for row in rows}
+        node, {addon.name: _placed(node, files, addon, place(node, addon.name)) for addon in addons}
     )
     return [item for folder in folders.values() for objects in folder.values() for item in objects]
 
 
 def part(node: Node, files: Files, place: Place) -> Part:
-    """The addon directory. What cannot be fetched stays as it is, so that its objects are not pruned."""
+    """Return the files of the addon directory.
+
+    An addon whose manifest cannot be downloaded keeps the files that it has, so its objects are not pruned.
+    """
     folders, kept, problems = {}, [], []
-    for row in catalog.enabled(node):
+    for addon in catalog.enabled(node):
         try:
-            folders[row.name] = _placed(node, files, row, place(node, row.name))
+            folders[addon.name] = _placed(node, files, addon, place(node, addon.name))
         except Unavailable as cause:
-            problems.append(f"The addon {row.name} is left as it is: {cause}")
-            names = [build.PINNED, build.OBJECTS, *row.templates(node), _NAMESPACE]
-            kept += _as_they_are(node, row, names)
+            problems.append(f"The addon {addon.name} is left as it is: {cause}")
+            names = [build.PINNED, build.OBJECTS, *addon.templates(node), _NAMESPACE]
+            kept += _existing_files(node, addon, names)
             continue
-        if row.pin(node) and node.facts.noservices and build.PINNED not in folders[row.name]:
-            kept += _as_they_are(node, row, [build.PINNED])
+        if addon.pin(node) and node.facts.noservices and build.PINNED not in folders[addon.name]:
+            kept += _existing_files(node, addon, [build.PINNED])
     written = [
-        _file(f"{ADDONS}/{addon}/{name}", objects)
-        for addon, folder in _with_namespaces(node, folders).items()
+        _file(f"{ADDONS}/{addon_name}/{name}", objects)
+        for addon_name, folder in _with_namespaces(node, folders).items()
         for name, objects in folder.items()
     ]
     return Part(files=[*written, *kept], problems=problems)
 
 
-def _placed(node: Node, files: Files, row: Addon, placement: Placement) -> dict[str, list[Object]]:
-    settings = row.settings(node)
-    tolerated, selector, barred = placement
-    folder = build.manifests(node, files, row, tolerations=tolerated, node_selector=selector)
+def _placed(node: Node, files: Files, addon: Addon, placement: Placement) -> _Folder:
+    """Return an addon's objects by file name, with the placement set on every workload."""
+    network = addon.pod_settings(node).cni
+    tolerated, selector, removed = placement
+    folder = build.manifests(node, files, addon, tolerations=tolerated, node_selector=selector)
     for workload in build.workloads(item for objects in folder.values() for item in objects):
         pod = build.pod_template(workload)
         spec = pod["spec"]
-        own = [item for item in spec.pop("tolerations", None) or () if item.get("key") not in barred]
+        own = [item for item in spec.pop("tolerations", None) or () if item.get("key") not in removed]
         if own or tolerated:
             spec["tolerations"] = build.without_repeats([*own, *tolerated])
         if selector:
             spec["nodeSelector"] = {**spec.get("nodeSelector", {}), **selector}
-        if settings.get("cni") and not spec.get("hostNetwork"):
-            pod.setdefault("metadata", {}).setdefault("annotations", {})["cni"] = settings["cni"]
+        if network and not spec.get("hostNetwork"):
+            pod.setdefault("metadata", {}).setdefault("annotations", {})["cni"] = network
     return folder
 
 
-def _with_namespaces(node: Node, folders: dict[str, Any]) -> dict[str, dict[str, list[Object]]]:
-    """Each addon brings its namespace, unless Kubernetes or a manifest does."""
+def _with_namespaces(node: Node, folders: dict[str, _Folder]) -> dict[str, _Folder]:
+    """Add each addon's Namespace to its folder, unless Kubernetes or another manifest creates it."""
     every = [item for folder in folders.values() for objects in folder.values() for item in objects]
-    there = {*SYSTEM_NAMESPACES, *(item["metadata"]["name"] for item in every if item["kind"] == "Namespace")}
-    rows = catalog.rows(node)
-    for addon, folder in folders.items():
-        name = rows[addon].settings(node).get("namespace")
-        if folder and name and name not in there:
-            there.add(name)
+    existing = {
+        *SYSTEM_NAMESPACES,
+        *(item["metadata"]["name"] for item in every if item["kind"] == "Namespace"),
+    }
+    addons = catalog.by_name(node)
+    for addon_name, folder in folders.items():
+        name = addons[addon_name].namespace(node)
+        if folder and name and name not in existing:
+            existing.add(name)
             folder[_NAMESPACE] = [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}]
     return folders
 
 
 def _file(path: str, objects: list[Object]) -> File:
-    """None passes through an sls: they may be large, or hold a Secret."""
+    """Return a manifest as a bulk file. Those never pass through an sls, as they may be large or secret."""
     if path.endswith(".json"):
         text = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
     else:
@@ -99,6 +109,6 @@ def _file(path: str, objects: list[Object]) -> File:
     return File(path, text, secret=any(item["kind"] == "Secret" for item in objects), bulk=True)
 
 
-def _as_they_are(node: Node, row: Addon, names: list[str]) -> list[File]:
-    texts = {path: node.facts.read(path) for path in (f"{ADDONS}/{row.name}/{name}" for name in names)}
+def _existing_files(node: Node, addon: Addon, names: list[str]) -> list[File]:
+    texts = {path: node.facts.read(path) for path in (f"{ADDONS}/{addon.name}/{name}" for name in names)}
     return [File(path, text, secret=True, bulk=True) for path, text in texts.items() if text is not None]

@@ -1,29 +1,71 @@
-"""KubeVirt. Its manifest is built at each release and is in no source tree, so the pillar gives the hash."""
+"""Defines the addon kubevirt, which runs virtual machines as pods."""
 
 from __future__ import annotations
 
 from _k8s_formula.addons.framework import build, images
-from _k8s_formula.addons.framework.addon import Addon, Pin, pinned
+from _k8s_formula.addons.framework.addon import Addon, AddonSection, Pin, pinned
 from _k8s_formula.core.parts import Object
 from _k8s_formula.host import downloads
+from _k8s_formula.pillar import types as t
+from _k8s_formula.pillar.declarations import Group, Key
 from _k8s_formula.pillar.node import Node
+from _k8s_formula.pillar.schema.addons import (
+    PodSettings,
+    PublishedManifest,
+    enabled_key,
+    namespace_key,
+)
 
-_OPERATOR = "https://github.com/kubevirt/kubevirt/releases/download/v{}/kubevirt-operator.yaml"
+# KubeVirt builds this file for each release and keeps it in no source tree, so the pillar gives its hash.
+_URL = "https://github.com/kubevirt/kubevirt/releases/download/v{}/kubevirt-operator.yaml"
+_URLS_SINCE = {32: _URL.format("1.7.0"), 34: _URL.format("1.9.0")}
+_NAMESPACE = "kubevirt"
+
+
+class Settings(AddonSection, PodSettings):
+    """KubeVirt runs virtual machines as pods. It is deployed only once manifest:hash is set.
+
+    Example::
+
+        kubernetes:
+          common:
+            addons:
+              kubevirt:
+                enabled: true
+                manifest:
+                  source: https://mirror.example.org/kubevirt/v1.9.0/kubevirt-operator.yaml
+                  hash: sha256=0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef
+    """
+
+    branch = "common:addons:kubevirt"
+
+    enabled = enabled_key("KubeVirt")
+    namespace = namespace_key(_NAMESPACE)
+    manifest = Group(PublishedManifest)
+    emulation = Key(t.boolean, "Virtual machines may run without KVM, which is slow.", False)
+    operator_only = Key(
+        t.boolean,
+        "The operator removes the rest of KubeVirt. Apply this before you disable the addon.",
+        False,
+    )
 
 
 def _pin(node: Node) -> Pin:
-    version = images.value(node, "version kubevirt")
-    return pinned(node.addons.kubevirt.manifest, Pin(version and _OPERATOR.format(version), None, "kubevirt"))
+    default = Pin(images.for_release(node, _URLS_SINCE) or "", None, _NAMESPACE)
+    return pinned(Settings.of(node).manifest, default)
 
 
-def _missing(node: Node) -> str | None:
+def _missing_key(node: Node) -> str | None:
+    """Return the key below `manifest` that the pillar still has to set, if there is one."""
     pin = _pin(node)
-    return "source" if not pin.source else None if pin.is_trusted else "hash"
+    if not pin.source:
+        return "source"
+    return None if pin.is_trusted else "hash"
 
 
 def _with_images(node: Node, objects: list[Object]) -> list[Object]:
-    """The operator derives the other images from variables that name its own."""
-    given = {"VIRT_OPERATOR_IMAGE": node.addons.kubevirt.image, "OPERATOR_IMAGE": node.addons.kubevirt.image}
+    """Set the environment variables from which the operator derives the names of the other images."""
+    given = dict.fromkeys(("VIRT_OPERATOR_IMAGE", "OPERATOR_IMAGE"), Settings.of(node).image)
     for workload in build.workloads(objects):
         for container in build.containers(workload):
             for variable in container.get("env", ()):
@@ -32,18 +74,20 @@ def _with_images(node: Node, objects: list[Object]) -> list[Object]:
     return objects
 
 
-def check(node: Node) -> None:
-    if node.addons.kubevirt.enabled and (missing := _missing(node)):
+def _check(node: Node) -> None:
+    if Settings.of(node).enabled and (missing := _missing_key(node)):
         wanted = _pin(node).source or "the kubevirt-operator.yaml of a KubeVirt that supports this release"
         cause = f"is unset, so KubeVirt is not deployed; give the {missing} of {wanted}"
-        node.findings.warn(f"common:addons:kubevirt:manifest:{missing}", downloads.shown(cause))
+        node.findings.warn(f"{Settings.branch}:manifest:{missing}", downloads.shown(cause))
 
 
-ROW = Addon(
+ADDON = Addon(
     "kubevirt",
-    enabled=lambda node: node.addons.kubevirt.enabled and not _missing(node),
-    settings=lambda node: node.addons.kubevirt,
+    keys=Settings.declaration(),
+    enabled=lambda node: Settings.of(node).enabled and not _missing_key(node),
+    settings=Settings.of,
     pin=_pin,
     adapt=_with_images,
-    templates=lambda node: [] if node.addons.kubevirt.operator_only else ["kubevirt.yaml"],
+    templates=lambda node: [] if Settings.of(node).operator_only else ["kubevirt.yaml"],
+    check_on_masters=_check,
 )

@@ -1,6 +1,7 @@
 """Holds the one table of what depends on the Kubernetes release: features, flags, API versions and images.
 
 Code asks `node.release` for a row by name. To support a new release, raise NEWEST and edit the rows.
+The default images of an addon are in its own file below addons/.
 """
 
 from __future__ import annotations
@@ -13,24 +14,13 @@ OLDEST = 10
 NEWEST = 37
 PROVEN = "1.34.3"  # This is the default, because it is the newest version that the lab runs.
 
-_K8S = "registry.k8s.io"
-_OPENSTACK = f"{_K8S}/provider-os/openstack-cloud-controller-manager"
-_OLD_OPENSTACK = "docker.io/k8scloudprovider/openstack-cloud-controller-manager"
-_OLD_INGRESS = "quay.io/kubernetes-ingress-controller/nginx-ingress-controller"
-
-# Each is a version, followed by the SHA-256 of that version's manifest.
-_METALLB_13 = "0.13.12 a5e3b65e073ba8236cc36c283fb33260e764977c7e460d6a462347ccaa91683d"
-_METALLB_16 = "0.16.1 bf25feebb7582ca7df845efd52ffbc2960d6cbf4cfc972f47fded9f788b67f0b"
 # These are the SHA-256 of manifests/calico.yaml in Calico 3.26.5 and 3.32.1.
 _CALICO_26 = "2468a8c939658b959860b0e78c3d2f420c53bb08af7511f3d335e051f9db8b22"
 _CALICO_32 = "a1df919d9721cf667accdc3e72848911b0cb25cfab7d2478ad0c996302c95744"
 
 
 class ReleaseRow(NamedTuple):
-    """A value that applies from Kubernetes 1.`since` up to, but not including, 1.`until`.
-
-    In the value, `{minor}` stands for the minor release, such as 34.
-    """
+    """A value that applies from Kubernetes 1.`since` up to, but not including, 1.`until`."""
 
     name: str
     value: str = "yes"
@@ -105,61 +95,7 @@ TABLE = (
     ReleaseRow("image pause", "registry.k8s.io/pause:3.10.1", since=19),
     ReleaseRow("image flannel", "quay.io/coreos/flannel:v0.10.0-amd64", until=16),
     ReleaseRow("image flannel", "ghcr.io/flannel-io/flannel:v0.28.9", since=16),
-    ReleaseRow("image coredns", f"{_K8S}/coredns:1.2.6", until=16),
-    ReleaseRow("image coredns", f"{_K8S}/coredns/coredns:v1.8.0", since=16, until=21),
-    ReleaseRow("image coredns", f"{_K8S}/coredns/coredns:v1.12.1", since=21, until=35),
-    ReleaseRow("image coredns", f"{_K8S}/coredns/coredns:v1.12.4", since=35, until=36),
-    ReleaseRow("image coredns", f"{_K8S}/coredns/coredns:v1.14.2", since=36),
-    ReleaseRow("image etcd", f"{_K8S}/etcd:3.6.5-0"),
-    ReleaseRow("image etcd with v2", f"{_K8S}/etcd:3.5.21-0"),
-    ReleaseRow("image etcd-operator", "quay.io/coreos/etcd-operator:v0.9.3"),
-    ReleaseRow("image etcd-operator's helper", "docker.io/library/busybox:1.28.0-glibc"),
-    ReleaseRow("image kubedns", f"{_K8S}/k8s-dns-kube-dns-amd64:1.14.13", until=21),
-    ReleaseRow("image dnsmasq", f"{_K8S}/k8s-dns-dnsmasq-nanny-amd64:1.14.13", until=21),
-    ReleaseRow("image sidecar", f"{_K8S}/k8s-dns-sidecar-amd64:1.14.13", until=21),
-    ReleaseRow("image kubedns", f"{_K8S}/dns/k8s-dns-kube-dns:1.26.7", since=21),
-    ReleaseRow("image dnsmasq", f"{_K8S}/dns/k8s-dns-dnsmasq-nanny:1.26.7", since=21),
-    ReleaseRow("image sidecar", f"{_K8S}/dns/k8s-dns-sidecar:1.26.7", since=21),
-    ReleaseRow("image dns-autoscaler", f"{_K8S}/cluster-proportional-autoscaler-amd64:1.1.2-r2", until=16),
-    ReleaseRow("image dns-autoscaler", f"{_K8S}/cpa/cluster-proportional-autoscaler:v1.8.9", since=16),
-    ReleaseRow("image externaldns", "docker.io/mirantis/external-dns:v0.5.9", until=16),
-    ReleaseRow("image externaldns", f"{_K8S}/external-dns/external-dns:v0.9.0", since=16, until=21),
-    ReleaseRow("image externaldns", f"{_K8S}/external-dns/external-dns:v0.22.0", since=21),
-    ReleaseRow("image dashboard", f"{_K8S}/kubernetes-dashboard-amd64:v1.10.1", until=16),
-    ReleaseRow("image dashboard", "ghcr.io/headlamp-k8s/headlamp:v0.45.0", since=16),
-    ReleaseRow("image netchecker-server", "docker.io/mirantis/k8s-netchecker-server:v1.2.2"),
-    ReleaseRow("image netchecker-agent", "docker.io/mirantis/k8s-netchecker-agent:v1.2.2"),
-    ReleaseRow("image virtlet", "docker.io/mirantis/virtlet:v1.5.1"),
-    ReleaseRow("image metallb-controller", "docker.io/metallb/controller:v0.7.3"),
-    ReleaseRow("image metallb-speaker", "docker.io/metallb/speaker:v0.7.3"),
-    ReleaseRow("image metrics-server", f"{_K8S}/metrics-server-amd64:v0.3.6", until=16),
-    ReleaseRow("image metrics-server", f"{_K8S}/metrics-server/metrics-server:v0.5.2", since=16, until=27),
-    ReleaseRow("image metrics-server", f"{_K8S}/metrics-server/metrics-server:v0.7.2", since=27, until=31),
-    ReleaseRow("image metrics-server", f"{_K8S}/metrics-server/metrics-server:v0.8.1", since=31, until=34),
-    ReleaseRow("image metrics-server", f"{_K8S}/metrics-server/metrics-server:v0.9.0", since=34),
-    ReleaseRow("image ingress-nginx", f"{_OLD_INGRESS}:0.24.1", until=16),
-    ReleaseRow("image ingress-nginx", f"{_K8S}/ingress-nginx/controller:v0.49.3", since=16, until=22),
-    ReleaseRow("image ingress-nginx", f"{_K8S}/ingress-nginx/controller:v1.3.1", since=22, until=25),
-    ReleaseRow("image ingress-nginx", f"{_K8S}/ingress-nginx/controller:v1.9.6", since=25, until=30),
-    ReleaseRow("image ingress-nginx", f"{_K8S}/ingress-nginx/controller:v1.14.5", since=30, until=31),
-    ReleaseRow("image ingress-nginx", f"{_K8S}/ingress-nginx/controller:v1.15.1", since=31),
-    ReleaseRow("image openstack", _OLD_OPENSTACK + ":v1.{minor}.0", until=27),
-    ReleaseRow("image openstack", _OPENSTACK + ":v1.{minor}.1", since=27, until=35),
-    ReleaseRow("image openstack", _OPENSTACK + ":v1.35.0", since=35, until=36),
-    ReleaseRow("image openstack", _OPENSTACK + ":v1.36.0", since=36),
-    # The oldest version of an addon that works on the release
-    ReleaseRow("oldest dashboard", "2.0", since=16),
-    ReleaseRow("oldest dns-autoscaler", "1.7", since=16),
-    ReleaseRow("oldest externaldns", "0.10", since=22, until=33),
-    ReleaseRow("oldest externaldns", "0.18", since=33),
-    ReleaseRow("oldest ingress-nginx", "0.25", since=16, until=22),
-    ReleaseRow("oldest ingress-nginx", "1.0", since=22),
-    ReleaseRow("oldest metrics-server", "0.4", since=22),
-    # Addons and networks that are deployed from their publisher's manifest
-    ReleaseRow("manifest metallb", _METALLB_13, since=22, until=30),
-    ReleaseRow("manifest metallb", _METALLB_16, since=30),
-    ReleaseRow("version kubevirt", "1.7.0", since=32, until=34),
-    ReleaseRow("version kubevirt", "1.9.0", since=34),
+    # Networks that are deployed from their publisher's manifest
     ReleaseRow("published network manifests", since=21),  # Those of Calico and Multus work from here on.
     ReleaseRow("version calico", "v3.3.2", until=16),
     ReleaseRow("version calico", "v3.26.5", since=16, until=31),
@@ -234,11 +170,7 @@ class Release:
     def __init__(self, version: str) -> None:
         self.version = version
         self.major, self.minor = numbers(version)[:2]
-        self._values = {
-            row.name: row.value.replace("{minor}", str(self.minor))
-            for row in TABLE
-            if row.since <= self.minor < row.until
-        }
+        self._values = {row.name: row.value for row in TABLE if row.since <= self.minor < row.until}
 
     def __getitem__(self, name: str) -> str:
         """Return the value of a row that every release has."""

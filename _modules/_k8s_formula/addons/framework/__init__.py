@@ -1,1 +1,1 @@
-"""What turns the definition of an addon into API objects."""
+"""Holds the code that addons share, and that turns the definition of an addon into API objects."""

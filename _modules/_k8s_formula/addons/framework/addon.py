@@ -1,20 +1,47 @@
-"""The shape of a row in the table of addons."""
+"""Provides the classes with which a file defines an addon. catalog.py shows how to use them."""
 
 from __future__ import annotations
 
-from typing import Any, Callable, Mapping, NamedTuple, Sequence
+from typing import Any, Callable, ClassVar, Mapping, NamedTuple, Sequence, TypeVar
 
 from _k8s_formula.core.parts import Object, Part
 from _k8s_formula.core.templates import Files
+from _k8s_formula.pillar.declarations import Declaration, Group, Section
+from _k8s_formula.pillar.findings import Findings
 from _k8s_formula.pillar.node import Node
+from _k8s_formula.pillar.schema.addons import PodSettings, PublishedManifest
+
+_Self = TypeVar("_Self", bound="AddonSection")
+
+_POD_DEFAULTS = Group(PodSettings).read({}, "", Findings())
+
+
+class AddonSection(Section):
+    """The pillar keys that an addon declares. A subclass sets `branch` to their place below kubernetes."""
+
+    branch: ClassVar[str]
+
+    @classmethod
+    def declaration(cls) -> dict[str, Declaration[object]]:
+        """Return the value for `Addon.keys` that adds these keys to the pillar."""
+        return {cls.branch: Group(cls)}
+
+    @classmethod
+    def of(cls: type[_Self], node: Node) -> _Self:
+        """Return the values that these keys have on a node."""
+        section: Section = node.settings
+        for name in cls.branch.split(":"):
+            section = section[name]
+        assert isinstance(section, cls), f"catalog.py lists no addon that declares {cls.branch}"
+        return section
 
 
 class Pin(NamedTuple):
-    """A publisher's manifest, named by address and hash."""
+    """A publisher's manifest, named by its URL and checksum."""
 
     source: str
     hash: str | None
-    namespace: str | None = None  # the one it is written for; its objects move to the addon's
+    namespace: str | None = None  # The manifest's objects move from this namespace to the addon's.
 
     @property
     def is_local(self) -> bool:
@@ -22,27 +49,55 @@ class Pin(NamedTuple):
 
     @property
     def is_trusted(self) -> bool:
+        """A manifest from the web may be used only with a checksum."""
         return self.is_local or bool(self.hash)
 
 
 class Addon(NamedTuple):
-    """What to deploy. k8s_addons then sets images, size and placement on every workload of it."""
+    """The definition of an addon. Only the first three fields are required."""
 
-    name: str  # its folder, below kubernetes/files/kube-addons and /etc/kubernetes/addons
-    enabled: Callable[[Node], Any]
-    settings: Callable[[Node], Mapping[str, Any]]  # its `namespace` and POD_KEYS; any may be missing
+    # The addon's folder has this name, below both kubernetes/files/kube-addons and /etc/kubernetes/addons.
+    name: str
+    # Returns a true value if the addon is deployed.
+    enabled: Callable[[Node], object]
+    # Returns `namespace` and the keys of PodSettings; any may be missing. Templates get them as `addon`.
+    settings: Callable[[Node], Mapping[str, Any]]
+    # These declarations are added to the pillar, each at its path.
+    keys: Mapping[str, Declaration[object]] = {}
+
+    # Returns the names of the templates in the addon's folder.
     templates: Callable[[Node], Sequence[str]] = lambda node: ()
-    values: Callable[[Node], Mapping[str, Any]] = lambda node: {}  # besides `addon` and `tolerations`
-    objects: Callable[[Node, Files], Sequence[Object]] = lambda node, files: ()  # those that are pure data
+    # Returns the templates' variables, besides `addon`, `namespace`, `tolerations` and `node_selector`.
+    values: Callable[[Node], Mapping[str, object]] = lambda node: {}
+    # Returns API objects that need no template.
+    objects: Callable[[Node, Files], Sequence[Object]] = lambda node, files: ()
+    # Returns the publisher's manifest to download, if there is one.
     pin: Callable[[Node], Pin | None] = lambda node: None
-    adapt: Callable[[Node, list[Object]], list[Object]] = lambda node, objects: objects  # the pinned ones
-    images: Callable[[Node], Mapping[str, str | None]] = lambda node: {}  # overrides, by container name
-    main: str | None = None  # the workload that takes image, replicas and resources; by default the first
-    check: Callable[[Node], None] = lambda node: None  # runs on every node, if the addon is enabled
+    # Returns the objects of that manifest, changed as the addon needs.
+    adapt: Callable[[Node, list[Object]], list[Object]] = lambda node, objects: objects
+    # Returns the images that replace those in the manifests, by container name.
+    images: Callable[[Node], Mapping[str, str | None]] = lambda node: {}
+    # The workload of this name gets the pillar's image, replicas and resources. The default is the first.
+    main: str | None = None
+
+    # Adds errors and warnings to `node.findings`. It runs on every node, if the addon is enabled.
+    check: Callable[[Node], None] = lambda node: None
+    # Does the same on masters only, and even if the addon is not enabled, so that it can say why not.
+    check_on_masters: Callable[[Node], None] = lambda node: None
+    # Returns the files, downloads and units that the addon needs on the node itself.
     node_part: Callable[[Node, Files], Part] = lambda node, files: Part()
-    flags: Callable[[Node, str], Mapping[str, Any]] = lambda node, program: {}
+    # Returns the flags that the addon needs on a Kubernetes program, such as "kubelet".
+    flags: Callable[[Node, str], Mapping[str, object]] = lambda node, program: {}
+
+    def namespace(self, node: Node) -> str | None:
+        """Return the addon's namespace, or None if its manifests name their own."""
+        return self.settings(node).get("namespace")
+
+    def pod_settings(self, node: Node) -> PodSettings:
+        """Return the image, size and placement that the pillar asks for."""
+        return PodSettings({**_POD_DEFAULTS, **self.settings(node)})
 
 
-def pinned(manifest: Any, default: Pin) -> Pin:
-    """The pin that a `manifest` branch of the pillar gives. A source alone is a copy of the default."""
+def pinned(manifest: PublishedManifest, default: Pin) -> Pin:
+    """Return the pin that a `manifest` branch gives. A source without a hash must be a copy of `default`."""
     return default._replace(source=manifest.source or default.source, hash=manifest.hash or default.hash)

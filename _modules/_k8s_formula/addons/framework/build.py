@@ -1,42 +1,44 @@
-"""Turns a row of the table into API objects: all but their placement, which k8s_addons adds."""
+"""Turns the definition of an addon into API objects. directory.py then adds their placement."""
 
 from __future__ import annotations
 
 import copy
-from typing import Any, Iterable, Mapping
+from typing import Any, Iterable, TypeVar
 
 from _k8s_formula.addons.framework import published
 from _k8s_formula.addons.framework.addon import Addon
 from _k8s_formula.core.parts import Object
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.node import Node
+from _k8s_formula.pillar.schema.addons import PodSettings, Resources
+
+_Item = TypeVar("_Item")
 
 OBJECTS = "objects.yaml"
-# JSON, because YAML of this size would take seconds to write and to read.
+# This file is JSON, because YAML of this size would take seconds to write and to read.
 PINNED = "pinned.json"
 
-_WORKLOADS = ("Deployment", "StatefulSet", "ReplicaSet", "DaemonSet", "Job", "CronJob")
-_SCALED = _WORKLOADS[:3]
+_WITH_REPLICAS = ("Deployment", "StatefulSet", "ReplicaSet")
+_WORKLOADS = (*_WITH_REPLICAS, "DaemonSet", "Job", "CronJob")
 
 
-def manifests(node: Node, files: Files, row: Addon, **values: Any) -> dict[str, list[Object]]:
-    """The objects by file name. A pinned manifest that may not be downloaded now is left out."""
-    settings, found = row.settings(node), {}
-    pin = row.pin(node)
-    arrived = published.objects(node, files, pin) if pin else None
-    if pin and arrived is not None:
-        adapted = row.adapt(node, arrived)
-        found[PINNED] = published.moved(adapted, pin.namespace, settings.get("namespace"))
-    values = {"addon": settings, "namespace": settings.get("namespace"), **values, **row.values(node)}
-    for template in row.templates(node):
-        found[template] = files.objects(f"kube-addons/{row.name}/{template}", **values)
-    found[OBJECTS] = copy.deepcopy(list(row.objects(node, files)))
+def manifests(node: Node, files: Files, addon: Addon, **values: object) -> dict[str, list[Object]]:
+    """Return the objects by file name. A pinned manifest that may not be downloaded now is left out."""
+    namespace, found = addon.namespace(node), {}
+    pin = addon.pin(node)
+    downloaded = published.objects(node, files, pin) if pin else None
+    if pin and downloaded is not None:
+        found[PINNED] = published.moved(addon.adapt(node, downloaded), pin.namespace, namespace)
+    values = {"addon": addon.settings(node), "namespace": namespace, **values, **addon.values(node)}
+    for template in addon.templates(node):
+        found[template] = files.objects(f"kube-addons/{addon.name}/{template}", **values)
+    found[OBJECTS] = copy.deepcopy(list(addon.objects(node, files)))
 
     every = workloads(item for objects in found.values() for item in objects)
-    main = next((item for item in every if row.main in (None, item["metadata"]["name"])), None)
+    main = next((item for item in every if addon.main in (None, item["metadata"]["name"])), None)
     if main:
-        _size(main, settings)
-    images = row.images(node)
+        _set_image_and_size(main, addon.pod_settings(node))
+    images = addon.images(node)
     for workload in every:
         for container in containers(workload):
             image = images.get(str(container.get("name"))) or container.get("image")
@@ -46,7 +48,7 @@ def manifests(node: Node, files: Files, row: Addon, **values: Any) -> dict[str, 
 
 
 def workloads(objects: Iterable[Object]) -> list[Object]:
-    """Those that make pods. One of a wrong shape is left for the API server to explain."""
+    """Return the objects that create pods. A malformed one is skipped, so that the API server reports it."""
     return [item for item in objects if item["kind"] in _WORKLOADS and _is_well_formed(item)]
 
 
@@ -66,12 +68,13 @@ def _is_well_formed(workload: Object) -> bool:
 
 
 def pod_template(workload: Object) -> Any:
+    """Return the template from which a workload creates its pods."""
     outer = _below(workload, "spec", "jobTemplate") if workload["kind"] == "CronJob" else workload
     return _below(outer, "spec", "template")
 
 
 def containers(workload: Object) -> list[Any]:
-    """The main container comes first."""
+    """Return a workload's containers and then its init containers. The first is the main container."""
     lists = [_below(pod_template(workload), "spec", name) for name in ("containers", "initContainers")]
     return [item for found in lists if isinstance(found, list) for item in found if isinstance(item, dict)]
 
@@ -82,24 +85,32 @@ def _below(value: Any, *path: str) -> Any:
     return value
 
 
-def _size(workload: Object, settings: Mapping[str, Any]) -> None:
+def _set_image_and_size(workload: Object, settings: PodSettings) -> None:
     container = containers(workload)[0]
-    if settings.get("image"):
-        container["image"] = settings["image"]
-    if settings.get("replicas") is not None and workload["kind"] in _SCALED:
-        workload["spec"]["replicas"] = settings["replicas"]
-    # The pillar's replace ours as a whole: a limit below a request of ours would be refused.
-    if wanted := resources(settings):
+    if settings.image:
+        container["image"] = settings.image
+    if settings.replicas is not None and workload["kind"] in _WITH_REPLICAS:
+        workload["spec"]["replicas"] = settings.replicas
+    # Nothing is merged, because a limit from the pillar could be below a request from the manifest.
+    if wanted := resources(settings.resources):
         container["resources"] = wanted
 
 
-def resources(settings: Mapping[str, Any]) -> dict[str, Any]:
+def resources(settings: Resources) -> dict[str, dict[str, str]]:
+    """Return the field `resources` of a container, with only the amounts that the pillar sets."""
     given = {
         kind: {name: amount for name, amount in amounts.items() if amount}
-        for kind, amounts in settings.get("resources", {}).items()
+        for kind, amounts in (("requests", settings.requests), ("limits", settings.limits))
     }
     return {kind: amounts for kind, amounts in given.items() if amounts}
 
 
-def without_repeats(items: list[Any]) -> list[Any]:
+def priority_class(node: Node, namespace: str) -> str | None:
+    """Return the priority class for a pod that the cluster needs, if the release allows it in `namespace`."""
+    allowed = namespace == "kube-system" or node.release.has("critical pods anywhere")
+    return "system-cluster-critical" if allowed and node.release.has("priority classes") else None
+
+
+def without_repeats(items: list[_Item]) -> list[_Item]:
+    """Return the first of each set of equal items, which need not be hashable."""
     return [item for index, item in enumerate(items) if item not in items[:index]]

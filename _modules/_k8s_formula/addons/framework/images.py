@@ -1,40 +1,59 @@
-"""What the addons take from the Kubernetes release. The version in an image's tag decides the rest."""
+"""Chooses an addon's default image by the Kubernetes release, and reads the version in an image's tag."""
 
 from __future__ import annotations
 
 import re
+from typing import Mapping, TypeVar
 
 from _k8s_formula.pillar.node import Node
 
-
-def value(node: Node, name: str) -> str:
-    """The row that holds for the node's release; empty if none does."""
-    return node.release.get(name)
+_Value = TypeVar("_Value")
 
 
-def image(node: Node, name: str, given: str | None = None) -> str:
-    return given or value(node, f"image {name}")
+class Image:
+    """The default image of one container.
+
+    `since` maps a minor release to the image that replaces `first` from that release on, so 21 stands for
+    Kubernetes 1.21. `needs` maps a minor release in the same way to the oldest version of the software
+    that works on it. In an image, "{minor}" stands for the node's minor release.
+    """
+
+    def __init__(
+        self,
+        first: str,
+        *,
+        since: Mapping[int, str] | None = None,
+        needs: Mapping[int, tuple[int, int]] | None = None,
+    ) -> None:
+        self._first = first
+        self._since = since or {}
+        self._needs = needs or {}
+
+    def default(self, node: Node) -> str:
+        """Return the image that suits the node's release."""
+        return (for_release(node, self._since) or self._first).format(minor=node.release.minor)
+
+    def version(self, node: Node, given: str | None) -> tuple[int, ...]:
+        """Return the major and minor version of the `given` image, or else those of the default."""
+        return version_in(given) or version_in(self.default(node)) or ()
+
+    def warn_if_outdated(self, node: Node, key: str, given: str | None) -> None:
+        """Warn if the image that the pillar gives under `key` is too old for the node's release."""
+        oldest, found = for_release(node, self._needs), version_in(given)
+        if oldest and found and found < oldest:
+            needed = ".".join(map(str, oldest))
+            cause = f"cannot work on Kubernetes {node.release.version}, which needs {needed} or later"
+            node.findings.warn(key, f"{cause}; unset it to get {self.default(node)}")
 
 
-def version_in(reference: str | None) -> tuple[int, ...] | None:
-    """(0, 24) for host:5000/controller:nginx-0.24.1-5; None for a tag such as latest."""
-    tag = (reference or "").partition("@")[0].rpartition("/")[2].partition(":")[2]
+def for_release(node: Node, since: Mapping[int, _Value]) -> _Value | None:
+    """Return the value of the latest minor release that the node has reached, or None if there is none."""
+    reached = [minor for minor in since if minor <= node.release.minor]
+    return since[max(reached)] if reached else None
+
+
+def version_in(image: str | None) -> tuple[int, ...] | None:
+    """Return (0, 24) for host:5000/controller:nginx-0.24.1-5, and None for a tag such as latest."""
+    tag = (image or "").partition("@")[0].rpartition("/")[2].partition(":")[2]
     found = re.search(r"([0-9]+)\.([0-9]+)", tag)
     return (int(found[1]), int(found[2])) if found else None
-
-
-def version(node: Node, name: str, given: str | None) -> tuple[int, ...]:
-    """Major and minor of the software. A tag that tells nothing stands for the release's default."""
-    return version_in(given) or version_in(image(node, name)) or ()
-
-
-def priority_class(node: Node, namespace: str) -> str | None:
-    allowed = namespace == "kube-system" or value(node, "critical pods anywhere")
-    return "system-cluster-critical" if allowed and node.release.has("priority classes") else None
-
-
-def warn_if_outdated(node: Node, name: str, key: str, given: str | None) -> None:
-    oldest, found = value(node, f"oldest {name}"), version_in(given)
-    if oldest and found and found < tuple(map(int, oldest.split("."))):
-        cause = f"cannot work on Kubernetes {node.release.version}, which needs {oldest} or later"
-        node.findings.warn(f"common:addons:{key}", f"{cause}; unset it to get {image(node, name)}")

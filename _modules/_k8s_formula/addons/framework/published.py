@@ -1,4 +1,4 @@
-"""Fetches pinned manifests. Each is checked and parsed once, and kept as JSON under its hash."""
+"""Downloads pinned manifests. Each is checked and parsed once, and then cached as JSON under its hash."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ CACHE = "/var/cache/kubernetes-formula/manifests"
 
 
 class Unavailable(FormulaError):
-    """A manifest could not be had. The message says why, and quotes none of it."""
+    """A manifest could not be downloaded or parsed. The message says why, without quoting the manifest."""
 
 
 def objects(node: Node, files: Files, pin: Pin) -> list[Object] | None:
-    """The manifest's objects, or None where nothing may be downloaded and it is not in the cache."""
+    """Return the manifest's objects, or None if it is not cached and this run may download nothing."""
     url = node.url(pin.source)
     if not pin.is_trusted:
         raise Unavailable(f"{downloads.shown(url)} needs a hash in the pillar")
@@ -49,7 +49,7 @@ def objects(node: Node, files: Files, pin: Pin) -> list[Object] | None:
 
 
 def moved(found: list[Object], old: str | None, new: str | None) -> list[Object]:
-    """The objects in another namespace, with the bindings and webhooks that point at them."""
+    """Return the objects moved to another namespace. Bindings and webhooks that refer to them follow."""
     if not old or not new or old == new:
         return found
 

@@ -1,1 +1,1 @@
-"""Addons whose makers have given them up. Running clusters still have them."""
+"""Defines the addons that are no longer maintained upstream, but that running clusters still have."""

@@ -1,16 +1,22 @@
-"""Virtlet, and criproxy, which lets a kubelet reach it beside the container runtime."""
+"""Defines the addon virtlet, and installs criproxy, through which a kubelet reaches Virtlet."""
 
 from __future__ import annotations
 
-from typing import Any
-
-from _k8s_formula.addons.framework import images
-from _k8s_formula.addons.framework.addon import Addon
+from _k8s_formula.addons.framework.addon import Addon, AddonSection
+from _k8s_formula.addons.framework.images import Image
 from _k8s_formula.base import binaries, units
 from _k8s_formula.base import runtime as base_runtime
 from _k8s_formula.core.parts import Download, File, Part, Unit, join
 from _k8s_formula.core.templates import Files
+from _k8s_formula.pillar import types as t
+from _k8s_formula.pillar.declarations import Key
 from _k8s_formula.pillar.node import Node
+from _k8s_formula.pillar.schema.addons import (
+    Virtlet,
+    namespace_key,
+)
+
+IMAGE = Image("docker.io/mirantis/virtlet:v1.5.1")
 
 _SOCKET = "/var/run/criproxy.sock"
 _DOCKERSHIM_SOCKET = "/var/run/dockershim.sock"
@@ -18,22 +24,44 @@ _STREAM_PORT = 11250
 _PROFILES = "/etc/apparmor.d/kubernetes-virtlet"
 
 
+class Settings(AddonSection, Virtlet):
+    """Virtlet runs virtual machines as pods on every worker. It cannot start any from Kubernetes 1.26 on.
+
+    Example::
+
+        kubernetes:
+          common:
+            addons:
+              virtlet:
+                enabled: true
+                criproxy_source: md5=0123456789abcdef0123456789abcdef
+    """
+
+    branch = "common:addons:virtlet"
+
+    namespace = namespace_key()
+    criproxy_version = Key(t.exact_version, "Workers get this version of criproxy.", "0.14.0")
+    criproxy_source = Key(t.checksum, "Despite its name, this is the checksum of the criproxy program.")
+    criproxy_url = Key(t.url, "The program is at this URL. The default is the official release.")
+    use_apparmor = Key(t.boolean, "AppArmor confines Virtlet's containers.", False)
+
+
 def _is_worker(node: Node) -> bool:
     return node.is_pool and not node.is_master
 
 
 def _obstacle(node: Node) -> tuple[str, str] | None:
-    """The key and the reason why no criproxy can run."""
+    """Return the pillar key and the reason if criproxy cannot run, or else None."""
     if not node.release.has("criproxy"):
         cause = "criproxy cannot serve a kubelet from Kubernetes 1.26 on"
-        return "enabled", f"starts no virtual machine: {cause}; the kubevirt addon succeeds it"
-    if node.uses_docker and not images.value(node, "standalone dockershim"):
+        return "enabled", f"starts no virtual machine: {cause}; use the kubevirt addon instead"
+    if node.uses_docker and not node.release.has("standalone dockershim"):
         cause = "from Kubernetes 1.19 on criproxy cannot reach Docker"
         return "enabled", f"starts no virtual machine: {cause}; use containerd, or the kubevirt addon"
-    if not node.addons.virtlet.criproxy_source:
+    if not Settings.of(node).criproxy_source:
         return (
             "criproxy_source",
-            "is unset, so criproxy is not installed and no virtual machine starts; give its digest",
+            "is unset, so criproxy is not installed and no virtual machine starts; give its checksum",
         )
     return None
 
@@ -42,7 +70,7 @@ def _has_proxy(node: Node) -> bool:
     return _is_worker(node) and not _obstacle(node)
 
 
-def _flags(node: Node, program: str) -> dict[str, Any]:
+def _flags(node: Node, program: str) -> dict[str, object]:
     if program != "kubelet" or not _has_proxy(node):
         return {}
     attaches = "enable-controller-attach-detach"
@@ -50,7 +78,7 @@ def _flags(node: Node, program: str) -> dict[str, Any]:
         "container-runtime": "remote",
         "container-runtime-endpoint": f"unix://{_SOCKET}",
         "image-service-endpoint": f"unix://{_SOCKET}",
-        attaches: None if attaches in node.own.given else False,  # the kubelet attaches Virtlet's volumes
+        attaches: None if attaches in node.own.given else False,  # The kubelet attaches the volumes.
     }
 
 
@@ -64,7 +92,7 @@ def _node_part(node: Node, files: Files) -> Part:
 
 
 def _criproxy(node: Node, files: Files) -> Part:
-    virtlet = node.addons.virtlet
+    virtlet = Settings.of(node)
     official = f"https://github.com/Mirantis/criproxy/releases/download/v{virtlet.criproxy_version}/criproxy"
     download = Download(
         node.url(virtlet.criproxy_url or official),
@@ -89,7 +117,7 @@ def _criproxy(node: Node, files: Files) -> Part:
 
 
 def _dockershim(node: Node, files: Files) -> Part:
-    """A kubelet that talks to criproxy no longer starts the shim itself."""
+    """Return a unit for dockershim, which a kubelet does not start itself when it uses criproxy."""
     flags = {
         "experimental-dockershim": True,
         "port": _STREAM_PORT,
@@ -105,7 +133,7 @@ def _dockershim(node: Node, files: Files) -> Part:
 
 def apparmor_part(node: Node, files: Files) -> Part:
     """Return Virtlet's AppArmor profiles and the unit that loads them, or nothing where they do not apply."""
-    virtlet = node.addons.virtlet
+    virtlet = Settings.of(node)
     if not (virtlet.enabled and virtlet.use_apparmor and _is_worker(node)):
         return Part()
     unit = "/etc/systemd/system/virtlet-apparmor.service"
@@ -119,10 +147,10 @@ def apparmor_part(node: Node, files: Files) -> Part:
     )
 
 
-def _values(node: Node) -> dict[str, Any]:
+def _values(node: Node) -> dict[str, object]:
     crd_api = node.release["api CustomResourceDefinition"]
     return {
-        "image": images.image(node, "virtlet", node.addons.virtlet.image),
+        "image": Settings.of(node).image or IMAGE.default(node),
         "crd_api": crd_api,
         "needs_schema": crd_api.endswith("/v1"),
     }
@@ -130,13 +158,14 @@ def _values(node: Node) -> dict[str, Any]:
 
 def _check(node: Node) -> None:
     if obstacle := _obstacle(node):
-        node.findings.warn(f"common:addons:virtlet:{obstacle[0]}", obstacle[1])
+        node.findings.warn(f"{Settings.branch}:{obstacle[0]}", obstacle[1])
 
 
-ROW = Addon(
+ADDON = Addon(
     "virtlet",
-    enabled=lambda node: node.addons.virtlet.enabled,
-    settings=lambda node: node.addons.virtlet,
+    keys=Settings.declaration(),
+    enabled=lambda node: Settings.of(node).enabled,
+    settings=Settings.of,
     templates=lambda node: ["virtlet.yaml"],
     values=_values,
     check=_check,

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Group, Key, ListOf, MapOf, Section, Unread
-from _k8s_formula.pillar.schema.addons import Addons, CloudProvider, MasterStorage, MonitoringBackend
+from _k8s_formula.pillar.schema.addons import Addons, CloudProvider
 from _k8s_formula.pillar.schema.authentication import Admin, Auth, PasswordUser, StaticTokens, TokenUser
 from _k8s_formula.pillar.schema.containerd import Containerd
 from _k8s_formula.pillar.schema.control import ClientSettings, Control
@@ -122,7 +122,6 @@ class Common(Section):
     )
     addonmanager = Unread("The addon manager always runs as a systemd unit.")
     addons = Group(Addons)
-    monitoring = Group(MonitoringBackend)
     cloudprovider = Group(CloudProvider)
     helm_home = Key(t.path, "Helm 2 uses this home directory.", "/root/.helm")
 
@@ -226,7 +225,6 @@ class Master(Role):
     label = MapOf(Group(NodeLabel))
     registry = Group(Registry)
     federation = Group(Federation)
-    storage = Group(MasterStorage)
     certificates = Group(Certificates)
     backup = Group(Backup)
 
