@@ -1,4 +1,4 @@
-"""The work behind the k8s_mirantis states, which take a master over from Mirantis' formula."""
+"""Does the work of the k8s_mirantis states, which take a master over from Mirantis' formula."""
 
 from __future__ import annotations
 

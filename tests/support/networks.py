@@ -42,7 +42,7 @@ def files_of(node):
 
 
 def objects_of(node):
-    """The networks' API objects. For a pinned manifest, point k8s_catalog_pinned.CACHE elsewhere first."""
+    """The networks' API objects. For a pinned manifest, point published.CACHE elsewhere first."""
     assert node.findings.errors == []
     node.facts = node.facts._replace(on_disk=True)
     rows = pod_networks.ADDONS

@@ -1,1 +1,1 @@
-"""The API objects of kubernetes:control, and the Helm releases of kubernetes:client."""
+"""Builds the API objects of kubernetes:control, and manages the Helm releases of kubernetes:client."""
