@@ -22,7 +22,7 @@ IMAGE = Image(
     needs={22: (0, 10), 33: (0, 18)},
 )
 
-_variable_name = t.pattern("name", "[A-Za-z_][A-Za-z0-9_]*", "must be the name of an environment variable")
+_variable_name = t.pattern("[A-Za-z_][A-Za-z0-9_]*", "must be the name of an environment variable")
 
 
 def _variables(meaning: str) -> MapOf[str, str | None]:

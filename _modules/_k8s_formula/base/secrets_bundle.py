@@ -12,24 +12,24 @@ from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.paths import KEPT_BUNDLE
 from _k8s_formula.host import pki
 from _k8s_formula.pillar.node import Node
-from _k8s_formula.pillar.schema import root
+from _k8s_formula.pillar.schema.secrets import SECRETS, ClusterSecrets, EncryptionKey, MasterSecrets, Secrets
 
 
-def cluster(node: Node) -> root.ClusterSecrets:
+def cluster(node: Node) -> ClusterSecrets:
     """Return the half of the bundle that every node has. With own trust, validation makes sure it is set."""
     if node.secrets.cluster is None:
         raise Refused("kubernetes:secrets:cluster: is missing; every node needs the bundle's cluster.sls")
     return node.secrets.cluster
 
 
-def masters(node: Node) -> root.MasterSecrets:
+def masters(node: Node) -> MasterSecrets:
     """Return the masters' half of the bundle. With own trust, validation ensures that a master has it."""
     if node.secrets.masters is None:
         raise Refused("kubernetes:secrets:masters: is missing; every master needs the bundle's masters.sls")
     return node.secrets.masters
 
 
-def encryption_keys(node: Node) -> list[root.EncryptionKey]:
+def encryption_keys(node: Node) -> list[EncryptionKey]:
     """Return the keys that encrypt Secrets at rest. With MCP's trust, a master may have none."""
     return node.secrets.masters.encryption_keys if node.secrets.masters else []
 
@@ -79,11 +79,11 @@ def is_kept(node: Node) -> bool:
     )
 
 
-def kept(node: Node) -> root.Secrets:
+def kept(node: Node) -> Secrets:
     """Return the bundle on a single master's disk, or else a new one, which this function does not save."""
     text = node.facts.read(KEPT_BUNDLE)
     try:
-        return root.SECRETS.read(json.loads(text) if text else generate(), "secrets", node.findings)
+        return SECRETS.read(json.loads(text) if text else generate(), "secrets", node.findings)
     except ValueError:
         node.findings.error("secrets", f"{KEPT_BUNDLE} is damaged; restore it from a backup")
         return node.secrets

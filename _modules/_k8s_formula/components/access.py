@@ -9,7 +9,7 @@ from _k8s_formula.base import encryption, trust
 from _k8s_formula.core.parts import Object, ObjectSet, Part
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.node import Node
-from _k8s_formula.pillar.schema.root import PullSecret
+from _k8s_formula.pillar.schema.master_objects import PullSecret
 
 _RBAC = "rbac.authorization.k8s.io"
 

@@ -13,7 +13,7 @@ from _k8s_formula.core.parts import File, Part
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG, CONFIG, ENCRYPTION
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.node import Node
-from _k8s_formula.pillar.schema.root import PasswordUser, TokenUser
+from _k8s_formula.pillar.schema.authentication import PasswordUser, TokenUser
 
 _AUDIT_POLICY = f"{CONFIG}/audit-policy.yaml"
 _LOGS = "/var/log/kubernetes"

@@ -8,7 +8,6 @@ from typing import Any, Mapping, TypeVar
 
 from _k8s_formula.core import releases
 from _k8s_formula.core.addresses import endpoint
-from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.paths import SSL, STATE
 from _k8s_formula.core.releases import Release
 from _k8s_formula.host.facts import Facts
@@ -16,7 +15,6 @@ from _k8s_formula.pillar import pod_ranges
 from _k8s_formula.pillar.conventions import Conventions
 from _k8s_formula.pillar.declarations import Findings, Group, Section
 from _k8s_formula.pillar.schema.root import Master, Pillar, Pool
-from _k8s_formula.pillar.schema.secrets import ClusterSecrets, MasterSecrets
 
 _Section = TypeVar("_Section", bound=Section)
 
@@ -113,20 +111,6 @@ class Node:
     def report_conflict(self, key: str, cause: str) -> None:
         """Record that two keys contradict each other: as an error, unless the conventions tolerate it."""
         (self.findings.warn if self.conventions.tolerates_conflicts else self.findings.error)(key, cause)
-
-    @property
-    def cluster_secrets(self) -> ClusterSecrets:
-        """The half of the secrets bundle that every valid node has if common:trust is own."""
-        if not self.secrets.cluster:
-            raise Refused("The pillar lacks kubernetes:secrets:cluster.")
-        return self.secrets.cluster
-
-    @property
-    def master_secrets(self) -> MasterSecrets:
-        """The half of the secrets bundle that every valid master has if common:trust is own."""
-        if not self.secrets.masters:
-            raise Refused("The pillar lacks kubernetes:secrets:masters.")
-        return self.secrets.masters
 
     @property
     def is_node(self) -> bool:

@@ -350,16 +350,15 @@ def fields(**kinds: Callable[[Any], Any]) -> Callable[[Any], dict[str, Any]]:
     return map_of_fields
 
 
-def pattern(name: str, expression: str, cause: str) -> Callable[[Any], str]:
+def pattern(expression: str, cause: str) -> Callable[[Any], str]:
     """Return a kind that accepts one line matching `expression`, and raises Invalid(cause) otherwise."""
 
     @described(re.sub("^must be ", "", cause))
     def matching(value: Any) -> str:
         return matched(line(value), expression, cause)
 
-    matching.__name__ = name
     return matching
 
 
-package = pattern("package", r"[A-Za-z0-9][-A-Za-z0-9+._]*(=\S+)?", "must be a package name or name=version")
-file_name = pattern("name", r"[A-Za-z0-9][-A-Za-z0-9_.]*", "must be a name of letters, digits, - _ and .")
+package = pattern(r"[A-Za-z0-9][-A-Za-z0-9+._]*(=\S+)?", "must be a package name or name=version")
+file_name = pattern(r"[A-Za-z0-9][-A-Za-z0-9_.]*", "must be a name of letters, digits, - _ and .")

@@ -35,7 +35,7 @@ def _check_both_halves(node: Node) -> None:
 
 
 def _check_cluster_half(node: Node) -> None:
-    cluster = node.cluster_secrets
+    cluster = secrets_bundle.cluster(node)
     if cluster.join_token[:6] == cluster.kube_proxy_token[:6]:  # These name the token's Secret.
         cause = "must not start with the same six characters as kube_proxy_token"
         node.findings.error("secrets:cluster:join_token", cause)
@@ -51,7 +51,7 @@ def _check_masters_half(node: Node) -> None:
     # An RSA key is slow to load, so only one that is new to the node is tried.
     if not secrets_bundle.is_kept(node) and not node.facts.exists(signing_key):
         _check_readable(node, "masters:service_account_key", pki.load_key, masters.service_account_key)
-    _check_pair(node, "masters:ca_key", node.cluster_secrets.ca_crt, masters.ca_key)
+    _check_pair(node, "masters:ca_key", secrets_bundle.cluster(node).ca_crt, masters.ca_key)
     _check_pair(node, "masters:etcd_ca_key", masters.etcd_ca_crt, masters.etcd_ca_key)
     _check_pair(node, "masters:front_proxy_ca_key", masters.front_proxy_ca_crt, masters.front_proxy_ca_key)
     for key, path, wanted in (

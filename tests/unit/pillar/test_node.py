@@ -2,7 +2,6 @@
 
 import pytest
 
-from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.paths import STATE
 from _k8s_formula.host.facts import Facts
 from tests.support.nodes import at, build
@@ -70,14 +69,6 @@ def test_an_etcd_member_keeps_its_release_until_the_pillar_names_one(monkeypatch
 
 def test_authorization_is_node_and_rbac_by_default():
     assert build("master").authorization_modes == ["Node", "RBAC"]
-
-
-def test_a_worker_has_only_the_clusters_half_of_the_bundle():
-    node = build("pool")
-
-    assert node.cluster_secrets.ca_crt.startswith("-----BEGIN CERTIFICATE")
-    with pytest.raises(Refused, match="secrets:masters"):
-        _ = node.master_secrets
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,6 @@ IMAGE = Image(
 _WEB_PORTS = {80: "http", 443: "https"}
 
 _backend = t.pattern(
-    "backend",
     r"[-a-z0-9]+/[-a-z0-9]+:[-a-z0-9]+(:(PROXY)?){0,2}",
     "must be a Service's port, written as namespace/service:port",
 )

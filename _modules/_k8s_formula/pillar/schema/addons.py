@@ -20,7 +20,7 @@ service_type = t.one_of("ClusterIP", "NodePort", "LoadBalancer")
 def quantity(value: Any) -> str:
     """Return an amount of CPU, memory or storage, as Kubernetes writes it."""
     cause = "must be an amount such as 500m, 0.5 or 2Gi"
-    amount = t.pattern("quantity", r"([0-9]+\.?[0-9]*|\.[0-9]+)([mkMGTPE]|[KMGTPE]i)?", cause)
+    amount = t.pattern(r"([0-9]+\.?[0-9]*|\.[0-9]+)([mkMGTPE]|[KMGTPE]i)?", cause)
     return amount(t.flag_value(value))
 
 

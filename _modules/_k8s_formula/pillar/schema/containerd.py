@@ -6,7 +6,7 @@ from _k8s_formula.pillar import program_options
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Group, Key, ListOf, MapOf, Section
 
-_registry_host = t.pattern("host", r"[A-Za-z0-9_][-A-Za-z0-9.]*(:[0-9]+)?", "must be a registry's host name")
+_registry_host = t.pattern(r"[A-Za-z0-9_][-A-Za-z0-9.]*(:[0-9]+)?", "must be a registry's host name")
 
 
 class Crictl(Section):

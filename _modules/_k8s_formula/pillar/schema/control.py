@@ -20,12 +20,11 @@ from _k8s_formula.pillar.schema.control_objects import (
 from _k8s_formula.pillar.schema.control_services import Endpoints, Ingress, Job, Workload
 
 release_name = t.pattern(
-    "name",
     r"[a-z0-9]([-a-z0-9.]{0,51}[a-z0-9])?",
     "must be a name of up to 53 lowercase letters, digits, hyphens and dots",
 )
-_chart = t.pattern("chart", r"[^-\s]\S*", "must be repository/name, a URL or an absolute path")
-_package = t.pattern("package", r"[A-Za-z0-9][-A-Za-z0-9+._]*(=\S+)?", "must be a package name")
+_chart = t.pattern(r"[^-\s]\S*", "must be repository/name, a URL or an absolute path")
+_package = t.pattern(r"[A-Za-z0-9][-A-Za-z0-9+._]*(=\S+)?", "must be a package name")
 
 
 @t.described("a URL, or a map of names to URLs")

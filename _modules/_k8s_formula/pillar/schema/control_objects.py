@@ -9,11 +9,9 @@ from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Group, Invalid, Key, ListOf, MapOf, Section, Unread
 
 # These become parts of paths, so neither accepts a slash or the names . and ..
-entry_name = t.pattern(
-    "name", r"\w[-\w.:@]{0,199}", "must be a name of up to 200 letters, digits and - _ . : @"
-)
+entry_name = t.pattern(r"\w[-\w.:@]{0,199}", "must be a name of up to 200 letters, digits and - _ . : @")
 data_key = t.pattern(
-    "name", r"(?a)(?!\.\.|\.$)[-\w.]{1,200}", "must be a name of up to 200 letters, digits and - _ ."
+    r"(?a)(?!\.\.|\.$)[-\w.]{1,200}", "must be a name of up to 200 letters, digits and - _ ."
 )
 _rule = t.fields(
     apiGroups=t.lines, resources=t.lines, resourceNames=t.lines, nonResourceURLs=t.lines, verbs=t.lines

@@ -12,7 +12,7 @@ from _k8s_formula.pillar.declarations import Group, Invalid, Key, ListOf, MapOf,
 from _k8s_formula.pillar.schema.addons import Resources, ResourcesGroup
 from _k8s_formula.pillar.schema.control_objects import data_key, scalar
 
-_tag = t.pattern("tag", r"(?a)\w[-\w.@:]*", "must be an image tag")
+_tag = t.pattern(r"(?a)\w[-\w.@:]*", "must be an image tag")
 _VOLUME_TYPES = t.one_of("emptyDir", "hostPath", "glusterfs", "configMap", "secret")
 
 

@@ -16,7 +16,7 @@ from _k8s_formula.pillar.schema.control_pods import (
     port_or_name,
 )
 
-_url_path = t.pattern("path", r"/\S*", "must be a path that starts with a slash")
+_url_path = t.pattern(r"/\S*", "must be a path that starts with a slash")
 
 
 @t.described("an IP address, or None")

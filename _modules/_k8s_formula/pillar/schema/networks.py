@@ -9,15 +9,13 @@ from _k8s_formula.pillar.declarations import Group, Invalid, Key, ListOf, MapOf,
 from _k8s_formula.pillar.schema.addons import PublishedManifest, Resources, ResourcesGroup, Toleration
 from _k8s_formula.pillar.schema.opencontrail import OpenContrail
 
-_interface = t.pattern(
-    "interface", r"[A-Za-z0-9][-A-Za-z0-9_.]{0,14}", "must be the name of a network interface"
-)
-_plugin = t.pattern("plugin", r"[A-Za-z0-9][-A-Za-z0-9_.]*", "must be the name of a CNI plugin")
+_interface = t.pattern(r"[A-Za-z0-9][-A-Za-z0-9_.]{0,14}", "must be the name of a network interface")
+_plugin = t.pattern(r"[A-Za-z0-9][-A-Za-z0-9_.]*", "must be the name of a CNI plugin")
 # Paths and volumes go into the command line of the calico-node unit, inside options that cannot be quoted.
 _PATH = r"/[-A-Za-z0-9_./]*"
-_path = t.pattern("path", _PATH, "must be an absolute path of letters, digits and - _ .")
+_path = t.pattern(_PATH, "must be an absolute path of letters, digits and - _ .")
 _volume = t.pattern(
-    "volume", rf"{_PATH}:{_PATH}(:r[ow])?", "must be /on/host:/in/container, which :ro or :rw may follow"
+    rf"{_PATH}:{_PATH}(:r[ow])?", "must be /on/host:/in/container, which :ro or :rw may follow"
 )
 
 

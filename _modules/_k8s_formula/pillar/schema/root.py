@@ -8,7 +8,7 @@ from __future__ import annotations
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Group, Key, ListOf, MapOf, Section, Unread
 from _k8s_formula.pillar.schema.addons import Addons, CloudProvider
-from _k8s_formula.pillar.schema.authentication import Admin, Auth, PasswordUser, StaticTokens, TokenUser
+from _k8s_formula.pillar.schema.authentication import Admin, Auth, StaticTokens
 from _k8s_formula.pillar.schema.containerd import Containerd
 from _k8s_formula.pillar.schema.control import ClientSettings, Control
 from _k8s_formula.pillar.schema.control_plane import (
@@ -22,29 +22,17 @@ from _k8s_formula.pillar.schema.downloads import Binaries, Cni, Hyperkube
 from _k8s_formula.pillar.schema.etcd import Backup, Etcd
 from _k8s_formula.pillar.schema.kube_proxy import KubeProxy, KubeProxySwitch
 from _k8s_formula.pillar.schema.kubelet import Host, Kubelet
-from _k8s_formula.pillar.schema.master_objects import Namespace, NodeLabel, PullSecret, Registry
+from _k8s_formula.pillar.schema.master_objects import Namespace, NodeLabel, Registry
 from _k8s_formula.pillar.schema.networks import Network
-from _k8s_formula.pillar.schema.secrets import ClusterSecrets, EncryptionKey, MasterSecrets, Secrets
-
-__all__ = [
-    "ClusterSecrets",
-    "EncryptionKey",
-    "MasterSecrets",
-    "PasswordUser",
-    "PullSecret",
-    "Secrets",
-    "TokenUser",
-]
+from _k8s_formula.pillar.schema.secrets import Secrets
 
 BINARIES = tuple(Binaries.declarations)
 
 _registry = t.pattern(
-    "registry",
     r"(https?://)?(\[[0-9a-f:]+\]|[A-Za-z0-9][-A-Za-z0-9.]*)(:[1-6]?[0-9]{1,4})?(/[-a-z0-9._/]*)?",
     "must be a registry such as registry.example.org:5000/prefix",
 )
 _relative_path = t.pattern(
-    "path",
     r"(?!.*\.\.)\w[-\w.]*(/[-\w.]+)*",
     "must be a relative path such as site/kubernetes, without .. or a slash at either end",
 )
@@ -349,4 +337,3 @@ class Pillar(Section):
 
 
 PILLAR = Group(Pillar)
-SECRETS = Group(Secrets)

@@ -6,11 +6,10 @@ from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Group, Key, ListOf, Section
 
 _bootstrap_token = t.pattern(
-    "token",
     r"[a-z0-9]{6}\.[a-z0-9]{16}",
     "must be a bootstrap token: 6 lower-case letters or digits, a dot, and 16 more",
 )
-_aes_key = t.pattern("key", r"[A-Za-z0-9+/]{43}=", "must be 32 bytes in base64")
+_aes_key = t.pattern(r"[A-Za-z0-9+/]{43}=", "must be 32 bytes in base64")
 
 
 class ClusterSecrets(Section):
@@ -59,3 +58,6 @@ class Secrets(Section):
 
     cluster = Group(ClusterSecrets, optional=True)
     masters = Group(MasterSecrets, optional=True)
+
+
+SECRETS = Group(Secrets)
