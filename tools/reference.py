@@ -60,7 +60,7 @@ SUBJECTS = (
     Subject(
         "addons",
         "Addons",
-        "What all addons share, load balancers, Ingress, virtual machines and your own manifests",
+        "What all addons share, MetalLB, KubeVirt, metrics-server, the dashboard and your own manifests",
         "common:addons common:monitoring",
     ),
     Subject(
@@ -74,6 +74,21 @@ SUBJECTS = (
         "Storage and clouds",
         "Storage classes, GlusterFS and the cloud provider",
         "common:addons:storageclass common:cloudprovider master:storage",
+    ),
+    Subject(
+        "opencontrail",
+        "OpenContrail",
+        "The OpenContrail network of MCP models, and its services",
+        "master:network:opencontrail common:addons:opencontrail common:addons:contrail "
+        "common:addons:contrail_network_controller",
+    ),
+    Subject(
+        "retired",
+        "Retired addons",
+        "Addons that their publishers no longer maintain, and those of MCP that the formula does not deploy",
+        "common:addons:virtlet common:addons:ingress-nginx common:addons:netchecker "
+        "common:addons:heapster_influxdb common:addons:prometheus common:addons:alertmanager "
+        "common:addons:fluentd common:addons:telegraf common:addons:registry",
     ),
     Subject(
         "objects",
