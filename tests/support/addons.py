@@ -1,17 +1,35 @@
 """Nodes and pillars for the tests of addons."""
 
+import functools
 import hashlib
 import json
+from unittest import mock
 
 import k8s_addons
 from _k8s_formula.addons import directory
 from _k8s_formula.core import templates
+from _k8s_formula.host import pki
 from _k8s_formula.host.facts import Facts
 from _k8s_formula.validation import loader
 from tests.support.paths import CHECKOUT
 
 FILES = templates.from_tree(CHECKOUT)
 SECRET = 'a "secret" \\ $(HOME) {{ 7 * 7 }}: #é'
+# A single master creates its own secrets, and an RSA key takes longer than all the rest of a test.
+_signing_key = functools.cache(pki.new_signing_key)
+
+
+def build(tree, name="ctl01"):
+    with mock.patch.object(pki, "new_signing_key", _signing_key):
+        return loader.build({"kubernetes": tree}, Facts(minion_id=name))
+
+
+def warned(built, *words):
+    return any(all(word in line for word in words) for line in built.findings.warnings)
+
+
+def corefile(built):
+    return one(objects(built, "coredns"), "ConfigMap")["data"]["Corefile"]
 
 
 def node(addons=None, version="1.34.3", *, role="master", mcp=False, common=None, own=None, facts=None):
@@ -28,7 +46,7 @@ def node(addons=None, version="1.34.3", *, role="master", mcp=False, common=None
     if mcp:
         tree["_support"] = {}
         tree["common"].setdefault("trust", "own")
-    built = loader.build({"kubernetes": tree}, Facts(minion_id=name))
+    built = build(tree, name)
     built.facts = built.facts._replace(**(facts or {}))
     return built
 

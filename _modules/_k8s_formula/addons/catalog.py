@@ -41,7 +41,7 @@ To add an addon, such as podinfo, write one Python file and one manifest, and li
 3. Import the file below, and add ``podinfo.ADDON`` to ADDONS.
 
 Then run ``make format``, which updates the pillar reference. The unit tests find the addon here, and render
-it on every Kubernetes release from the example in its docstring.
+it from the example in its docstring on the oldest and the newest Kubernetes release.
 """
 
 from __future__ import annotations

@@ -158,6 +158,7 @@ def _config(node: Node, *, in_tree: bool) -> str:
 
 
 def _quoted(value: object) -> str:
+    """Return a value as the cloud-config file spells it."""
     if not isinstance(value, str):
         return str(value).lower()
     return '"' + re.sub(r'["\\]', r"\\\g<0>", value).replace("\n", "\\n").replace("\t", "\\t") + '"'
@@ -185,6 +186,7 @@ def _node_part(node: Node, files: Files) -> Part:
 
 
 def _unit(node: Node, files: Files) -> Part:
+    """Return the controller manager as a systemd unit. Cinder volumes stay with the in-tree code."""
     params = Settings.of(node).params
     download = Download(
         node.url(params.binary or ""),
@@ -222,14 +224,11 @@ def _check(node: Node) -> None:
     if mode is _Mode.EXTERNAL:
         cause = "new nodes run no pods until you deploy this cloud's controller manager; see addons:custom"
         node.findings.warn(f"{key}:provider", cause)
-    if (
-        cloud.provider == "openstack"
-        and (node.is_master or mode is _Mode.IN_TREE)
-        and not cloud.params.auth_url
-    ):
+    logs_in = cloud.provider == "openstack" and (node.is_master or mode is _Mode.IN_TREE)
+    if logs_in and not cloud.params.auth_url:
         node.findings.error(f"{key}:params:auth_url", "is required")
     if mode is _Mode.DAEMON_SET and node.conventions.has_cinder_volumes and node.is_master:
-        cause = "no longer attaches Cinder volumes; install the Cinder CSI driver, and move them to it"
+        cause = "this provider does not attach Cinder volumes; install the Cinder CSI driver for them"
         node.findings.warn(f"{key}:enabled", cause)
     if mode is _Mode.DAEMON_SET and cloud.params.binary and node.is_master:
         node.findings.warn(f"{key}:params:binary", "is not used: the controller manager runs as a DaemonSet")

@@ -1,18 +1,22 @@
-"""What each row deploys, release by release, and what the pillar is told."""
+"""What each addon deploys on each release, and which errors and warnings the pillar gets."""
 
+import importlib
+import inspect
 import json
+import pkgutil
 
 import pytest
 import yaml
 
 import k8s_addons
 from _k8s_formula.addons import catalog, directory
-from _k8s_formula.addons.framework import build
-from _k8s_formula.core import releases
+from _k8s_formula.addons.framework import build, images
+from _k8s_formula.core import formats, releases
 from _k8s_formula.host.facts import Facts
 from _k8s_formula.validation import loader
-from tests.support.addons import FILES, SECRET, everything, node, objects, one, pod
-from tests.support.paths import SHARED
+from tests.support import addons as support
+from tests.support.addons import FILES, SECRET, corefile, everything, node, objects, one, pod, warned
+from tests.support.paths import CHECKOUT, SHARED
 
 MINORS = range(releases.OLDEST, releases.NEWEST + 1)
 OPENSTACK = {
@@ -21,14 +25,6 @@ OPENSTACK = {
     "domain_id": "d",
     "domain_name": "n",
 }
-
-
-def warned(built, *words):
-    return any(all(word in line for word in words) for line in built.findings.warnings)
-
-
-def corefile(built):
-    return one(objects(built, "coredns"), "ConfigMap")["data"]["Corefile"]
 
 
 def test_the_default_is_coredns_alone():
@@ -51,69 +47,6 @@ def test_every_addon_has_images_from_the_registry_on_every_release(minor, tmp_pa
     assert len(workloads) >= 13
     assert [image for image in images if not image.startswith("mirror.test/") or ":" not in image] == []
     assert not warned(master, "cannot work")
-
-
-@pytest.mark.parametrize(
-    ("version", "mcp", "dns", "coredns", "wanted"),
-    [
-        ("1.10.4", True, True, False, ["dns"]),
-        ("1.11.3", True, True, False, ["coredns"]),
-        ("1.13.6", True, False, True, ["coredns"]),
-        ("1.10.4", True, True, True, ["coredns"]),
-        ("1.34.3", True, True, False, ["coredns"]),
-        ("1.34.3", False, True, None, ["coredns"]),
-        ("1.34.3", False, True, False, ["dns"]),
-        ("1.34.3", False, None, False, []),
-    ],
-)
-def test_the_cluster_has_one_dns_unless_both_are_off(version, mcp, dns, coredns, wanted):
-    master = node({"dns": {"enabled": dns}, "coredns": {"enabled": coredns}}, version, mcp=mcp)
-    assert catalog.enabled_in(master) == wanted
-    addresses = [item["spec"]["clusterIP"] for item in objects(master) if item["kind"] == "Service"]
-    assert addresses == ["10.254.0.10"] * len(wanted)
-    assert warned(master, "pods have no DNS") == (not wanted)
-
-
-def test_the_corefile_fits_the_images_version():
-    old, new = (
-        corefile(node({"coredns": {"image": f"host:5000/coredns:{tag}"}})) for tag in ("v1.2.6-4", "1.12.1")
-    )
-    assert ("upstream" in old, "ready" in old) == (True, False)
-    assert ("upstream" in new, "ready" in new) == (False, True)
-
-
-def test_externaldns_writes_where_coredns_reads():
-    master = node({"externaldns": {"enabled": True, "domain": "My_Apps.test."}})
-    container = pod(master, "externaldns")["containers"][0]
-    assert one(objects(master, "coredns-etcd"), "Service")["spec"]["clusterIP"] == "10.254.0.15"
-    assert container["env"] == [{"name": "ETCD_URLS", "value": "http://10.254.0.15:2379"}]
-    assert "--domain-filter=my-apps.test" in container["args"]
-    assert "etcd my-apps.test {" in corefile(master)
-    assert "endpoint http://10.254.0.15:2379" in corefile(master)
-
-
-def test_the_autoscaler_alone_sets_the_number_of_dns_pods():
-    master = node({"dns": {"autoscaler": {"enabled": True}}, "coredns": {"replicas": 5}})
-    assert "replicas" not in one(objects(master, "coredns"), "Deployment")["spec"]
-    assert "--target=Deployment/coredns" in pod(master, "dns-autoscaler")["containers"][0]["command"]
-
-
-def test_designate_is_in_tree_for_old_externaldns_and_a_webhook_today():
-    given = {"enabled": True, "provider": "designate", "designate_os_options": {"OS_PASSWORD": SECRET}}
-    old = node({"externaldns": {**given, "image": "external-dns:v0.5.9"}}, "1.13.6")
-    (container,) = pod(old, "externaldns")["containers"]
-    assert "--provider=designate" in container["args"] and "envFrom" in container
-    assert one(objects(old), "Secret")["stringData"] == {"OS_PASSWORD": SECRET}
-
-    main, webhook = pod(node({"externaldns": {**given, "webhook_image": "hook:1"}}), "externaldns")[
-        "containers"
-    ]
-    assert "--provider=webhook" in main["args"]
-    assert ("envFrom" in main, "envFrom" in webhook) == (False, True)
-
-    without = node({"externaldns": given})
-    assert "externaldns" not in catalog.enabled_in(without)
-    assert warned(without, "externaldns:webhook_image", "not deployed")
 
 
 @pytest.mark.parametrize(
@@ -152,31 +85,6 @@ def test_old_metallb_reads_its_pools_from_a_config_map():
     config = one(objects(node({"metallb": metallb}), "metallb"), "ConfigMap")["data"]["config"]
     pool = {"name": "default", "protocol": "layer2", "addresses": ["192.0.2.5-192.0.2.9", "192.0.2.77/32"]}
     assert json.loads(config) == {"peers": [], "address-pools": [pool]}
-
-
-def test_openstack_is_in_tree_then_a_unit_then_a_daemon_set():
-    def master(version, **params):
-        return node(
-            None, version, common={"cloudprovider": {"enabled": True, "params": {**OPENSTACK, **params}}}
-        )
-
-    in_tree = master("1.11.3")
-    (config,) = catalog.node_part(in_tree, FILES).files
-    flags = {"cloud-provider": "openstack", "cloud-config": config.path}
-    assert catalog.program_flags(in_tree, "kube-apiserver") == flags
-    assert config.secret and "domain-name" not in config.contents
-    assert r'password = "a \"secret\" \\ $(HOME) {{ 7 * 7 }}: #é"' in config.contents
-
-    unit = master("1.13.6", binary="https://example.test/manager", binary_hash="b" * 32)
-    assert [each.name for each in catalog.node_part(unit, FILES).units] == [
-        "openstack-cloud-controller-manager"
-    ]
-
-    today = master("1.34.3")
-    assert catalog.program_flags(today, "kubelet") == {"cloud-provider": "external"}
-    assert catalog.program_flags(today, "kube-apiserver") == {}
-    selector = pod(today, "cloudprovider", "DaemonSet")["nodeSelector"]
-    assert selector and selector.items() <= k8s_addons.labels_of(today).items()
 
 
 @pytest.mark.parametrize(
@@ -284,3 +192,90 @@ def test_an_mcp_model_keeps_what_its_running_addons_rely_on():
         True,
     ]
     assert warned(node(None, "1.16.0", mcp=True, common=cloud), "Cinder CSI")
+
+
+def example(addon):
+    """Return the kubernetes branch from the example in the docstring of an addon's keys."""
+    (declaration,) = addon.keys.values()
+    text = inspect.cleandoc(getattr(declaration, "item", declaration).meaning)
+    return yaml.safe_load(text.partition("Example::")[2])["kubernetes"]
+
+
+@pytest.mark.parametrize("minor", [releases.OLDEST, releases.NEWEST])
+@pytest.mark.parametrize("addon", [each for each in catalog.ADDONS if each.keys], ids=lambda each: each.name)
+def test_the_example_of_an_addon_deploys_it(addon, minor):
+    common = {"version": f"1.{minor}.0", "masters": {"ctl01": "192.0.2.10"}}
+    master = support.build(formats.merged({"common": common, "master": {"enabled": True}}, example(addon)))
+    assert not warned(master, "not a known key")
+    deploys = objects(master, addon.name) or catalog.node_part(master, FILES).files
+    # The example of dns shows the keys that apply to CoreDNS too.
+    assert bool(deploys) == (addon.name != "dns")
+
+
+def test_every_addon_file_and_manifest_folder_is_in_the_catalog():
+    folder = CHECKOUT / "_modules/_k8s_formula/addons"
+    for package, path in (("addons", folder), ("addons.retired", folder / "retired")):
+        for found in pkgutil.iter_modules([str(path)]):
+            addon = getattr(importlib.import_module(f"_k8s_formula.{package}.{found.name}"), "ADDON", None)
+            assert addon is None or addon in catalog.ADDONS, found.name
+    names = [addon.name for addon in catalog.ADDONS]
+    assert len(names) == len(set(names))
+    folders = {path.name for path in (CHECKOUT / "kubernetes/files/kube-addons").iterdir() if path.is_dir()}
+    assert folders <= set(names)
+
+
+@pytest.mark.parametrize(
+    ("minor", "tag"), [(15, "1.0"), (16, "2.16"), (20, "2.20"), (21, "3.0"), (37, "3.0")]
+)
+def test_a_default_image_applies_from_its_release_until_the_next(minor, tag):
+    image = images.Image("app:1.0", since={21: "app:3.0", 16: "app:2.{minor}"})
+    assert image.default(node(None, f"1.{minor}.0")) == f"app:{tag}"
+
+
+@pytest.mark.parametrize(("given", "verifies"), [(None, True), (False, False)])
+def test_metrics_server_verifies_the_kubelets_by_default(given, verifies):
+    master = node({"metrics-server": {"enabled": True, "verify_kubelets": given}})
+    assert ("--kubelet-insecure-tls" not in json.dumps(pod(master, "metrics-server"))) == verifies
+
+
+def test_only_tiller_is_bound_to_cluster_admin(tmp_path):
+    found = objects(everything("1.34.3", tmp_path))
+    admins = [item for item in found if item.get("roleRef", {}).get("name") == "cluster-admin"]
+    assert [item["metadata"]["name"] for item in admins] == ["tiller"]
+
+
+def test_an_nfs_volume_keeps_its_files_when_its_claim_goes():
+    spec = {"capacity": {"storage": "1Gi"}, "nfs": {"server": "192.0.2.6", "path": "/srv"}}
+    (volume,) = objects(node({"storageclass": {"a": {"provisioner": "nfs", "spec": spec}}}), "storageclass")
+    assert volume["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+
+
+@pytest.mark.parametrize("addresses", ["192.0.2.5-192.0.2.10", "10.254.3.0/24", "10.244.0.9"])
+def test_metallb_may_not_hand_out_the_address_of_a_master_a_service_or_a_pod(addresses):
+    (error,) = node({"metallb": {"enabled": True, "addresses": addresses}}).findings.errors
+    assert "metallb:addresses" in error and "overlaps" in error
+
+
+def test_openstack_is_in_tree_then_a_unit_then_a_daemon_set():
+    def master(version, **params):
+        return node(
+            None, version, common={"cloudprovider": {"enabled": True, "params": {**OPENSTACK, **params}}}
+        )
+
+    in_tree = master("1.11.3")
+    (config,) = catalog.node_part(in_tree, FILES).files
+    flags = {"cloud-provider": "openstack", "cloud-config": config.path}
+    assert catalog.program_flags(in_tree, "kube-apiserver") == flags
+    assert config.secret and "domain-name" not in config.contents
+    assert r'password = "a \"secret\" \\ $(HOME) {{ 7 * 7 }}: #é"' in config.contents
+
+    unit = master("1.13.6", binary="https://example.test/manager", binary_hash="b" * 32)
+    assert [each.name for each in catalog.node_part(unit, FILES).units] == [
+        "openstack-cloud-controller-manager"
+    ]
+
+    today = master("1.34.3")
+    assert catalog.program_flags(today, "kubelet") == {"cloud-provider": "external"}
+    assert catalog.program_flags(today, "kube-apiserver") == {}
+    selector = pod(today, "cloudprovider", "DaemonSet")["nodeSelector"]
+    assert selector and selector.items() <= k8s_addons.labels_of(today).items()

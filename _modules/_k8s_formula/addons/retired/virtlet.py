@@ -50,7 +50,7 @@ def _is_worker(node: Node) -> bool:
     return node.is_pool and not node.is_master
 
 
-def _obstacle(node: Node) -> tuple[str, str] | None:
+def _why_no_criproxy(node: Node) -> tuple[str, str] | None:
     """Return the pillar key and the reason if criproxy cannot run, or else None."""
     if not node.release.has("criproxy"):
         cause = "criproxy cannot serve a kubelet from Kubernetes 1.26 on"
@@ -66,24 +66,25 @@ def _obstacle(node: Node) -> tuple[str, str] | None:
     return None
 
 
-def _has_proxy(node: Node) -> bool:
-    return _is_worker(node) and not _obstacle(node)
+def _has_criproxy(node: Node) -> bool:
+    return _is_worker(node) and not _why_no_criproxy(node)
 
 
 def _flags(node: Node, program: str) -> dict[str, object]:
-    if program != "kubelet" or not _has_proxy(node):
+    if program != "kubelet" or not _has_criproxy(node):
         return {}
     attaches = "enable-controller-attach-detach"
     return {
         "container-runtime": "remote",
         "container-runtime-endpoint": f"unix://{_SOCKET}",
         "image-service-endpoint": f"unix://{_SOCKET}",
-        attaches: None if attaches in node.own.given else False,  # The kubelet attaches the volumes.
+        # The kubelet itself must attach Virtlet's volumes, unless the pillar sets this flag.
+        attaches: None if attaches in node.own.given else False,
     }
 
 
 def _node_part(node: Node, files: Files) -> Part:
-    proxied = _has_proxy(node)
+    proxied = _has_criproxy(node)
     return join(
         _criproxy(node, files) if proxied else Part(),
         _dockershim(node, files) if proxied and node.uses_docker else Part(),
@@ -92,6 +93,7 @@ def _node_part(node: Node, files: Files) -> Part:
 
 
 def _criproxy(node: Node, files: Files) -> Part:
+    """Return criproxy, which sends each request of the kubelet to Virtlet or to the container runtime."""
     virtlet = Settings.of(node)
     official = f"https://github.com/Mirantis/criproxy/releases/download/v{virtlet.criproxy_version}/criproxy"
     download = Download(
@@ -100,7 +102,7 @@ def _criproxy(node: Node, files: Files) -> Part:
         {"/usr/bin/criproxy": "criproxy"},
         hash=virtlet.criproxy_source,
     )
-    runtime = node.own["container-runtime-endpoint"] or ""
+    runtime = node.own.container_runtime_endpoint or ""
     if not runtime or runtime.endswith("/criproxy.sock"):
         runtime = _DOCKERSHIM_SOCKET if node.uses_docker else base_runtime.SOCKET
     flags = {
@@ -157,8 +159,9 @@ def _values(node: Node) -> dict[str, object]:
 
 
 def _check(node: Node) -> None:
-    if obstacle := _obstacle(node):
-        node.findings.warn(f"{Settings.branch}:{obstacle[0]}", obstacle[1])
+    if found := _why_no_criproxy(node):
+        key, cause = found
+        node.findings.warn(f"{Settings.branch}:{key}", cause)
 
 
 ADDON = Addon(

@@ -1,4 +1,5 @@
-# Copies NetworkPolicies, and the labels that they select, into Calico's etcd, and forgets removed nodes.
+# These controllers copy NetworkPolicies, and the labels that they select, into Calico's etcd. They also
+# delete Calico's data about nodes that were removed.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: calico-kube-controllers, namespace: kube-system}
@@ -50,14 +51,14 @@ metadata:
   labels: {k8s-app: calico-kube-controllers}
 spec:
   replicas: 1
-  strategy: {type: Recreate}  # they elect no leader
+  strategy: {type: Recreate}  # The controllers elect no leader, so two must never run at once.
   selector:
     matchLabels: {k8s-app: calico-kube-controllers}
   template:
     metadata:
       labels: {k8s-app: calico-kube-controllers}
     spec:
-      hostNetwork: true  # so that no policy can cut them off
+      hostNetwork: true  # No NetworkPolicy can then cut the controllers off.
       serviceAccountName: calico-kube-controllers
 {%- if priority %}
       priorityClassName: {{ priority }}
@@ -72,7 +73,7 @@ spec:
           resources:
             requests: {cpu: 30m, memory: 64Mi}
 {%- if directories %}
-          securityContext: {runAsUser: 0}  # to read the node's key for etcd
+          securityContext: {runAsUser: 0}  # Only root can read the node's key for etcd.
           volumeMounts:
 {%-   for directory in directories %}
             - {name: etcd-{{ loop.index }}, mountPath: {{ directory | tojson }}, readOnly: true}

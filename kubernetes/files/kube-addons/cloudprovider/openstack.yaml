@@ -8,7 +8,7 @@
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch, update, patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, update, patch]}
 {%- endcall %}
-{#- Its leader election, and what its own HTTPS port needs. #}
+{#- The controller manager needs these permissions for leader election and for its own HTTPS port. #}
 {%- call grant(name, name, namespace, within="kube-system") %}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
   - {apiGroups: [""], resources: [endpoints], verbs: [get, create, update]}

@@ -11,7 +11,7 @@ spec:
   replicas: 1
   strategy: {type: Recreate}
   selector:
-    # MCP's, as a selector cannot be changed.
+    # These are the labels that MCP used, because a selector cannot be changed.
     matchLabels: {app: contrail-network-controller, addonmanager.kubernetes.io/mode: Reconcile}
   template:
     metadata:

@@ -38,7 +38,7 @@ spec:
             - {name: MY_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: MY_POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
 ---
-{#- The operator would make this Service itself, at any address. #}
+{#- etcd-operator would create this Service itself, but not at the address that CoreDNS uses. #}
 apiVersion: v1
 kind: Service
 metadata: {name: coredns-etcd-cluster-client, namespace: {{ namespace | tojson }}}

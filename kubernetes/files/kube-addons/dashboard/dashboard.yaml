@@ -1,6 +1,6 @@
 {%- from "kube-addons/access.jinja" import account, grant %}
 {{- account("kubernetes-dashboard", namespace) }}
-{#- Only its own settings: each user logs in with a token of their own. #}
+{#- Dashboard may use only its own settings, because each user logs in with a token of their own. #}
 {%- call grant("kubernetes-dashboard-minimal", "kubernetes-dashboard", namespace, within=namespace) %}
   - {apiGroups: [""], resources: [configmaps, secrets], verbs: [create]}
   - apiGroups: [""]

@@ -1,5 +1,5 @@
 {%- from "kube-addons/access.jinja" import account %}
-{#- The account has no rights: each user logs in with a token of their own. #}
+{#- The account has no permissions, because each user logs in with a token of their own. #}
 {{- account("headlamp", namespace) }}
 ---
 apiVersion: apps/v1

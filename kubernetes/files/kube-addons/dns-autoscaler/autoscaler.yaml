@@ -8,7 +8,7 @@
   - {apiGroups: [""], resources: [configmaps], resourceNames: [kube-dns-autoscaler], verbs: [get]}
 {%- endcall %}
 ---
-{#- Only a start: the autoscaler follows what an operator makes of it. #}
+{#- These are only initial values. The formula keeps any changes that an administrator makes. #}
 apiVersion: v1
 kind: ConfigMap
 metadata:

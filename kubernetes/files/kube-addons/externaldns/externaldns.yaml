@@ -41,7 +41,7 @@ spec:
           image: {{ webhook_image | tojson }}
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
         {%- endif %}
-        {#- They go to the last container, which is the one that talks to the provider. #}
+        {#- The credentials go to the last container, because that one talks to the provider. #}
         {%- if variables %}
           envFrom: [{secretRef: {name: externaldns}}]
         {%- endif %}

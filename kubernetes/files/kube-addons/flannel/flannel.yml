@@ -37,7 +37,7 @@ spec:
     metadata:
       labels: {app: flannel, tier: node}
       annotations:
-        flannel-network: {{ network | tojson }}  # read once at start, so a change must restart the pods
+        flannel-network: {{ network | tojson }}  # flannel reads it only at start, so a change must restart the pods.
     spec:
       hostNetwork: true
       serviceAccountName: flannel

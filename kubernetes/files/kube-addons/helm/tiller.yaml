@@ -1,6 +1,6 @@
 {%- from "kube-addons/access.jinja" import account, binding %}
 {{- account("tiller", namespace) }}
-{#- Tiller creates whatever a chart holds, roles too. #}
+{#- Tiller needs cluster-admin, because a chart may hold any object, including roles. #}
 {{- binding("tiller", "cluster-admin", "tiller", namespace) }}
 ---
 apiVersion: apps/v1
@@ -16,7 +16,7 @@ spec:
       containers:
         - name: tiller
           image: {{ image | tojson }}
-          {#- It asks for no credential, so only Helm's tunnel through the API server may reach it. #}
+          {#- Tiller asks for no credential, so only Helm's tunnel through the API server may reach it. #}
           command: [/tiller, "--listen=127.0.0.1:44134"]
           env: [{name: TILLER_NAMESPACE, value: {{ namespace | tojson }}}]
           readinessProbe: {httpGet: {path: /readiness, port: 44135}}

@@ -8,14 +8,14 @@
   - {apiGroups: [extensions, networking.k8s.io], resources: [ingresses, ingressclasses], verbs: [get, list, watch]}
   - {apiGroups: [extensions, networking.k8s.io], resources: [ingresses/status], verbs: [update]}
 {%- endcall %}
-{#- It elects a leader through a ConfigMap before 1.3, and then through a Lease. #}
+{#- The controller elects a leader through a ConfigMap before 1.3, and then through a Lease. #}
 {%- call grant("ingress-nginx", "ingress-nginx", namespace, within=namespace) %}
   - {apiGroups: [""], resources: [endpoints, namespaces, pods, secrets], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get, create, update]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
 {%- endcall %}
 ---
-{#- Its contents are the operator's. #}
+{#- The formula only creates this ConfigMap. An administrator may fill it. #}
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -68,5 +68,5 @@ spec:
   groupPriorityMinimum: 100
   versionPriority: 100
   service: {name: metrics-server, namespace: {{ namespace | tojson }}}
-  {#- It makes itself a new certificate at each start. #}
+  {#- metrics-server creates a new self-signed certificate at each start. #}
   insecureSkipTLSVerify: true

@@ -1,4 +1,4 @@
-{#- For a Prometheus outside the cluster, whose client certificate is named prometheus-server. #}
+{#- These permissions are for a Prometheus outside the cluster, whose client certificate is named prometheus-server. #}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: prometheus-server}

@@ -8,7 +8,7 @@
   "vm-logs": "/var/log/virtlet/vms",
 } %}
 
-{#- Mounts directories of the node at their own paths. #}
+{#- Mount directories of the node at their own paths. #}
 {%- macro mounts(names, options="") %}
   {%- for name in names.split() %}
             - {name: {{ name }}, mountPath: {{ host[name] }}, {{ options }}}
@@ -18,7 +18,7 @@
 {{- account("virtlet", namespace) }}
 {%- call grant("virtlet", "virtlet", namespace) %}
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
-  {#- A machine's user data and SSH keys come from its own namespace. #}
+  {#- Virtlet reads a virtual machine's user data and SSH keys from that machine's namespace. #}
   - {apiGroups: [""], resources: [configmaps, secrets], verbs: [get]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [create]}
   - {apiGroups: [virtlet.k8s], resources: [virtletconfigmappings, virtletimagemappings], verbs: [get, list]}
@@ -43,7 +43,7 @@ spec:
   {%- endif %}
 {%- endfor %}
 ---
-{#- Short names of machine images. Its contents are the operator's. #}
+{#- An administrator may put short names for machine images in this ConfigMap. The formula only creates it. #}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -56,7 +56,7 @@ kind: DaemonSet
 metadata: {name: virtlet, namespace: {{ namespace | tojson }}}
 spec:
   selector: {matchLabels: {runtime: virtlet}}
-  {#- The machines are children of these pods, so an operator chooses when each is replaced. #}
+  {#- Replacing a pod stops its virtual machines, so an administrator chooses when that happens. #}
   updateStrategy: {type: OnDelete}
   template:
     metadata:
