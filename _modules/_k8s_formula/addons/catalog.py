@@ -5,6 +5,12 @@ To add an addon, such as podinfo, write one Python file and one manifest, and li
 1. Write addons/podinfo.py. metrics_server.py is a fuller example, and framework/addon.py explains
    every field of `Addon`::
 
+       from _k8s_formula.addons.framework.addon import Addon, AddonSection
+       from _k8s_formula.addons.framework.images import Image
+       from _k8s_formula.pillar import types as t
+       from _k8s_formula.pillar.declarations import Key
+       from _k8s_formula.pillar.schema.addons import PodSettings, enabled_key, namespace_key
+
        class Settings(AddonSection, PodSettings):
            '''podinfo is a small web server for trying out a cluster.
 

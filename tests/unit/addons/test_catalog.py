@@ -137,7 +137,8 @@ def test_a_value_that_cannot_be_used_is_an_error_that_names_its_key(addons, key)
 
 def test_no_addon_file_passes_through_an_sls(tmp_path):
     files = directory.part(everything("1.34.3", tmp_path), FILES, k8s_addons.placement_of).files
-    assert any("secret" in file.contents for file in files)
+    with_secret = [file for file in files if "\nkind: Secret\n" in file.contents]
+    assert with_secret and all(file.secret for file in with_secret)
     assert all(file.bulk and file.mode == "0600" for file in files)
 
 

@@ -112,3 +112,27 @@ def test_kubevirts_operator_learns_of_the_registry(mirror):
     found = objects(master(mirror, {"kubevirt": kubevirt}), "kubevirt")
     (container,) = one(found, "Deployment")["spec"]["template"]["spec"]["containers"]
     assert container["image"] == container["env"][0]["value"] == "images.test/kubevirt/virt-operator:v1.9.0"
+
+
+def test_noservices_keeps_a_manifest_that_is_on_the_node_but_not_in_the_cache(mirror, tmp_path):
+    path = tmp_path / "addons/custom-app/pinned.json"
+    path.parent.mkdir(parents=True)
+    path.write_text("as before")
+    assert written(master(mirror, app(), noservices=True))[str(path)] == "as before"
+
+
+def test_an_addon_that_moves_to_kube_system_does_not_own_that_namespace(mirror):
+    manifest = {"source": SOURCE, "hash": digest(METALLB)}
+    metallb = {"enabled": True, "manifest": manifest, "namespace": "kube-system"}
+    found = objects(master(mirror, {"metallb": metallb}), "metallb")
+    assert one(found, "Deployment")["metadata"]["namespace"] == "kube-system"
+    assert "Namespace" not in [item["kind"] for item in found]
+
+
+def test_metallbs_placeholder_ca_does_not_overwrite_the_controllers(mirror):
+    conversion = '"conversion": {"webhook": {"clientConfig": {"caBundle": "placeholder"}}}'
+    content = METALLB.replace('"scope"', f'{conversion}, "scope"')
+    mirror.file.write_text(content)
+    metallb = {"enabled": True, "manifest": {"source": SOURCE, "hash": digest(content)}}
+    text = json.dumps(objects(master(mirror, {"metallb": metallb}), "metallb"))
+    assert "clientConfig" in text and "caBundle" not in text
