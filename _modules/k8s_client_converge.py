@@ -20,6 +20,8 @@ from _k8s_formula.control.helm_releases import HelmRun, WantedRelease, installed
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.results import StateResult, state_result
 
+__load__ = ("labels", "charts")
+
 _API_TIMEOUT = 180
 
 

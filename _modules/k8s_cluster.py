@@ -16,6 +16,8 @@ from _k8s_formula.core.paths import ADMIN_KUBECONFIG
 from _k8s_formula.operations import cluster_status, smoke_test
 from _k8s_formula.pillar.node import Node
 
+__load__ = ("status", "rewrite_secrets", "verify")
+
 
 @minion.command
 def status(detail: bool = False) -> Mapping[str, object]:

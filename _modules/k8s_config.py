@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 __context__: dict[str, Any]
 __pillar__: dict[str, Any]
+__load__ = ("check", "show", "migrate")
 
 
 @minion.command

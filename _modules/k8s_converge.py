@@ -27,6 +27,21 @@ from _k8s_formula.host import downloads as host_downloads
 from _k8s_formula.host import owned, pki, systemd
 
 __context__: dict[str, Any]
+__load__ = (
+    "valid",
+    "downloads",
+    "prune",
+    "secret_file",
+    "bulk_files",
+    "addon_files",
+    "certificate",
+    "exported_kubeconfig",
+    "unit",
+    "healthy",
+    "objects",
+    "addons",
+    "labels",
+)
 
 _API_TIMEOUT = 180
 

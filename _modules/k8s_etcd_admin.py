@@ -18,6 +18,16 @@ from _k8s_formula.etcd import snapshots as etcd_snapshots
 from _k8s_formula.host import systemd
 from _k8s_formula.pillar.node import Node
 
+__load__ = (
+    "members",
+    "remove",
+    "snapshot",
+    "snapshots",
+    "restore_stage",
+    "restore_vacate",
+    "restore_install",
+)
+
 
 @minion.command
 def members() -> list[dict[str, Any]]:

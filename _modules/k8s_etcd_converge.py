@@ -22,6 +22,8 @@ from _k8s_formula.etcd import membership
 from _k8s_formula.etcd.membership import LocalMember
 from _k8s_formula.host import systemd
 
+__load__ = ("admitted", "voting")
+
 _USER = "etcd"
 
 

@@ -37,6 +37,19 @@ from _k8s_formula.host import downloads
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Invalid
 
+__load__ = (
+    "list_repos",
+    "manage_repos",
+    "add_repo",
+    "remove_repo",
+    "update_repos",
+    "get_release",
+    "release_exists",
+    "release_create",
+    "release_upgrade",
+    "release_delete",
+)
+
 
 @minion.command
 def list_repos(**options: Any) -> dict[str, str]:

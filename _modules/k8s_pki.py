@@ -25,6 +25,8 @@ from _k8s_formula.core import disk, formats
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.paths import KEPT_BUNDLE
 
+__load__ = ("secrets", "export", "add_key", "promote_key", "retire_keys", "rotate_join_token")
+
 _DIRECTORY = "/srv/pillar/kubernetes"
 _HEADERS = {
     "cluster": "# For every node of the cluster.\n",

@@ -14,6 +14,8 @@ from _k8s_formula.operations import survey
 from _k8s_formula.operations.changes import StateSummary
 from _k8s_formula.operations.steps import STEPS, StepContext
 
+__load__ = ("run",)
+
 
 @minion.state
 def run(name: str, arguments: dict[str, Any], before: Sequence[StateSummary], test: bool) -> dict[str, Any]:

@@ -11,6 +11,8 @@ from _k8s_formula.components import plan
 from _k8s_formula.core.results import StateResult
 from _k8s_formula.mcp import takeover
 
+__load__ = ("stop_addon_manager", "hand_over_addons")
+
 
 @minion.state
 def stop_addon_manager(test: bool = False) -> StateResult:

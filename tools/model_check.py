@@ -132,7 +132,7 @@ def _unresolved(stack: Stack) -> Iterator[Finding]:
                 yield error("unresolved-param", f"{layer.file} uses _param:{name}, which no class defines")
 
 
-def _cluster_wide(declaration: Declaration, value: Any, key: str) -> Iterator[tuple[str, Key, Any]]:
+def _cluster_wide(declaration: Declaration[Any], value: Any, key: str) -> Iterator[tuple[str, Key[Any], Any]]:
     if isinstance(declaration, Key):
         if declaration.cluster_wide:
             yield key, declaration, value

@@ -6,6 +6,7 @@ import shutil
 from functools import partial
 from pathlib import Path
 
+from _k8s_formula.addons import coredns
 from _k8s_formula.base import runtime
 from _k8s_formula.core import templates
 from _k8s_formula.host.facts import Facts
@@ -37,7 +38,7 @@ class Stage:
             *map(self._publish, _IMAGE_PROGRAMS),
             f"{self.registry}/etcd:{ETCD_TAG}",
             runtime.pause_image(self.settings),
-            self.settings.image(self.settings.addons.coredns.image),
+            self.settings.image(str(coredns.Settings.of(self.settings).image)),
         ]
         self.start_containerd(MASTER)
         for image in images:

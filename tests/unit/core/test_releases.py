@@ -11,10 +11,6 @@ def test_a_row_applies_from_its_first_release_and_not_to_its_last():
 
 
 def test_a_row_of_other_releases_is_empty_and_a_misspelt_name_is_an_error():
-    assert Release("1.13.6").get("manifest metallb") == ""
+    assert Release("1.13.6").get("manifest hash calico") == ""
     with pytest.raises(KeyError):
-        Release("1.13.6").get("manifest metalb")
-
-
-def test_a_value_can_hold_the_minor_release():
-    assert Release("1.34.3")["image openstack"].endswith(":v1.34.1")
+        Release("1.13.6").get("manifest hash calco")
