@@ -221,7 +221,7 @@ def _namespaces(pending: Sequence[str]) -> list[str]:
 
 
 def _awaited_client(pending: Sequence[str], test: bool) -> Client | None:
-    """Wait for the API server. Return None in a dry run that would only just have started it."""
+    """Wait for the API server. Return None in a dry run if the real run would first have to start it."""
     client = _ready_client()
     if client or (test and "kube-apiserver" in pending):
         return client

@@ -14,6 +14,8 @@ import _k8s_formula
 _k8s_formula.forget_if_updated()
 
 from _k8s_formula import minion
+from _k8s_formula.addons.networks import pod_networks
+from _k8s_formula.addons.retired import virtlet
 from _k8s_formula.base import runtime
 from _k8s_formula.components import plan
 from _k8s_formula.core import formats
@@ -25,9 +27,10 @@ __load__ = ("node", "part", "states", "files", "image_pulls")
 
 @minion.command
 def node(saltenv: str = "base", synced: bool = False) -> dict[str, Any]:
-    """Return what this minion is, so that each sls knows what to include.
+    """Return this minion's roles and networks, so that each sls knows what to include.
 
-    While the pillar has errors the minion is nothing, so that only the check of the pillar runs.
+    While the pillar has errors it has none, so that only the check of the pillar runs. No template is
+    rendered here, so that a broken override does not stop kubernetes.clean.
     """
     minion.use_environment(saltenv)
     __context__["k8s.synced"] = synced or __context__.get("k8s.synced", False)
@@ -42,8 +45,8 @@ def node(saltenv: str = "base", synced: bool = False) -> dict[str, Any]:
         "control": valid and settings.settings.control is not None,
         "client": valid and (settings.settings.client is not None or plan.applies(settings, "helm")),
         "services": enabled and not settings.facts.noservices,
-        "networks": list(plan.pieces("network")) if enabled else [],
-        "virtlet_apparmor": enabled and "virtlet-apparmor" in plan.pieces("addon-support"),
+        "networks": pod_networks.with_an_sls(settings) if enabled else [],
+        "virtlet_apparmor": enabled and virtlet.uses_apparmor(settings),
         "images": enabled and bool(settings.pool.images),
     }
 

@@ -11,7 +11,7 @@ __running__: dict[str, Any]
 
 def addon_manager_gone(name: str) -> dict[str, Any]:
     """Ensure that Mirantis' addon manager runs neither as a unit nor as a static pod."""
-    # Two sls files declare it, since either may run alone. A dry run must predict it once.
+    # Several sls files declare it, since each may run alone. A dry run must predict it once.
     if any(tag.endswith("_|-addon_manager_gone") and done["changes"] for tag, done in __running__.items()):
         return {"name": name, "result": True, "changes": {}, "comment": "An earlier state has done this."}
     return {"name": name, **__salt__["k8s_takeover.stop_addon_manager"](__opts__["test"])}

@@ -13,6 +13,8 @@ __opts__: dict[str, Any]
 __running__: dict[str, Any]
 __salt__: dict[str, Any]
 
+_TIMEOUT = 180
+
 
 def valid(name: str) -> dict[str, Any]:
     """Ensure that the pillar has no errors, and show its warnings."""
@@ -59,10 +61,12 @@ def running(name: str, part: str) -> dict[str, Any]:
 
     With ``watch`` or ``listen``, the unit also restarts when another state has changes.
     """
-    return _converge(name, "unit", name, part, _pending())
+    return _result(
+        name, _checked_if_late(name, __salt__["k8s_converge.unit"](name, part, _pending(), __opts__["test"]))
+    )
 
 
-def healthy(name: str, timeout: float = 180) -> dict[str, Any]:
+def healthy(name: str, timeout: float = _TIMEOUT) -> dict[str, Any]:
     """Wait until the units of this run stay up and answer. They have been started side by side."""
     units = [done for tag, done in __running__.items() if tag.endswith("_|-running") and done["result"]]
     enabled_any = any("boot" in done["changes"] for done in units)
@@ -94,7 +98,20 @@ def mod_watch(name: str, sfun: str | None = None, part: str | None = None, **kwa
     """
     if sfun != "running":
         return {"name": name, "result": True, "changes": {}, "comment": "There is nothing to restart."}
-    return {"name": name, **__salt__["k8s_converge.unit"](name, part, [], __opts__["test"], restart=True)}
+    restarted = __salt__["k8s_converge.unit"](name, part, [], __opts__["test"], restart=True)
+    return {"name": name, **_checked_if_late(name, restarted)}
+
+
+def _checked_if_late(unit: str, result: dict[str, Any]) -> dict[str, Any]:
+    """Wait for a unit that `healthy` has missed, and return its result.
+
+    Listeners run after the last state. And on Salt 3008, a state that requires one of the formula's sls
+    files also requires `healthy`, which may so run before other units have started.
+    """
+    if not result["result"] or not any(tag.endswith("_|-healthy") for tag in __running__):
+        return result
+    health = __salt__["k8s_converge.healthy"]([unit], "boot" in result["changes"], _TIMEOUT, __opts__["test"])
+    return {**result, "result": health["result"], "comment": health["comment"]}
 
 
 def _converge(name: str, work: str, *arguments: Any) -> dict[str, Any]:

@@ -7,11 +7,7 @@ include:
 {%-   if node.virtlet_apparmor %}
   - kubernetes.pool.virtlet-apparmor
 {%-   endif %}
-  - kubernetes.pool.runtime
-  - kubernetes._cni
-{%-   for network in node.networks %}
-  - kubernetes.pool.{{ network }}
-{%-   endfor %}
+  - kubernetes._network
   - kubernetes.pool.balancer
   - kubernetes.pool.service
   - kubernetes.pool.kube-proxy

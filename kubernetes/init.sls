@@ -3,6 +3,18 @@
 
 include:
   - kubernetes._check
-{%- for role in ['master', 'pool', 'control', 'client'] if node.get(role) %}
+{%- for role in ['master', 'pool', 'control', 'client'] if node[role] %}
   - kubernetes.{{ role }}
 {%- endfor %}
+
+{%- if node.enabled %}
+# Salt 3006 can require an sls only if it has a state of its own. This one names no role's own state,
+# because a pipeline may exclude that.
+kubernetes.node:
+  test.nop:
+    - require:
+      - sls: kubernetes.pool.*
+{%-   if node.master %}
+      - sls: kubernetes.master.*
+{%-   endif %}
+{%- endif %}

@@ -27,7 +27,7 @@ def forget_if_updated() -> None:
     After a sync Salt reloads an execution module, but not what that module imports. So each execution
     module calls this before it imports anything else of the library.
     """
-    # Before the formula had this package, it left a module of the same name in a minion's memory.
+    # A minion that ran the formula before it had this package may still have the old k8s_addons imported.
     placement_is_older = _PLACEMENT in sys.modules and not hasattr(sys.modules[_PLACEMENT], __name__)
     if placement_is_older or _modification_times() != _AT_IMPORT:
         for name in [name for name in sys.modules if name.partition(".")[0] in (__name__, _PLACEMENT)]:

@@ -10,9 +10,9 @@ include:
   - kubernetes.control.{{ sls }}
 {%- endfor %}
 
-{%- if included %}
+{%- if node.control %}
+# Salt 3006 can require an sls only if it has a state of its own.
 kubernetes.control:
   test.nop:
-    - require:
-      - kubernetes.control-*
+    - require: {{ ['kubernetes.control-*'] if included else [] }}
 {%- endif %}

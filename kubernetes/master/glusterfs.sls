@@ -6,7 +6,12 @@ include:
   - kubernetes._check
 
 {%- if node.master %}
+kubernetes.addons:glusterfs.old-manager:
+  k8s_mirantis.addon_manager_gone: []
+
 kubernetes.addons:glusterfs:
   k8s_node.addon_files:
     - name: glusterfs
+    - require:
+      - kubernetes.addons:glusterfs.old-manager
 {%- endif %}

@@ -119,6 +119,17 @@ def test_a_unit_restarts_when_a_state_that_it_watches_has_changes(lab):
     assert restarts(lab, "cmp02", "watcher") == []
 
 
+def test_a_unit_that_a_listener_restarts_is_checked_too(lab):
+    """Listeners run after kubernetes.healthy."""
+    lab.write(
+        "cfg01", "/srv/salt/listener.sls", WATCHER.replace("watch", "listen").replace("site.conf", "heard")
+    )
+    run = lab.apply("cmp02", "listener").check()
+    (restart,) = (state for state in run.states("cmp02") if state["id"].startswith("listener_"))
+    assert restart["changes"]["service"] == "restarted"
+    assert restart["comment"] == "Running: kube-proxy."
+
+
 def test_an_override_of_a_template_restarts_the_unit_that_reads_it(lab):
     override = "/srv/salt/kubernetes/files/cmp02/systemd/kube-proxy.service.jinja"
     stock = "{% include 'salt://kubernetes/files/systemd/service.jinja' %}"

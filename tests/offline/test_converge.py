@@ -68,5 +68,11 @@ def test_a_sync_that_missed_a_module_is_repeated_by_the_next_run(minion, salt):
     node.write("/etc/salt/minion.d/miss.conf", "extmod_blacklist: {modules: [_k8s_formula.base.runtime]}\n")
     assert "render" in node.apply().failed
 
+    # No sls needs this one, so the run succeeds.
+    missing = "extmod_blacklist: {modules: [_k8s_formula.operations.health]}\n"
+    node.write("/etc/salt/minion.d/miss.conf", missing)
+    node.converge()
+
     node.run("rm", "/etc/salt/minion.d/miss.conf")
     node.converge()
+    assert node.path("/var/cache/salt/minion/extmods/modules/_k8s_formula/operations/health.py").exists()

@@ -2,8 +2,9 @@
 
 import pytest
 
+from _k8s_formula.components import plan
 from tests.support.nodes import tree
-from tests.support.paths import PILLARS
+from tests.support.paths import CHECKOUT, PILLARS
 
 WORKER = {"kubernetes": tree("pool", {"pool": {"address": "192.0.2.10"}})}
 KUBELET, PROXY = "/etc/default/kubelet", "/etc/default/kube-proxy"
@@ -136,6 +137,45 @@ def test_each_unit_is_declared_by_the_sls_of_its_name(minion):
         "master.setup": "reconciler:kube-addon-manager",
     }.items():
         assert f"kubernetes.{unit}" in declared(node, f"kubernetes.{sls}")
+
+
+@pytest.mark.slow
+def test_a_state_that_requires_the_formula_does_not_run_after_a_failure(minion, salt):
+    site = "include: [kubernetes]\nafter: {test.nop: [require: [sls: kubernetes]]}\n"
+    node = with_site(minion, WORKER, salt, {"site.sls": site})
+    node.run("mkdir", "-p", KUBELET)
+    assert "requisite failed" in node.apply("site").failed["after"]
+
+
+@pytest.mark.slow
+def test_a_pattern_excludes_a_whole_role(minion, salt):
+    node = minion(PILLARS / "control.sls", salt)
+    assert not [state for state in node.converge(exclude="kubernetes.control*").ids if ".control-" in state]
+    assert [state for state in node.converge().ids if ".control-" in state]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pillar", ["all_in_one", "control", "pool_cluster"])
+def test_the_sls_files_declare_everything_that_the_parts_hold(minion, pillar):
+    """k8s_sls.states gives a state for each record of a part, whereas an sls spells its states out."""
+    everything = "{% from 'kubernetes/map.jinja' import declare with context %}" + "".join(
+        f"{{{{ declare('{name}') }}}}" for name in plan.PARTS if not name.startswith("client-")
+    )
+    site = {"everything.sls": everything}
+    node = with_site(minion, PILLARS / f"{pillar}.sls", "3008", site, grains={"noservices": False})
+    wanted, found = (node.call("state.show_sls", sls).value.keys() for sls in ("everything", "kubernetes"))
+    assert "kubernetes.kubelet:kubelet" in wanted
+    assert wanted - found == set()
+
+
+@pytest.mark.slow
+def test_an_old_salt_is_told_so_by_every_sls(minion):
+    node = minion(WORKER, grains={"saltversioninfo": [2019, 2, 0]})
+    files = (path.relative_to(CHECKOUT) for path in CHECKOUT.glob("kubernetes/**/*.sls"))
+    others = {"orchestrate", "reactor", "clean.sls"}
+    names = [".".join(file.with_suffix("").parts) for file in files if not others & set(file.parts)]
+    run = node.apply(",".join(name.removesuffix(".init") for name in names))
+    assert list(run.failed) == run.ids == ["kubernetes.salt"]
 
 
 def test_the_most_specific_override_of_a_template_wins(minion, salt):

@@ -118,6 +118,7 @@ def test_modules_that_an_earlier_sls_of_the_run_has_loaded(worker, salt):
 def test_a_highstate_syncs_once_and_a_later_run_not_at_all(worker, salt):
     node = worker(salt, {"file_roots": {"base": ["/srv/site", "/srv/formula"]}, "log_level": "info"})
     node.write("/srv/site/top.sls", "base: {'*': [kubernetes]}\n")
+    node.write("/srv/site/_modules/k8s_site.py", "# A module of the site's own.\n")
 
     def syncs(*arguments):
         call = node.call("state.apply", *arguments)

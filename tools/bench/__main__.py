@@ -1,4 +1,4 @@
-"""python -m tools.bench [--runs N] [ROW...]"""
+"""python -m tools.bench [--runs N] [ADDON...]"""
 
 import argparse
 import sys
@@ -21,7 +21,7 @@ NAMES = ("bring-up", *ON_A_CLUSTER, "model")
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="bench", description="Measure the formula against its targets.")
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(NAMES)}; all by default")
+    parser.add_argument("rows", nargs="*", metavar="ADDON", help=f"any of {', '.join(NAMES)}; all by default")
     parser.add_argument("--runs", type=int, default=5, help="samples for each median")
     parser.add_argument("--journals", type=Path, help="a folder for the journals of the last bring-ups")
     arguments = parser.parse_args()

@@ -15,7 +15,7 @@ from _k8s_formula.pillar.schema.addons import (
 _BRANCH = "common:addons:custom"
 
 
-class Entry(PodSettings):
+class CustomAddon(PodSettings):
     """The formula deploys your own objects, or a manifest at a URL, as the addon custom-<name>.
 
     Example::
@@ -40,16 +40,16 @@ class Entry(PodSettings):
     hash = Key(t.checksum, "The manifest must have this checksum. A salt:// or file:// source needs none.")
 
 
-KEYS = {_BRANCH: MapOf(Group(Entry), "Each entry holds manifests of your own.", names=t.domain)}
+KEYS = {_BRANCH: MapOf(Group(CustomAddon), "Each entry holds manifests of your own.", names=t.domain)}
 
 
 def addons(node: Node) -> list[Addon]:
     """Return an addon for each entry, enabled or not."""
-    entries: dict[str, Entry] = node.addons["custom"]
+    entries: dict[str, CustomAddon] = node.addons["custom"]
     return [_addon(name, entry) for name, entry in entries.items()]
 
 
-def _addon(name: str, entry: Entry) -> Addon:
+def _addon(name: str, entry: CustomAddon) -> Addon:
     return Addon(
         f"custom-{name}",
         enabled=lambda node: entry.enabled,
@@ -63,14 +63,14 @@ def _addon(name: str, entry: Entry) -> Addon:
     )
 
 
-def _in_namespace(entry: Entry, objects: list[Object]) -> list[Object]:
+def _in_namespace(entry: CustomAddon, objects: list[Object]) -> list[Object]:
     """Set the entry's namespace on objects without one. A cluster-wide object loses it when it is applied."""
     for item in objects if entry.namespace else ():
         item["metadata"].setdefault("namespace", entry.namespace)
     return objects
 
 
-def _check(node: Node, key: str, entry: Entry) -> None:
+def _check(node: Node, key: str, entry: CustomAddon) -> None:
     if not node.is_master:
         return
     if not entry.source and not entry.objects:

@@ -43,7 +43,7 @@ class Settings(AddonSection, PodSettings):
 
 
 def _is_enabled(node: Node) -> bool:
-    # MCP's classes leave the autoscaler enabled below a dns branch that is not.
+    # MCP's classes set dns:autoscaler:enabled even when dns:enabled is false.
     left_over = node.conventions.dns_key_asks_for_any_dns and not node.addons.dns.enabled
     return bool(cluster_dns.server(node)) and Settings.of(node).enabled and not left_over
 

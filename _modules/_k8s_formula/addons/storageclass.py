@@ -47,7 +47,7 @@ class NfsVolume(Section):
     nfs = Group(NfsExport)
 
 
-class Entry(StorageClass):
+class StorageClassEntry(StorageClass):
     """Each entry creates a StorageClass. The formula does not install the class's provisioner.
 
     Example::
@@ -84,21 +84,21 @@ class Entry(StorageClass):
     spec = Group(NfsVolume)
 
 
-def _entries(node: Node) -> dict[str, Entry]:
+def _entries(node: Node) -> dict[str, StorageClassEntry]:
     """Return the entries that are enabled."""
-    entries: dict[str, Entry] = node.addons["storageclass"]
+    entries: dict[str, StorageClassEntry] = node.addons["storageclass"]
     return {key: entry for key, entry in entries.items() if entry.enabled}
 
 
-def _name(key: str, entry: Entry) -> str:
+def _name(key: str, entry: StorageClassEntry) -> str:
     return entry.name or t.domain(key)
 
 
-def _provisioner(entry: Entry) -> str:
+def _provisioner(entry: StorageClassEntry) -> str:
     return (entry.provisioner or "").lower()
 
 
-def _missing_keys(entry: Entry) -> list[str]:
+def _missing_keys(entry: StorageClassEntry) -> list[str]:
     """Return the keys that the entry's provisioner needs and the pillar does not set."""
     required: dict[str, object] = {"provisioner": entry.provisioner}
     if _provisioner(entry) == "rbd":
@@ -122,7 +122,9 @@ def _objects(node: Node, files: Files) -> list[Object]:
     ]
 
 
-def _class(name: str, entry: Entry, provisioner: str | None, parameters: Mapping[str, object]) -> Object:
+def _class(
+    name: str, entry: StorageClassEntry, provisioner: str | None, parameters: Mapping[str, object]
+) -> Object:
     default = {"storageclass.kubernetes.io/is-default-class": str(entry.default).lower()}
     return {
         "apiVersion": "storage.k8s.io/v1",
@@ -135,11 +137,11 @@ def _class(name: str, entry: Entry, provisioner: str | None, parameters: Mapping
     }
 
 
-def _any_provisioner(node: Node, name: str, entry: Entry) -> list[Object]:
+def _any_provisioner(node: Node, name: str, entry: StorageClassEntry) -> list[Object]:
     return [_class(name, entry, entry.provisioner, {})]
 
 
-def _aws_ebs(node: Node, name: str, entry: Entry) -> list[Object]:
+def _aws_ebs(node: Node, name: str, entry: StorageClassEntry) -> list[Object]:
     parameters = {"type": entry.type, "iopsPerGB": entry.iopspergb}
     if node.release.has("volume aws-ebs"):
         return [_class(name, entry, "kubernetes.io/aws-ebs", {**parameters, "zones": ",".join(entry.zones)})]
@@ -152,7 +154,7 @@ def _aws_ebs(node: Node, name: str, entry: Entry) -> list[Object]:
     ]
 
 
-def _rbd(node: Node, name: str, entry: Entry) -> list[Object]:
+def _rbd(node: Node, name: str, entry: StorageClassEntry) -> list[Object]:
     if not node.release.has("volume rbd"):
         return []
     namespace, secret = "kube-system", node.conventions.rbd_secret or f"rbd-{name}"
@@ -179,7 +181,7 @@ def _rbd(node: Node, name: str, entry: Entry) -> list[Object]:
     return [key, _class(name, entry, "kubernetes.io/rbd", parameters)]
 
 
-def _nfs(node: Node, name: str, entry: Entry) -> list[Object]:
+def _nfs(node: Node, name: str, entry: StorageClassEntry) -> list[Object]:
     """Return one PersistentVolume, because Kubernetes has no provisioner for NFS."""
     spec = entry.spec
     volume = {
@@ -222,7 +224,7 @@ def _check(node: Node) -> None:
 
 ADDON = Addon(
     "storageclass",
-    keys={_BRANCH: MapOf(Group(Entry), "These are the cluster's storage classes.", names=t.line)},
+    keys={_BRANCH: MapOf(Group(StorageClassEntry), "These are the cluster's storage classes.", names=t.line)},
     enabled=_entries,
     settings=lambda node: {},
     objects=_objects,

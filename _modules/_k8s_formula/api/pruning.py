@@ -115,7 +115,7 @@ def _belongs_to_a_user(kind: str, item: Object, gone: dict[str, ObjectKey]) -> b
     return not (
         metadata["uid"] in gone
         or is_terminating(item)
-        or metadata.get("ownerReferences")  # Its owner is checked in its place.
+        or metadata.get("ownerReferences")  # The object's owner is checked instead.
         or (kind, metadata["name"]) in _MADE_IN_EVERY_NAMESPACE
         or (kind == "Secret" and item.get("type") == "kubernetes.io/service-account-token")
     )

@@ -34,7 +34,7 @@ class PartDefinition(NamedTuple):
 
     applies: Callable[[Node], bool]
     decide: Callable[[Node, Files], Part]
-    pruned: bool = True  # This is false where a removal could not be undone.
+    pruned: bool = True  # This is false for keys and etcd, whose files are never deleted automatically.
     # The pieces of the part that have an sls of their own, by the name of that sls.
     pieces: Callable[[Node, Files], Mapping[str, Part]] = lambda node, files: {}
 

@@ -10,9 +10,9 @@ from _k8s_formula.pillar.schema.control_pods import (
     Affinity,
     AffinitySelector,
     Container,
-    NodeLabel,
     Pod,
     Probe,
+    SelectorLabel,
     Variable,
     Volume,
     unquoted,
@@ -82,7 +82,7 @@ def _metadata(key: str, entry: Service) -> Object:
 
 
 def _pod_spec(
-    node: Node, pod: Pod, host_network: bool, node_labels: list[NodeLabel], config_version: str | None
+    node: Node, pod: Pod, host_network: bool, node_labels: list[SelectorLabel], config_version: str | None
 ) -> Object:
     return non_empty(
         hostname=pod.hostname,

@@ -174,7 +174,7 @@ def decide(
     if NODE_GROUP in groups and spec.get("username") == NODE_PREFIX + request.node:
         if request.serving:
             return _serving(request, policy, nodes, age)
-        if request.node not in nodes:  # Otherwise a name that no node uses could be held for ever.
+        if request.node not in nodes:  # Otherwise a node could reserve a name that it never uses.
             return Verdict(WAIT, f"{request.node} is not registered")
         return Verdict(APPROVE, "the node renews its own certificate")
     if JOIN_GROUP in groups and not request.serving:

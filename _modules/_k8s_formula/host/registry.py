@@ -30,7 +30,7 @@ _MANIFEST_TYPES = (
 
 
 class ImageError(FormulaError):
-    """An image could not be used. The message is a predicate, to be put after the image's address."""
+    """An image could not be used. The message continues a sentence that starts with the image's address."""
 
 
 def in_full(image: str) -> str:

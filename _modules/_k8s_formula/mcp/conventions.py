@@ -1,4 +1,4 @@
-"""What an MCP model means where it is silent. A running MCP cluster depends on each of these values."""
+"""The defaults for keys that an MCP model does not set. A running MCP cluster depends on each of them."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ MCP = Conventions(
     prefers_docker=True,
     taints_single_master=True,
     api_host_port=443,
-    # Clouds name load balancers and volumes after it, and MCP never passed the model's name on.
+    # Cloud resources are named after this. Mirantis' formula never passed the model's name to Kubernetes.
     controller_cluster_name="kubernetes",
     etcd_client_port=4001,
     etcd_uses_tls=False,
-    # Mirantis' formula let them pass, so they must not stop a cluster that runs with them.
+    # Mirantis' formula accepted such conflicts, so they must not stop a cluster that runs with them.
     tolerates_conflicts=True,
     calico_keeps_own_pool=True,
     # MCP's nodes rely on flannel taking the interface of the default route.

@@ -13,7 +13,7 @@ from _k8s_formula.pillar.declarations import Findings, Invalid
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.pillar.schema import root
 
-# The formula reads empty text as unset. Null will not do: some reclass releases let it override nothing.
+# The formula reads empty text as unset. Some reclass releases ignore an override that is null.
 UNSET = ""
 
 
@@ -53,7 +53,7 @@ _OBSOLETE_PINS = (
 
 
 class Successor(NamedTuple):
-    """An addon or network that is enabled, from some minor release on, wherever an older one is enabled."""
+    """An addon or network that replaces an older one, from a given minor release on."""
 
     since: int
     old: str

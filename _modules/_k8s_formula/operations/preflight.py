@@ -15,7 +15,7 @@ from _k8s_formula.operations.survey import SurveyedNode
 _DEPRECATED = re.compile(r"^apiserver_requested_deprecated_apis\{(.*)\} 1$", re.MULTILINE)
 
 
-class Report(NamedTuple):
+class PreflightReport(NamedTuple):
     """The reasons to refuse a rollout, and the warnings that do not stop it."""
 
     refusals: list[str]
@@ -46,12 +46,12 @@ def of_pillars(nodes: Sequence[SurveyedNode]) -> list[str]:
 
 def of_cluster(
     client: Client, operation: str, nodes: Sequence[SurveyedNode], options: RolloutOptions
-) -> Report:
+) -> PreflightReport:
     """Check a rollout against the running cluster: version skew, removed APIs, and what blocks a drain.
 
     `operation` is the name of the orchestration.
     """
-    report = Report([], [])
+    report = PreflightReport([], [])
     kubelets = skew.kubelets(client)
     masters = [node for node in nodes if node["master"]]
     servers = [Client(client.kubeconfig, node["url"]) for node in masters if node["serving"]] or [client]

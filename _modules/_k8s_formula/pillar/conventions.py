@@ -10,30 +10,30 @@ class Conventions(NamedTuple):
 
     # Nodes and the control plane
     trust_without_bundle: str = "own"
-    prefers_docker: bool = False  # on the releases that can still use it
+    prefers_docker: bool = False  # The runtime is Docker, if the release can still use it.
     taints_single_master: bool = False
-    api_host_port: int | None = None  # the port at pool:apiserver:host; None means the API servers' own
-    controller_cluster_name: str | None = None  # None means common:cluster_name
-    etcd_client_port: int = 2379  # of an etcd that the formula does not run
+    api_host_port: int | None = None  # pool:apiserver:host listens here. None means the API servers' port.
+    controller_cluster_name: str | None = None  # None means common:cluster_name.
+    etcd_client_port: int = 2379  # This applies to an etcd that the formula does not run.
     etcd_uses_tls: bool = True
-    tolerates_conflicts: bool = False  # whether some conflicts between keys are warnings instead of errors
+    tolerates_conflicts: bool = False  # Some conflicts between keys are warnings instead of errors.
 
     # Pod networks
     calico_keeps_own_pool: bool = False
     flannel_uses_node_address: bool = True
 
     # Addons
-    dns_key_asks_for_any_dns: bool = False  # whether addons:dns:enabled leaves the choice to the release
+    dns_key_asks_for_any_dns: bool = False  # With addons:dns:enabled, the release chooses the DNS server.
     further_dns_domain: str | None = None
     externaldns_owner: str = "default"
     externaldns_publishes_internal_services: bool = False
-    dashboard_has_floating_address: bool = False  # with OpenContrail only
+    dashboard_has_floating_address: bool = False  # This applies only with OpenContrail.
     netchecker_service_type: str = "ClusterIP"
     prometheus_uses_api_proxy: bool = False
-    rbd_secret: str | None = None  # None means one Secret for each storage class
+    rbd_secret: str | None = None  # None means one Secret for each storage class.
     has_cinder_volumes: bool = False
 
     # kubernetes:control and kubernetes:client
-    entries_are_enabled: bool = True  # where `enabled` is unset
+    entries_are_enabled: bool = True  # This applies where `enabled` is unset.
     commands_have_inner_quotes: bool = False
     switches_were_on_by_presence: bool = False

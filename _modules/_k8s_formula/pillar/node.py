@@ -95,7 +95,7 @@ class Node:
         return next(candidate for candidate in known if candidate.startswith(f"{version}."))
 
     def _qualified_name(self, host: str) -> str:
-        """Append the domain where MCP's certificate has it: in later models with the OpenStack provider."""
+        """Append the domain in late MCP models with OpenStack, whose certificates hold the full name."""
         cloud, domain = self.common.cloudprovider, self.common.cluster_domain
         if self.trust != "mcp" or not (cloud.enabled and cloud.provider == "openstack" and domain):
             return host

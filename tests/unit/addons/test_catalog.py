@@ -280,3 +280,11 @@ def test_openstack_is_in_tree_then_a_unit_then_a_daemon_set():
     assert catalog.program_flags(today, "kube-apiserver") == {}
     selector = pod(today, "cloudprovider", "DaemonSet")["nodeSelector"]
     assert selector and selector.items() <= k8s_addons.labels_of(today).items()
+
+
+def test_a_default_image_can_follow_the_minor_release():
+    image = images.Image("old:v1.{minor}.0", since={27: "new:v1.{minor}.1"})
+    assert [image.default(node(version=version)) for version in ("1.26.0", "1.34.3")] == [
+        "old:v1.26.0",
+        "new:v1.34.1",
+    ]

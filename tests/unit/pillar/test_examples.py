@@ -35,7 +35,7 @@ def test_an_example_has_no_error_and_no_unknown_key(example):
 
 
 def test_the_examples_are_found():
-    assert {"Kubelet", "Role", "Etcd"} <= {example.id for example in EXAMPLES}
+    assert {"Kubelet", "Role", "EtcdSettings"} <= {example.id for example in EXAMPLES}
 
 
 def test_every_kind_has_a_description():

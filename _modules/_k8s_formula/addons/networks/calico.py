@@ -138,7 +138,7 @@ def _has_objects(node: Node) -> bool:
     return calico_etcd.runs_controllers(node) if uses_etcd(node) else bool(_pin(node))
 
 
-ROW = Addon(
+ADDON = Addon(
     "calico",
     enabled=_has_objects,
     settings=lambda node: {key: node.network.calico[key] for key in CALICO_POD_KEYS},

@@ -37,11 +37,11 @@ def check(node: Node) -> None:
     if not node.is_master:
         return
     version = releases.numbers(releases.version_in(_image(node)) or "1")
-    cure = "set common:addons:flannel:image to a newer image"
+    advice = "set common:addons:flannel:image to a newer image"
     if version < (0, 15) and any(":" in item for item in ranges(node)):
-        node.findings.error("master:network:flannel", f"IPv6 needs flannel 0.15 or later; {cure}")
+        node.findings.error("master:network:flannel", f"IPv6 needs flannel 0.15 or later; {advice}")
     if version < (0, 17) and node.network.flannel.backend == "wireguard":
-        node.findings.error("master:network:flannel:backend", f"needs flannel 0.17 or later; {cure}")
+        node.findings.error("master:network:flannel:backend", f"needs flannel 0.17 or later; {advice}")
 
 
 def _has_plugin(node: Node) -> bool:
@@ -77,7 +77,7 @@ def _values(node: Node) -> dict[str, object]:
     }
 
 
-ROW = Addon(
+ADDON = Addon(
     "flannel",
     enabled=lambda node: node.network.flannel.enabled,
     settings=lambda node: node.addons.flannel,

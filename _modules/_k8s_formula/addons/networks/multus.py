@@ -94,7 +94,7 @@ def _delegate(delegate: MultusDelegate) -> Object:
     }
 
 
-ROW = Addon(
+ADDON = Addon(
     "multus",
     enabled=cni.runs_multus,
     settings=lambda node: node.addons.multus,

@@ -66,9 +66,14 @@ def bridge_settings(node: Node) -> dict[str, object] | None:
     }
 
 
+def with_an_sls(node: Node) -> list[str]:
+    """Return the names of the enabled networks that have an sls, which is all but the bridge network."""
+    return [name for name in enabled(node) if name in _NETWORKS]
+
+
 def parts(node: Node, files: Files) -> dict[str, Part]:
     """Return what each enabled network puts on the node, by the network's name."""
-    return {name: _NETWORKS[name].part(node, files) for name in enabled(node) if name in _NETWORKS}
+    return {name: _NETWORKS[name].part(node, files) for name in with_an_sls(node)}
 
 
 def part(node: Node, files: Files) -> Part:
@@ -84,17 +89,16 @@ def check(node: Node) -> None:
     elif len(meta_plugins) > 1:
         node.findings.error(key, "enables genie and multus; keep one")
     elif len(names) > 1 and not meta_plugins:
-        cure = "keep one, or enable multus so that pods can choose"
-        node.findings.error(key, f"enables {' and '.join(names)}; {cure}")
+        advice = "keep one, or enable multus so that pods can choose"
+        node.findings.error(key, f"enables {' and '.join(names)}; {advice}")
     elif meta_plugins and not names:
         node.findings.error(
             f"{key}:{meta_plugins[0]}:enabled", "needs a network for the pods; enable one, such as bridge"
         )
     elif node.is_master:  # only a master's pillar has all the ranges
         _check_ranges(node)
-    for name in enabled(node):
-        if name in _NETWORKS:
-            _NETWORKS[name].check(node)
+    for name in with_an_sls(node):
+        _NETWORKS[name].check(node)
     _check_mtu(node)
     if node.is_master and node.addons.contrail_network_controller.enabled and "opencontrail" not in names:
         cause = f"is not deployed, because kubernetes:{key}:opencontrail:enabled is not true"
@@ -140,9 +144,9 @@ def _check_ranges(node: Node) -> None:
 
 
 ADDONS = (
-    calico.ROW,
-    flannel.ROW,
-    multus.ROW,
-    opencontrail.ROW,
-    opencontrail_services.ROW,
+    calico.ADDON,
+    flannel.ADDON,
+    multus.ADDON,
+    opencontrail.ADDON,
+    opencontrail_services.ADDON,
 )

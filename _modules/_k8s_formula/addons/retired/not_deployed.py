@@ -49,7 +49,7 @@ class Telegraf(_NotDeployed):
     agent = Unread()
 
 
-class Registry(_NotDeployed):
+class RegistryAddon(_NotDeployed):
     branch = "common:addons:registry"
 
     bind = Unread()
@@ -62,7 +62,7 @@ _REASONS: dict[type[_NotDeployed], str] = {
     Alertmanager: "StackLight's image is unmaintained; use the kube-prometheus-stack chart instead",
     Fluentd: "StackLight's image is unmaintained; use the fluent-bit chart instead",
     Telegraf: "StackLight's image is unmaintained; use the telegraf-ds chart instead",
-    Registry: "no state ever used these keys; put a registry's manifest under addons:custom",
+    RegistryAddon: "no state ever used these keys; put a registry's manifest under addons:custom",
 }
 
 KEYS = {section.branch: Group(section) for section in _REASONS}

@@ -133,10 +133,15 @@ def _dockershim(node: Node, files: Files) -> Part:
     )
 
 
+def uses_apparmor(node: Node) -> bool:
+    """Return whether this node needs Virtlet's AppArmor profiles."""
+    virtlet = Settings.of(node)
+    return virtlet.enabled and virtlet.use_apparmor and _is_worker(node)
+
+
 def apparmor_part(node: Node, files: Files) -> Part:
     """Return Virtlet's AppArmor profiles and the unit that loads them, or nothing where they do not apply."""
-    virtlet = Settings.of(node)
-    if not (virtlet.enabled and virtlet.use_apparmor and _is_worker(node)):
+    if not uses_apparmor(node):
         return Part()
     unit = "/etc/systemd/system/virtlet-apparmor.service"
     return Part(

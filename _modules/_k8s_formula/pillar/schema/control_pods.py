@@ -179,14 +179,14 @@ class HostAlias(Section):
     hostnames = ListOf(Key(t.dns_name, "This name resolves to the address."))
 
 
-class NodeLabel(Section):
+class SelectorLabel(Section):
     key = Key(t.label_key, "The node must have a label with this key.", required=True)
     value = Key(t.label_value, "The node's label must have this value.", "")
 
 
-def node_selector_key() -> ListOf[NodeLabel]:
+def node_selector_key() -> ListOf[SelectorLabel]:
     """Declare the node selector, which control:service and control:job spell differently."""
-    return ListOf(Group(NodeLabel), "The pods run only on nodes that have all of these labels.")
+    return ListOf(Group(SelectorLabel), "The pods run only on nodes that have all of these labels.")
 
 
 def host_network_key() -> Key[bool]:

@@ -6,7 +6,7 @@ from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Group, Key, Section
 
 
-class Download(Section):
+class ProgramSource(Section):
     """A file that the formula downloads."""
 
     source = Key(t.url, "The file is downloaded from this URL. By default it is the official release.")
@@ -29,12 +29,12 @@ class Binaries(Section):
                 hash: sha256=9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08
     """
 
-    kubelet = Group(Download)
-    kubectl = Group(Download)
-    kube_proxy = Group(Download, key="kube-proxy")
-    kube_apiserver = Group(Download, key="kube-apiserver")
-    kube_controller_manager = Group(Download, key="kube-controller-manager")
-    kube_scheduler = Group(Download, key="kube-scheduler")
+    kubelet = Group(ProgramSource)
+    kubectl = Group(ProgramSource)
+    kube_proxy = Group(ProgramSource, key="kube-proxy")
+    kube_apiserver = Group(ProgramSource, key="kube-apiserver")
+    kube_controller_manager = Group(ProgramSource, key="kube-controller-manager")
+    kube_scheduler = Group(ProgramSource, key="kube-scheduler")
 
 
 class Hyperkube(Section):
@@ -59,7 +59,7 @@ class Hyperkube(Section):
     pause_image = Key(t.image, "Pod sandboxes run this image if common:pause_image is unset.")
 
 
-class CniPlugins(Download):
+class CniPlugins(ProgramSource):
     """Every node gets an archive of the reference CNI plugins.
 
     Example::

@@ -52,7 +52,7 @@ class EtcdTls(Section):
     )
 
 
-class Etcd(Section):
+class EtcdSettings(Section):
     """The formula runs an etcd member on every master, unless the pillar names an external etcd.
 
     Example::

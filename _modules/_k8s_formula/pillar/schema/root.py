@@ -19,7 +19,7 @@ from _k8s_formula.pillar.schema.control_plane import (
     Scheduler,
 )
 from _k8s_formula.pillar.schema.downloads import Binaries, Cni, Hyperkube
-from _k8s_formula.pillar.schema.etcd import Backup, Etcd
+from _k8s_formula.pillar.schema.etcd import Backup, EtcdSettings
 from _k8s_formula.pillar.schema.kube_proxy import KubeProxy, KubeProxySwitch
 from _k8s_formula.pillar.schema.kubelet import Host, Kubelet
 from _k8s_formula.pillar.schema.master_objects import Namespace, NodeLabel, Registry
@@ -199,7 +199,7 @@ class Master(Role):
     apiserver = Group(ApiServer)
     controller_manager = Group(ControllerManager)
     scheduler = Group(Scheduler)
-    etcd = Group(Etcd)
+    etcd = Group(EtcdSettings)
     auth = Group(Auth)
     audit = Group(Audit)
     admin = Group(Admin)

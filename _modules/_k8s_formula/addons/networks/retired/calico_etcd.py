@@ -169,7 +169,7 @@ def _unit(node: Node, files: Files) -> Part:
     else:
         image = registry.in_full(image)
         remove = [f"/usr/bin/ctr tasks delete --force {_UNIT}", f"/usr/bin/ctr containers delete {_UNIT}"]
-        # The pull may fail, so that the unit starts from the image on the node while the registry is down.
+        # A failed pull is ignored, so the unit can start from the local image while the registry is down.
         service.append(("ExecStartPre", " ".join(["-/usr/bin/ctr images pull", *_pull_options(node), image])))
         options += [
             f"--mount type=bind,src={source},dst={target},options=rbind:{mode}"

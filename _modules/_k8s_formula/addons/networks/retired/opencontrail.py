@@ -208,7 +208,7 @@ def _controller_values(node: Node) -> dict[str, object]:
     }
 
 
-ROW = Addon(
+ADDON = Addon(
     "contrail-network-controller",
     enabled=lambda node: runs(node, 3) and reaches_api(node) and not _missing(node),
     settings=lambda node: node.addons.contrail_network_controller,

@@ -186,7 +186,7 @@ def _daemon_set(node: Node, name: str, services: tuple[str, ...], *others: Objec
     }
 
 
-ROW = Addon(
+ADDON = Addon(
     "contrail",
     enabled=lambda node: opencontrail.runs(node, 4),
     settings=lambda node: {},
