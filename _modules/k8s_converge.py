@@ -20,7 +20,7 @@ from _k8s_formula.base import trust
 from _k8s_formula.components import addon_manager, plan
 from _k8s_formula.core import disk, formats, kubeconfigs
 from _k8s_formula.core.addresses import endpoint
-from _k8s_formula.core.parts import File, ObjectSet
+from _k8s_formula.core.parts import File, ObjectSet, Unit
 from _k8s_formula.core.paths import ADDONS, ADMIN_KUBECONFIG
 from _k8s_formula.core.results import StateResult, state_result
 from _k8s_formula.host import downloads as host_downloads
@@ -129,10 +129,17 @@ def exported_kubeconfig(name: str, pending: Sequence[str], test: bool) -> StateR
 
 
 @minion.state
-def unit(name: str, part: str, pending: Sequence[str], test: bool, restart: bool = False) -> StateResult:
-    """Enable and start a unit. Restart it if a file that it reads has changed, or if `restart` is given."""
+def unit(
+    name: str, part: str, pending: Sequence[str], test: bool, restart: bool = False, unchanged: bool = False
+) -> StateResult:
+    """Enable and start a unit. Restart it if a file that it reads has changed, or if `restart` is given.
+
+    `unchanged` says that no state of the run has changed anything yet. One answer of systemd then serves
+    for all units, which makes a run with nothing to do quicker.
+    """
     wanted = next(item for item in plan.in_this_job(part).units if item.name == name)
-    changes = systemd.changes(wanted, pending)
+    known = minion.once("unit statuses", lambda: systemd.statuses(_units())) if unchanged else {}
+    changes = systemd.changes(wanted, pending, known.get(name))
     if restart and changes.get("service") != "started":
         changes.update({"service": "restarted", "because of": "a state that it watches"})
     if not test:
@@ -145,7 +152,7 @@ def healthy(names: Sequence[str], enabled_any: bool, timeout: float, test: bool)
     """Wait until the units of these names stay up and answer."""
     if test:
         return state_result({}, test, comment="A real run waits here until the units answer.")
-    units = [item for part in plan.decided_so_far() for item in part.units if item.name in names]
+    units = [item for item in _units() if item.name in names]
     if enabled_any:
         systemd.reload()
     systemd.wait_until_ready(units, timeout)
@@ -214,6 +221,10 @@ def _write(files: Sequence[File], test: bool, pending: Sequence[str] = ()) -> St
             if not test:
                 disk.write(file.path, file.contents, mode)
     return state_result(changes, test)
+
+
+def _units() -> list[Unit]:
+    return [item for part in plan.decided_so_far() for item in part.units]
 
 
 def _namespaces(pending: Sequence[str]) -> list[str]:

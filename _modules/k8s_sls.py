@@ -38,6 +38,7 @@ def node(saltenv: str = "base", synced: bool = False) -> dict[str, Any]:
     valid = not settings.findings.errors
     enabled = valid and settings.is_node
     return {
+        "supported": True,
         "just_synced": __context__["k8s.synced"],
         "enabled": enabled,
         "master": valid and settings.is_master,

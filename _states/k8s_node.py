@@ -61,9 +61,9 @@ def running(name: str, part: str) -> dict[str, Any]:
 
     With ``watch`` or ``listen``, the unit also restarts when another state has changes.
     """
-    return _result(
-        name, _checked_if_late(name, __salt__["k8s_converge.unit"](name, part, _pending(), __opts__["test"]))
-    )
+    unchanged = all(done["result"] and not done["changes"] for done in __running__.values())
+    result = __salt__["k8s_converge.unit"](name, part, _pending(), __opts__["test"], unchanged=unchanged)
+    return _result(name, _checked_if_late(name, result))
 
 
 def healthy(name: str, timeout: float = _TIMEOUT) -> dict[str, Any]:

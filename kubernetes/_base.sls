@@ -1,5 +1,5 @@
 # What every component relies on. No file of a component is written before all of this has succeeded.
-{%- from 'kubernetes/map.jinja' import declare, node with context %}
+{%- from 'kubernetes/map.jinja' import node with context %}
 
 include:
   - kubernetes._check
@@ -7,13 +7,13 @@ include:
 {%- if node.enabled %}
 
 # Packages, kernel modules and kernel settings.
-{{ declare('system') }}
+{{ salt['k8s_sls.states']('system', []) }}
 
 # The programs of Kubernetes, etcd and CNI. They come together, so that one failed download changes none.
-{{ declare('binaries', after=['kubernetes.system']) }}
+{{ salt['k8s_sls.states']('binaries', ['kubernetes.system']) }}
 
 # Certificates and keys.
-{{ declare('trust', after=['kubernetes.binaries']) }}
+{{ salt['k8s_sls.states']('trust', ['kubernetes.binaries']) }}
 
 # What the enabled addons need on the node itself, such as a cloud provider's configuration.
 {{ salt['k8s_sls.states']('addon-support', ['kubernetes.binaries'], 'shared') }}

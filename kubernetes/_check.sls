@@ -1,8 +1,8 @@
 # The first and the last state of every run: the pillar is valid, and the units are healthy.
 # While the pillar has errors, no other sls declares anything.
-{%- from 'kubernetes/map.jinja' import node, supported with context %}
+{%- from 'kubernetes/map.jinja' import node with context %}
 
-{%- if not supported %}
+{%- if not node.supported %}
 kubernetes.salt:
   test.fail_without_changes:
 {%-   if '__master_opts__' in opts %}

@@ -7,7 +7,11 @@ include:
 {%-   if node.virtlet_apparmor %}
   - kubernetes.pool.virtlet-apparmor
 {%-   endif %}
-  - kubernetes._network
+  - kubernetes.pool.runtime
+  - kubernetes._cni
+{%-   for network in node.networks %}
+  - kubernetes.pool.{{ network }}
+{%-   endfor %}
   - kubernetes.pool.balancer
   - kubernetes.pool.service
   - kubernetes.pool.kube-proxy

@@ -1,4 +1,5 @@
 # The container runtime and every pod network that the pillar enables.
+# kubernetes._common lists the same itself, because each further sls makes every run slower.
 {%- from 'kubernetes/map.jinja' import node with context %}
 
 include:

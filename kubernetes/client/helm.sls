@@ -1,7 +1,7 @@
 # The helm program. It has an sls of its own, so masters get it while a pipeline excludes kubernetes.client.
-{%- from 'kubernetes/map.jinja' import declare with context %}
+{%- from 'kubernetes/map.jinja' import node with context %}
 
 include:
   - kubernetes._check
 
-{{ declare('helm') }}
+{{ salt['k8s_sls.states']('helm', []) if node.supported }}

@@ -1,5 +1,5 @@
 # Node labels and Helm charts. MCP's pipelines exclude this sls by name, so nothing may require its states.
-{%- from 'kubernetes/map.jinja' import node, supported with context %}
+{%- from 'kubernetes/map.jinja' import node with context %}
 {%- set base = ['kubernetes.base'] if node.master else [] %}
 
 include:
@@ -7,17 +7,17 @@ include:
 {%- if node.master %}
   - kubernetes._base
 {%- endif %}
-{%- if supported and salt['k8s_sls.part']('helm') %}
+{%- if node.supported and salt['k8s_sls.part']('helm') %}
   - kubernetes.client.helm
 {%- endif %}
 
-{%- if supported and salt['k8s_sls.part']('client-labels') %}
+{%- if node.supported and salt['k8s_sls.part']('client-labels') %}
 kubernetes.client:labels:
   k8s_client.labelled:
     - require: {{ base | tojson }}
 {%- endif %}
 
-{%- if supported and salt['k8s_sls.part']('client-charts') %}
+{%- if node.supported and salt['k8s_sls.part']('client-charts') %}
 kubernetes.client:charts:
   k8s_client.released:
     - require: {{ (base + ['kubernetes.helm']) | tojson }}

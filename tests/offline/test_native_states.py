@@ -158,8 +158,10 @@ def test_a_pattern_excludes_a_whole_role(minion, salt):
 @pytest.mark.parametrize("pillar", ["all_in_one", "control", "pool_cluster"])
 def test_the_sls_files_declare_everything_that_the_parts_hold(minion, pillar):
     """k8s_sls.states gives a state for each record of a part, whereas an sls spells its states out."""
-    everything = "{% from 'kubernetes/map.jinja' import declare with context %}" + "".join(
-        f"{{{{ declare('{name}') }}}}" for name in plan.PARTS if not name.startswith("client-")
+    everything = "{% from 'kubernetes/map.jinja' import node with context %}" + "".join(
+        f"{{{{ salt['k8s_sls.states']('{name}', []) }}}}"
+        for name in plan.PARTS
+        if not name.startswith("client-")
     )
     site = {"everything.sls": everything}
     node = with_site(minion, PILLARS / f"{pillar}.sls", "3008", site, grains={"noservices": False})

@@ -35,12 +35,21 @@ class UnitError(FormulaError):
     """systemctl failed, or a unit did not become ready."""
 
 
-def changes(unit: Unit, pending: Collection[str] = ()) -> dict[str, str]:
+def statuses(units: Sequence[Unit]) -> dict[str, dict[str, str]]:
+    """Return systemd's properties of each unit by its name, with one call of systemctl."""
+    names = [unit.name for unit in units]
+    return dict(zip(names, _status(*names)))
+
+
+def changes(
+    unit: Unit, pending: Collection[str] = (), status: Mapping[str, str] | None = None
+) -> dict[str, str]:
     """Return what must be done so that a unit is enabled and runs with its current files.
 
-    `pending` holds the paths that a test run would have changed by this point.
+    `pending` holds the paths that a test run would have changed by this point. `status` is the unit's entry
+    from `statuses`, if that is still current.
     """
-    status = _status(unit.name)[0]
+    status = status or _status(unit.name)[0]
     result = {} if status["UnitFileState"] in ("enabled", "static") else {"boot": "enabled"}
     if status["ActiveState"] != "active":
         return {**result, "service": "started"}

@@ -12,7 +12,8 @@ from tests.support.nodes import install_daemon
 def test_a_daemon_gets_exactly_the_files_that_it_imports(daemon, tmp_path):
     launcher = install_daemon(daemon, tmp_path)
     script = f"""
-import sys, _k8s_formula.daemons.{daemon}
+import sys
+{launcher.read_text().splitlines()[0]}
 assert "salt" not in sys.modules
 print(*(module.__file__ for name, module in sys.modules.items() if name.startswith("_k8s_formula")))
 """
