@@ -63,7 +63,9 @@ def running(name: str, part: str) -> dict[str, Any]:
     """
     unchanged = all(done["result"] and not done["changes"] for done in __running__.values())
     result = __salt__["k8s_converge.unit"](name, part, _pending(), __opts__["test"], unchanged=unchanged)
-    return _result(name, _checked_if_late(name, result))
+    # On Salt 3008, a state that requires one of our sls files also requires `healthy`, and so runs it early.
+    is_late = any(tag.endswith("_|-healthy") for tag in __running__)
+    return _result(name, _checked(name, result) if is_late else result)
 
 
 def healthy(name: str, timeout: float = _TIMEOUT) -> dict[str, Any]:
@@ -99,16 +101,13 @@ def mod_watch(name: str, sfun: str | None = None, part: str | None = None, **kwa
     if sfun != "running":
         return {"name": name, "result": True, "changes": {}, "comment": "There is nothing to restart."}
     restarted = __salt__["k8s_converge.unit"](name, part, [], __opts__["test"], restart=True)
-    return {"name": name, **_checked_if_late(name, restarted)}
+    # With ``listen``, Salt calls this after `healthy` has run.
+    return {"name": name, **_checked(name, restarted)}
 
 
-def _checked_if_late(unit: str, result: dict[str, Any]) -> dict[str, Any]:
-    """Wait for a unit that `healthy` has missed, and return its result.
-
-    Listeners run after the last state. And on Salt 3008, a state that requires one of the formula's sls
-    files also requires `healthy`, which may so run before other units have started.
-    """
-    if not result["result"] or not any(tag.endswith("_|-healthy") for tag in __running__):
+def _checked(unit: str, result: dict[str, Any]) -> dict[str, Any]:
+    """Wait until one unit stays up and answers, and return its result."""
+    if not result["result"]:
         return result
     health = __salt__["k8s_converge.healthy"]([unit], "boot" in result["changes"], _TIMEOUT, __opts__["test"])
     return {**result, "result": health["result"], "comment": health["comment"]}

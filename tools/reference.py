@@ -203,7 +203,7 @@ class _Outline:
         heirs = [re.sub(":<n(ame)?>", "", heir) for heir in self._heirs(base)]
         names = [heir.rpartition(":")[2] for heir in heirs]
         names = names if len(set(names)) == len(names) else [":".join(each.split(":")[-2:]) for each in heirs]
-        shown = names if len(names) <= MANY_PLACES else [*names[:2], f"{len(names) - 2} others"]
+        shown = names if len(names) <= MANY_PLACES else [*names[:2], "others"]
         subject = statistics.mode(map(_subject_of, heirs))
         chapter = _Chapter(f"Keys shared by {_joined(shown)}", subject, _paragraphs(base))
         self._shared[base] = chapter

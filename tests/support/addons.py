@@ -6,7 +6,7 @@ import json
 from unittest import mock
 
 import k8s_addons
-from _k8s_formula.addons import directory
+from _k8s_formula.addons import catalog, directory
 from _k8s_formula.core import templates
 from _k8s_formula.host import pki
 from _k8s_formula.host.facts import Facts
@@ -140,7 +140,11 @@ def everything(version, folder, **changes):
         pins[name] = {"source": f"file://{folder}/{name}.yaml", "hash": digest(content)}
     today = int(version.split(".")[1]) >= 22
     on = {"enabled": True}
+    default = node()
+    optional = [addon for addon in catalog.ADDONS if not addon.enabled(default)]
     addons = {
+        # An addon that needs no further setting does not have to be listed below.
+        **{addon.name: on for addon in optional if f"common:addons:{addon.name}" in addon.keys},
         "dns": {"autoscaler": on},
         "externaldns": {**on, "domain": "apps.example.test"},
         "dashboard": {**on, "public_ip": "192.0.2.80"},

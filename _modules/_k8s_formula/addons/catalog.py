@@ -26,7 +26,7 @@ To add an addon, such as podinfo, write one Python file and one manifest, and li
            branch = "common:addons:podinfo"
 
            enabled = enabled_key("podinfo")
-           namespace = namespace_key("podinfo")
+           namespace = namespace_key(default="podinfo")
            port = Key(t.port, "The Service listens on this port.", 80)
 
        IMAGE = Image("ghcr.io/stefanprodan/podinfo:6.7.1")
@@ -44,10 +44,11 @@ To add an addon, such as podinfo, write one Python file and one manifest, and li
    ``{{ namespace | tojson }}``, ``{{ image | tojson }}`` and ``{{ addon.port }}`` place the values. The
    formula itself creates the namespace and applies the keys of PodSettings, such as replicas.
 
-3. Import the file below, and add ``podinfo.ADDON`` to ADDONS.
+3. Add ``podinfo`` to the imports of this file, and ``podinfo.ADDON`` to ADDONS.
 
 Then run ``make format``, which updates the pillar reference. The unit tests find the addon here, and render
-it from the example in its docstring on the oldest and the newest Kubernetes release.
+it from the example in its docstring on the oldest and the newest Kubernetes release. Once you have run it in
+a cluster, say so in the table of docs/addons.rst.
 """
 
 from __future__ import annotations

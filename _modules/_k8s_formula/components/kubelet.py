@@ -7,7 +7,7 @@ To add a setting, declare its pillar key in the class Kubelet of pillar/schema/k
 * to `_flags`, for a command-line flag.
 
 In both, a value of None is left out. If only some releases know the setting, add a row for it to
-core/releases.py, named "kubelet someField" or "kubelet --some-flag".
+core/releases.py, named "kubelet someField" or "kubelet --some-flag". Then run ``make format``.
 """
 
 from __future__ import annotations
