@@ -53,8 +53,9 @@ def _value(key, kind, marker):
     if key == "common:containerd:configuration":
         configs = {"registry.invalid": {"auth": {"username": "user", "password": marker}}}
         return {"plugins": {"io.containerd.grpc.v1.cri": {"registry": {"configs": configs}}}}
-    special = {"mapping": {"word": marker}, "repository": f"https://user:{marker}@charts.invalid"}
-    return special.get(kind, f"{marker}-{key.split(':')[-1].strip('<>')}-{len(key)}")
+    if key.endswith(":repository"):
+        return f"https://user:{marker}@charts.invalid"
+    return {"word": marker} if kind == "mapping" else f"{marker}-{key.split(':')[-1].strip('<>')}-{len(key)}"
 
 
 def _branch(path, value):
