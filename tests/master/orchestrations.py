@@ -84,7 +84,7 @@ def test_the_last_master_is_not_removed(master):
     pillar = {"target": "ctl*", "remove_node": {"name": "CTL01", "confirm": True}}
 
     assert (
-        "Without ctl01, no master"
+        "No master other than ctl01"
         in orchestrate(master, "remove_node", pillar=pillar)["Nothing was done"]["comment"]
     )
 
