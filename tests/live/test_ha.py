@@ -309,6 +309,9 @@ def test_expired_certificates_are_renewed_by_the_timer_and_by_a_run(lab):
     lab.run("ctl03", "mkdir -p /run/systemd/system/kube-maintenance.service.d", check=True)
     pause = "/run/systemd/system/kube-maintenance.service.d/pause.conf"
     lab.write("ctl03", pause, "[Unit]\nConditionPathExists=!/run/paused\n")
+    # An API server may wait a minute for its requests as it stops, by when the new certificates have expired.
+    hurry = "/run/systemd/system/kube-apiserver.service.d/hurry.conf"
+    lab.write("ctl03", hurry, "[Service]\nTimeoutStopSec=10\n")
     lab.run("ctl03", "touch /run/paused; systemctl daemon-reload", check=True)
     lab.apply("ctl03", "kubernetes.master")  # a busy machine may not finish within the minute
     first = on_disk(lab, "ctl03", "kubernetes-server")
