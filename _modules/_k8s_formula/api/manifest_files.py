@@ -2,26 +2,17 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
-import json
 import os
 from pathlib import Path
 from typing import Any, Iterator, Mapping
 
-import yaml
-
 from _k8s_formula.api import object_data
+from _k8s_formula.core import go_yaml
 from _k8s_formula.core.parts import Object
 
 SUFFIXES = (".yaml", ".yml", ".json")
-
-
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """A YAML loader that reads dates and a lone "=" as text, as Kubernetes does."""
-
-
-for _tag in ("timestamp", "value"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
 
 
 def read(path: str, overrides: Mapping[str, str | None] | None = None) -> tuple[list[Object], list[str]]:
@@ -44,41 +35,48 @@ def read(path: str, overrides: Mapping[str, str | None] | None = None) -> tuple[
         if not file.endswith(SUFFIXES) or os.path.basename(file).startswith("."):
             continue
         try:
-            text = texts[file] if file in texts else Path(file).read_text(encoding="utf-8-sig")
-            objects += parse(text or "", file)
+            text = texts[file] if file in texts else decoded(Path(file).read_bytes())
+            objects += parse(text or "")
         except OSError as error:
             problems.append(f"{file}: {error.strerror}")
-        except UnicodeError:
-            problems.append(f"{file}: it is not UTF-8 text")
         except ValueError as error:
             problems.append(f"{file}: {error}")
     return objects, problems
 
 
-def parse(text: str, name: str = "") -> list[Object]:
-    """Return the objects in one manifest. `name` is its file name, which tells JSON from YAML.
+def decoded(content: bytes) -> str:
+    """Return the text of a manifest. Like kubectl, this replaces the bytes that are not valid."""
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
+
+
+def parse(text: str) -> list[Object]:
+    """Return the objects in one manifest, which is YAML or JSON.
 
     An invalid manifest raises ValueError. The message never quotes the text, which may hold a Secret.
     """
-    try:
-        documents = (
-            [json.loads(text)] if name.endswith(".json") and text else list(yaml.load_all(text, _Loader))
-        )
-    except json.JSONDecodeError as error:
-        raise ValueError(f"invalid JSON at line {error.lineno}") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        raise ValueError(f"invalid YAML at line {mark.line + 1}" if mark else "invalid YAML") from None
-    return [object_data.declared(item) for item in _flattened(documents)]
+    return [object_data.declared(item) for item in _flattened(go_yaml.documents(text))]
 
 
 def _flattened(documents: list[Any]) -> Iterator[Any]:
-    for document in filter(None, documents):
-        is_list = isinstance(document, dict) and str(document.get("kind")).endswith("List")
-        if is_list and "items" in document and isinstance(document["items"] or [], list):
-            yield from _flattened(document["items"] or [])
+    pending = documents[::-1]
+    while pending:
+        document = pending.pop()
+        if _is_list(document):
+            # The API server leaves the kind out of the items of a list such as a ConfigMapList.
+            implied = {"apiVersion": document.get("apiVersion"), "kind": document["kind"][: -len("List")]}
+            for item in filter(None, reversed(document["items"] or [])):
+                is_bare = isinstance(item, dict) and not item.keys() & implied.keys()
+                pending.append({**implied, **item} if is_bare else item)
         else:
             yield document
+
+
+def _is_list(document: Any) -> bool:
+    if not isinstance(document, dict) or "items" not in document:
+        return False
+    kind = document.get("kind")
+    return isinstance(kind, str) and kind.endswith("List") and isinstance(document["items"] or [], list)
 
 
 def last_change(path: str) -> float:

@@ -8,11 +8,14 @@ from typing import Any, Mapping
 
 import yaml
 
+from _k8s_formula.core import go_yaml
+
 HEADER = "# Managed by salt-formula-kubernetes. Changes are overwritten.\n"
 
 # libyaml is ten times as fast, and optional in PyYAML.
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+_LIKE_A_NUMBER = re.compile(r"[-+]?(0[oO][0-7_]+|0[xXbB]\w+|[0-9_]*\.?[0-9_]+\.?([eE][-+]?[0-9]+)?)")
 
 
 def inline(value: Any) -> str:
@@ -25,7 +28,7 @@ def inline(value: Any) -> str:
 
 
 def documents(text: str) -> list[Any]:
-    """Return the documents of a YAML text, without the empty ones."""
+    """Return the documents of a YAML text, without the empty ones. For a manifest, use `go_yaml`."""
     return [document for document in yaml.load_all(text, _LOADER) if document]
 
 
@@ -45,7 +48,7 @@ class _Dumper(_DUMPER):  # type: ignore[misc,valid-type]
 
 
 def _represent_text(dumper: Any, value: str) -> Any:
-    if re.fullmatch(r"[yYnN]|[-+]?(0[oO][0-7_]+|0[xXbB]\w+|[0-9_]*\.?[0-9_]+\.?([eE][-+]?[0-9]+)?)", value):
+    if _LIKE_A_NUMBER.fullmatch(value) or (value and not isinstance(go_yaml.plain(value), str)):
         return dumper.represent_scalar("tag:yaml.org,2002:str", value, style="'")
     return dumper.represent_scalar("tag:yaml.org,2002:str", value, style="|" if "\n" in value else None)
 

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
 import jinja2
-import yaml
 
-from _k8s_formula.core import formats
+from _k8s_formula.core import formats, go_yaml
 from _k8s_formula.core.errors import FormulaError
 
 _OWN_FOLDER = "kubernetes/files"
@@ -74,8 +73,8 @@ class Files:
     def objects(self, template: str, /, **values: Any) -> list[Any]:
         """Render a manifest, and return its YAML documents."""
         try:
-            return formats.documents(self.render(template, **values))
-        except yaml.YAMLError:  # the parser's message would quote the text, which may hold a secret
+            return go_yaml.documents(self.render(template, **values))
+        except go_yaml.Unreadable:
             raise FormulaError(f"The template {self._address([template])} does not give valid YAML") from None
 
     def _address(self, names: Sequence[str]) -> str:

@@ -1,8 +1,12 @@
 """How a directory of manifests is read."""
 
+import json
+
 import pytest
 
 from _k8s_formula.api import apply, manifest_files
+from _k8s_formula.core import formats, go_yaml
+from tests.support import manifests
 
 SECRET = "{apiVersion: v1, kind: Secret, metadata: {name: %s}, stringData: {day: 2020-01-01, sign: =}}"
 
@@ -35,3 +39,44 @@ def test_a_bad_file_is_named_and_never_quoted(tmp_path, content):
     assert len(objects) == 1
     assert problem.startswith(f"{tmp_path}/bad.yaml: ")
     assert "marker" not in problem.removeprefix(str(tmp_path))
+
+
+@pytest.mark.parametrize("row", range(len(manifests.READ)))
+def test_values_are_those_that_kubectl_reads(tmp_path, row):
+    content, wanted = manifests.READ[row]
+    manifests.write(tmp_path, content)
+    objects, problems = manifest_files.read(str(tmp_path))
+    assert (json.dumps([item["spec"] for item in objects]), problems) == (json.dumps(wanted), [])
+
+
+@pytest.mark.parametrize("row", range(len(manifests.REFUSED)))
+def test_what_kubectl_refuses_is_refused(tmp_path, row):
+    file = manifests.write(tmp_path, manifests.REFUSED[row])
+    objects, [problem] = manifest_files.read(str(tmp_path))
+    assert not objects
+    assert "marker" not in problem.removeprefix(str(file))
+
+
+def test_aliases_may_not_repeat_a_long_text_without_end():
+    with pytest.raises(ValueError, match="line 4: its aliases repeat too much"):
+        manifest_files.parse(manifests.thing(f"[&a {'x' * 100_000}, {'*a, ' * 500}]"))
+
+
+def test_text_that_the_formula_writes_is_read_as_text():
+    texts = [
+        "",
+        "y",
+        "22:30",
+        "0o400",
+        "08",
+        "1e3",
+        "1e1_0",
+        "0_x1",
+        ".5_0",
+        "<<",
+        "a\r\n",
+        "a\n---#b\n\n",
+        "a\nb",
+    ]
+    written = {text: text for text in texts}
+    assert go_yaml.documents(formats.as_yaml(written, written)) == [written, written]

@@ -80,8 +80,6 @@ def _read(files: Files, url: str) -> bytes:
 def _parsed(content: bytes, url: str) -> list[Object]:
     shown = downloads.shown(url)
     try:
-        return manifest_files.parse(content.decode("utf-8-sig"), shown)
-    except UnicodeError:
-        raise Unavailable(f"{shown} is not UTF-8 text") from None
+        return manifest_files.parse(manifest_files.decoded(content))
     except ValueError as cause:
         raise Unavailable(f"{shown}: {cause}") from None
