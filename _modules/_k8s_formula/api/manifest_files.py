@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import errno
+import functools
 import os
-from pathlib import Path
-from typing import Any, Iterator, Mapping
+import stat
+from typing import Any, Iterable, Iterator, Mapping
 
 from _k8s_formula.api import object_data
 from _k8s_formula.core import go_yaml
 from _k8s_formula.core.parts import Object
 
 SUFFIXES = (".yaml", ".yml", ".json")
+MAX_MEBIBYTES = 32
 
 
 def read(path: str, overrides: Mapping[str, str | None] | None = None) -> tuple[list[Object], list[str]]:
@@ -23,25 +26,84 @@ def read(path: str, overrides: Mapping[str, str | None] | None = None) -> tuple[
     """
     objects: list[Object] = []
     problems: list[str] = []
-
-    def note(error: OSError) -> None:
-        if not isinstance(error, FileNotFoundError):
-            problems.append(f"{error.filename}: {error.strerror}")
-
     texts = {os.path.join(path, name): text for name, text in (overrides or {}).items()}
     removed = tuple(os.path.join(name, "") for name, text in texts.items() if text is None)
-    files = {os.path.join(folder, name) for folder, _, names in os.walk(path, onerror=note) for name in names}
-    for file in sorted({*(file for file in files if not file.startswith(removed)), *texts}):
-        if not file.endswith(SUFFIXES) or os.path.basename(file).startswith("."):
-            continue
+    # A link can give a folder a second name. Each file counts once, and its override comes first.
+    real = functools.lru_cache(maxsize=None)(os.path.realpath)
+    files = {
+        (real(os.path.dirname(file)), os.path.basename(file)): file
+        for file in (*_walk(path, problems, removed), *texts)
+        if _is_manifest(file)
+    }
+    for file in sorted(files.values()):
         try:
-            text = texts[file] if file in texts else decoded(Path(file).read_bytes())
+            text = texts[file] if file in texts else decoded(collected(_chunks(file)))
             objects += parse(text or "")
         except OSError as error:
             problems.append(f"{file}: {error.strerror}")
         except ValueError as error:
             problems.append(f"{file}: {error}")
     return objects, problems
+
+
+def _is_manifest(path: str) -> bool:
+    return path.lower().endswith(SUFFIXES) and not os.path.basename(path).startswith(".")
+
+
+def _walk(top: str, problems: list[str], removed: tuple[str, ...] = ()) -> Iterator[str]:
+    """Yield each folder, with a slash at its end, and each manifest. Links are followed, but not in circles.
+
+    What cannot be looked into is added to `problems`. The folders in `removed` are left out.
+    """
+    root = os.path.realpath(top)
+    pending, seen = [(os.path.join(top, ""), root)], set()
+    while pending:
+        folder, real = pending.pop()
+        if real in seen or folder.startswith(removed):
+            continue
+        seen.add(real)
+        try:
+            entries = sorted(os.scandir(folder), key=lambda entry: entry.name, reverse=True)
+        except OSError as error:
+            if error.errno != errno.ENOENT:
+                problems.append(f"{os.path.dirname(folder)}: {error.strerror}")
+            continue
+        yield folder
+        for entry in entries:
+            if not entry.is_symlink():
+                if entry.is_dir():
+                    pending.append((f"{entry.path}/", os.path.join(real, entry.name)))
+                elif _is_manifest(entry.name):
+                    yield entry.path
+            elif os.path.isdir(entry.path):
+                target = os.path.realpath(entry.path)
+                # A link upwards is a circle too. It would also bring in the other files of /etc/kubernetes.
+                if not any(os.path.commonpath((target, inner)) == target for inner in (root, real)):
+                    pending.insert(0, (f"{entry.path}/", target))
+            elif os.path.exists(entry.path):
+                if _is_manifest(entry.name):
+                    yield entry.path
+            elif not entry.name.startswith(".") and not f"{entry.path}/".startswith(removed):
+                # It may stand for a folder that is not mounted now, whose objects must not be pruned.
+                problems.append(f"{entry.path}: the link leads nowhere; restore its target or delete it")
+
+
+def _chunks(path: str) -> Iterator[bytes]:
+    """Yield the contents of a regular file. A FIFO could block for ever, and a device need not end."""
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        raise ValueError("it is not a regular file; delete or rename it")
+    with open(path, "rb") as file:
+        yield from iter(lambda: file.read(2**20), b"")
+
+
+def collected(chunks: Iterable[bytes]) -> bytes:
+    """Return the contents of a manifest. Raise ValueError as soon as they are too large."""
+    content = bytearray()
+    for chunk in chunks:
+        content += chunk
+        if len(content) > MAX_MEBIBYTES * 2**20:
+            raise ValueError(f"it is larger than {MAX_MEBIBYTES} MiB; split it into several manifests")
+    return bytes(content)
 
 
 def decoded(content: bytes) -> str:
@@ -80,10 +142,9 @@ def _is_list(document: Any) -> bool:
 
 
 def last_change(path: str) -> float:
-    """Return the time at which a file below `path` was last written, added or removed."""
+    """Return the time at which a manifest below `path` was last written, added or removed."""
     latest = 0.0
-    for folder, _, names in os.walk(path):
-        for name in (".", *names):
-            with contextlib.suppress(FileNotFoundError):
-                latest = max(latest, os.stat(os.path.join(folder, name)).st_mtime)
+    for name in _walk(path, []):
+        with contextlib.suppress(OSError):
+            latest = max(latest, os.stat(name).st_mtime)
     return latest

@@ -1,6 +1,7 @@
 """How a directory of manifests is read."""
 
 import json
+import os
 
 import pytest
 
@@ -80,3 +81,58 @@ def test_text_that_the_formula_writes_is_read_as_text():
     ]
     written = {text: text for text in texts}
     assert go_yaml.documents(formats.as_yaml(written, written)) == [written, written]
+
+
+def names_and_problems(folder, overrides=None):
+    objects, problems = manifest_files.read(str(folder), overrides)
+    return [item["metadata"]["name"] for item in objects], problems
+
+
+def test_a_suffix_may_be_in_any_letter_case(tmp_path):
+    for name in ("A.YAML", "b.Yml", "c.JSON"):
+        (tmp_path / name).write_text(SECRET % name[0].lower())
+    assert names_and_problems(tmp_path) == (["a", "b", "c"], [])
+
+
+def test_linked_folders_are_followed_once_and_never_upwards(tmp_path):
+    addons, site = tmp_path / "etc/addons", tmp_path / "srv/site"
+    for folder in (addons / "own", site):
+        folder.mkdir(parents=True)
+        (folder / "a.yaml").write_text(SECRET % folder.name)
+        (folder / "up").symlink_to("..")
+        (folder / "here").symlink_to(".")
+    for folder in (addons, site):
+        (folder.parent / "other.yaml").write_text("[")
+    for name, target in {"site": site, "twice": site, "again": "own", "up": "..", ".#lock": "none"}.items():
+        (addons / name).symlink_to(target)
+    (site / "back").symlink_to(addons)
+
+    assert names_and_problems(addons) == (["own", "site"], [])
+    assert names_and_problems(addons, {"again/a.yaml": SECRET % "new"}) == (["new", "site"], [])
+    assert names_and_problems(addons, {"site": None, "twice": None}) == (["own"], [])
+    os.utime(site / "a.yaml", (2**32, 2**32))
+    assert manifest_files.last_change(str(addons)) == 2**32
+
+
+def sparse(path):
+    with path.open("wb") as file:
+        file.truncate(2**34)
+
+
+@pytest.mark.parametrize(
+    ("name", "create", "cause"),
+    [
+        ("bad.yaml", os.mkfifo, "not a regular file"),
+        ("bad.yaml", lambda path: path.symlink_to("/dev/zero"), "not a regular file"),
+        ("bad.yaml", sparse, "larger than 32 MiB"),
+        ("bad.yaml", lambda path: path.symlink_to(path), "leads nowhere"),
+        ("site", lambda path: path.symlink_to("unmounted"), "leads nowhere"),
+    ],
+)
+def test_what_is_no_manifest_is_refused_at_once(tmp_path, name, create, cause):
+    create(tmp_path / name)
+    (tmp_path / "good.yaml").write_text(SECRET % "a")
+    names, [problem] = names_and_problems(tmp_path)
+    assert names == ["a"]
+    assert problem.startswith(f"{tmp_path}/{name}: ") and cause in problem
+    assert manifest_files.last_change(str(tmp_path))

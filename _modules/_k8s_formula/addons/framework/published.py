@@ -72,9 +72,11 @@ def moved(found: list[Object], old: str | None, new: str | None) -> list[Object]
 
 def _read(files: Files, url: str) -> bytes:
     try:
-        return b"".join(downloads.chunks(url, files.locate))
+        return manifest_files.collected(downloads.chunks(url, files.locate))
     except (OSError, DownloadError) as cause:
         raise Unavailable(str(cause)) from None
+    except ValueError as cause:
+        raise Unavailable(f"{downloads.shown(url)}: {cause}") from None
 
 
 def _parsed(content: bytes, url: str) -> list[Object]:
