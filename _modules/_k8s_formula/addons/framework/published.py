@@ -32,17 +32,22 @@ def objects(node: Node, files: Files, pin: Pin) -> list[Object] | None:
         raise Unavailable(f"{downloads.shown(url)} needs a hash in the pillar")
     if not pin.hash:
         return _parsed(_read(files, url), url)
-    cached = Path(CACHE, pin.hash.replace("=", "-") + ".json")
-    if node.facts.exists(str(cached)):
-        return list(json.loads(cached.read_bytes()))
+    name = pin.hash.replace("=", "-")
+    # An earlier version of the formula read some values differently. Its copy serves if no other can be had.
+    cached, earlier = Path(CACHE, f"{name}.v2.json"), Path(CACHE, f"{name}.json")
+    parsed = _cached(node, cached)
+    if parsed is not None:
+        return parsed
     if not pin.is_local and (node.facts.noservices or not node.facts.on_disk):
-        return None
-    content = _read(files, url)
-    kind = pin.hash.partition("=")[0]
-    found = f"{kind}={hashlib.new(kind, content).hexdigest()}"
-    if found != pin.hash:
-        raise Unavailable(f"{downloads.shown(url)} has the hash {found}, not {pin.hash}")
-    parsed = _parsed(content, url)
+        return _cached(node, earlier)
+    try:
+        content = _checked(_read(files, url), url, pin.hash)
+    except Unavailable:
+        parsed = _cached(node, earlier)
+        if parsed is None:
+            raise
+    else:
+        parsed = _parsed(content, url)
     if node.facts.on_disk:
         disk.write(str(cached), json.dumps(parsed))
     return parsed
@@ -68,6 +73,22 @@ def moved(found: list[Object], old: str | None, new: str | None) -> list[Object]
             item["metadata"]["name"] = new
         result.append(item)
     return result
+
+
+def _cached(node: Node, path: Path) -> list[Object] | None:
+    """Return the objects in a file of the cache, or None if it is missing or damaged."""
+    try:
+        return list(json.loads(path.read_bytes())) if node.facts.exists(str(path)) else None
+    except ValueError:
+        return None
+
+
+def _checked(content: bytes, url: str, wanted: str) -> bytes:
+    kind = wanted.partition("=")[0]
+    found = f"{kind}={hashlib.new(kind, content).hexdigest()}"
+    if found != wanted:
+        raise Unavailable(f"{downloads.shown(url)} has the hash {found}, not {wanted}")
+    return content
 
 
 def _read(files: Files, url: str) -> bytes:
