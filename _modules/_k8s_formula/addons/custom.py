@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from _k8s_formula.addons import file_modes
 from _k8s_formula.addons.framework.addon import Addon, Pin
 from _k8s_formula.api import object_data
 from _k8s_formula.core.parts import Object
@@ -55,7 +56,7 @@ def _addon(name: str, entry: CustomAddon) -> Addon:
         enabled=lambda node: entry.enabled,
         settings=lambda node: entry,
         objects=lambda node, files: _in_namespace(
-            entry, [object_data.declared(item) for item in entry.objects]
+            entry, [file_modes.with_numbers(object_data.declared(item)) for item in entry.objects]
         ),
         pin=lambda node: Pin(entry.source, entry.hash) if entry.source else None,
         adapt=lambda node, objects: _in_namespace(entry, objects),
@@ -82,3 +83,5 @@ def _check(node: Node, key: str, entry: CustomAddon) -> None:
             object_data.declared(item)
         except ValueError as cause:
             node.findings.error(f"{key}:objects:{index}", str(cause))
+        for path, message in file_modes.mistakes(item):
+            node.findings.error(f"{key}:objects:{index}:{path}", message)
