@@ -11,7 +11,7 @@ import logging
 from pathlib import Path
 from typing import Any, Mapping, TypedDict
 
-from _k8s_formula.core import disk, paths, programs
+from _k8s_formula.core import disk, paths, programs, records
 from _k8s_formula.core.parts import Object
 from _k8s_formula.core.programs import ProgramError
 
@@ -168,10 +168,7 @@ def _families(cidrs: list[str]) -> set[int]:
 
 
 def _load(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (FileNotFoundError, ValueError):
-        return {}
+    return records.load(path) or {}
 
 
 def _store(path: Path, content: Mapping[str, object]) -> None:

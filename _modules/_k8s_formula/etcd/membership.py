@@ -19,7 +19,7 @@ import time
 from pathlib import Path
 from typing import Callable, Mapping, NamedTuple, Protocol, TypeVar
 
-from _k8s_formula.core import disk, waiting
+from _k8s_formula.core import disk, records, waiting
 from _k8s_formula.core.addresses import endpoint
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.etcd.client import Etcd, EtcdError, Tls
@@ -97,8 +97,10 @@ def has_data(data_dir: str) -> bool:
 
 
 def _recorded(local: LocalMember) -> dict[str, str]:
-    file = Path(local.record)
-    return dict(json.loads(file.read_text())) if file.exists() else {}
+    """Return the member's record. A damaged one still shows that this master was in a cluster."""
+    if not os.path.exists(local.record):
+        return {}
+    return records.load(local.record) or {"data_dir": local.data_dir}
 
 
 def admit(local: LocalMember, services: Services, test: bool, timeout: float = 90) -> str | None:
@@ -125,7 +127,7 @@ def is_voter(local: LocalMember) -> bool:
 def make_voter(local: LocalMember, timeout: float = 120) -> None:
     """Wait for the member to start, update its peer URL, promote it if it is a learner, and record it."""
     before = _recorded(local)
-    if before.get("peer_url", local.peer_url) != local.peer_url:
+    if "member" in before and before.get("peer_url", local.peer_url) != local.peer_url:
         _retry(lambda: local.etcd().update_peer_url(before["member"], local.peer_url), timeout)
     _retry(lambda: _promote_and_record(local), timeout)
 

@@ -16,7 +16,7 @@ import shutil
 from pathlib import Path
 from typing import Any, Iterator, NamedTuple, Sequence
 
-from _k8s_formula.core import disk, programs
+from _k8s_formula.core import disk, programs, records
 from _k8s_formula.core.programs import ProgramError
 from _k8s_formula.etcd.client import Etcd, EtcdError, Tls
 
@@ -90,10 +90,8 @@ def chosen(directory: str, name: str | None) -> str:
 
 def metadata_of(snapshot: str) -> dict[str, Any] | None:
     """Return a snapshot's metadata and path, or None if its JSON file is missing or damaged."""
-    try:
-        return {**json.loads(Path(f"{snapshot}.json").read_text()), "path": snapshot}
-    except (FileNotFoundError, ValueError):
-        return None
+    metadata = records.load(f"{snapshot}.json", sha256=str)
+    return {**metadata, "path": snapshot} if metadata else None
 
 
 def restore(tools: str, snapshot: str, into: str, *flags: str) -> dict[str, int]:

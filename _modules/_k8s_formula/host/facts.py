@@ -52,6 +52,10 @@ class Facts(NamedTuple):
         """Return whether a path exists on the node."""
         return self.on_disk and os.path.exists(path)
 
+    def target(self, path: str) -> str:
+        """Return what a symbolic link on the node points to, or "" if the path is not a link."""
+        return os.readlink(path) if self.on_disk and os.path.islink(path) else ""
+
     def has_command(self, name: str) -> bool:
         """Return whether a program is installed in one of the system's usual directories."""
         search = os.pathsep.join((os.defpath, "/usr/local/bin", "/usr/local/sbin", "/usr/sbin", "/sbin"))

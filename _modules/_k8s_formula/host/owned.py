@@ -5,17 +5,23 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-from pathlib import Path
 from typing import Iterable
 
-from _k8s_formula.core import disk
+from _k8s_formula.core import disk, records
 from _k8s_formula.core.parts import Part
 from _k8s_formula.core.paths import ADDONS, STATE
 from _k8s_formula.host import systemd
 
+FIELDS = {"paths": list, "units": list}
+
 
 def leftovers(name: str, part: Part, *, services: bool) -> dict[str, str]:
-    """Return what `prune` would do: "stopped" by the name of a unit, and "removed" by path."""
+    """Return what `prune` would do: "stopped" by the name of a unit, and "removed" by path.
+
+    A damaged record is "rebuilt". Nothing is removed then, because it is not known what the part had.
+    """
+    if _is_damaged(name):
+        return {_record_path(name): "rebuilt"}
     before, now = _recorded(name), _contents(part)
     units = {unit: "stopped" for unit in before["units"] if services and unit not in now["units"]}
     gone = set(before["paths"]) - set(now["paths"])
@@ -27,6 +33,8 @@ def prune(name: str, part: Part, *, services: bool) -> None:
 
     Without `services` no unit is stopped. The units stay in the record, so that a later run stops them.
     """
+    if _is_damaged(name):
+        disk.write(_record_path(name), json.dumps(_contents(part)))
     for leftover, action in leftovers(name, part, services=services).items():
         if action == "stopped":
             systemd.retire(leftover)
@@ -42,6 +50,8 @@ def prune(name: str, part: Part, *, services: bool) -> None:
 
 def remember(name: str, paths: Iterable[str]) -> None:
     """Add paths to a part's record, so that `prune` removes them once the part does not have them."""
+    if _is_damaged(name):  # `prune` rebuilds the record, and reports that.
+        return
     record = _recorded(name)
     if new := set(paths) - set(record["paths"]):
         disk.write(_record_path(name), json.dumps({**record, "paths": sorted({*record["paths"], *new})}))
@@ -53,8 +63,11 @@ def _contents(part: Part) -> dict[str, list[str]]:
 
 
 def _recorded(name: str) -> dict[str, list[str]]:
-    file = Path(_record_path(name))
-    return dict(json.loads(file.read_text())) if file.exists() else _contents(Part())
+    return records.load(_record_path(name), **FIELDS) or _contents(Part())
+
+
+def _is_damaged(name: str) -> bool:
+    return records.is_damaged(_record_path(name), **FIELDS)
 
 
 def _record_path(name: str) -> str:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Collection, Mapping, Sequence
 
 from _k8s_formula.api.client import ApiError, Client
-from _k8s_formula.core import disk, http, programs, waiting
+from _k8s_formula.core import disk, http, programs, records, waiting
 from _k8s_formula.core.errors import FormulaError
 from _k8s_formula.core.parts import Unit
 from _k8s_formula.core.paths import STATE
@@ -109,8 +109,8 @@ def kill(unit: str) -> None:
 
 def started_units() -> list[Unit]:
     """Return the units that the formula has started, each with the files that it read."""
-    records = sorted(Path(STATE, "started").glob("*.json"))
-    return [Unit(record.stem, list(json.loads(record.read_text()))) for record in records]
+    files = sorted(Path(STATE, "started").glob("*.json"))
+    return [Unit(file.stem, list(records.load(file) or ())) for file in files]
 
 
 def wait_until_ready(units: Sequence[Unit], timeout: float) -> None:
@@ -182,8 +182,8 @@ def _fingerprint(file: Path) -> str:
 
 
 def _recorded(unit: Unit) -> dict[str, str]:
-    file = Path(_record_path(unit.name))
-    return dict(json.loads(file.read_text())) if file.exists() else {}
+    """Return the files that a unit started with. If its record is damaged, a restart writes a new one."""
+    return records.load(_record_path(unit.name)) or {}
 
 
 def _record_path(name: str) -> str:

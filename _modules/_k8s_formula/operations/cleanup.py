@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import glob
-import json
 import os
 import re
 import shutil
 import time
 from pathlib import Path
-from typing import Iterable, Sequence, TypedDict
+from typing import Any, Iterable, Sequence
 
 from _k8s_formula.base.binaries import HOME, cni_bin_dir
-from _k8s_formula.core import disk, programs
+from _k8s_formula.core import disk, programs, records
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.paths import CONFIG, KEPT_BUNDLE, LIBRARY, STATE
 from _k8s_formula.daemons import bridge_network
-from _k8s_formula.host import systemd
+from _k8s_formula.host import owned, systemd
 from _k8s_formula.operations.changes import Changes
 from _k8s_formula.pillar.node import Node
 
@@ -24,13 +23,6 @@ KUBELET = "/var/lib/kubelet"
 ETCD_UNITS = ("etcd-claim.socket", "etcd")
 _UNIT_FILES = "/etc/systemd/system"
 _CTR = ("ctr", "--namespace", "k8s.io")
-
-
-class _InstalledPart(TypedDict):
-    """The record of the units and paths that one part of the formula installed."""
-
-    units: list[str]
-    paths: list[str]
 
 
 def clean(node: Node, test: bool) -> Changes:
@@ -139,8 +131,8 @@ def _paths(node: Node) -> list[str]:
     folders = [os.path.realpath(KUBELET), "/var/lib/cni", CONFIG, LIBRARY, HOME]
     files = [path for record in _records() for path in record["paths"]]
     files += ["/run/kubelet.kubeconfig", "/etc/sysctl.d/90-kubernetes.conf"]
-    if bridge := node.facts.read(bridge_network.STATE):
-        files.append(json.loads(bridge)["conflist"])
+    if bridge := records.parse(node.facts.read(bridge_network.STATE), conflist=str):
+        files.append(bridge["conflist"])
     if os.path.realpath("/root/.kube/config").startswith(f"{CONFIG}/"):
         files.append("/root/.kube/config")
     if data := _etcd_data(node):
@@ -158,9 +150,20 @@ def _paths(node: Node) -> list[str]:
     ]
 
 
-def _records() -> list[_InstalledPart]:
+def _records() -> list[dict[str, Any]]:
+    """Return the record of the units and paths that each part of the formula installed."""
     files = [file for file in sorted(Path(STATE, "owned").glob("*.json")) if file.stem != "runtime"]
-    return [json.loads(file.read_text()) for file in files]
+    return [_intact(file, **owned.FIELDS) for file in files]
+
+
+def _intact(file: Path, **fields: type) -> dict[str, Any]:
+    record = records.load(file, **fields)
+    if record is None:
+        raise Refused(
+            f"Nothing was done, because {file} is damaged. Apply the formula to rebuild it, or delete the "
+            "file to leave what it listed on this node."
+        )
+    return record
 
 
 def _etcd_data(node: Node) -> str | None:
@@ -169,8 +172,8 @@ def _etcd_data(node: Node) -> str | None:
     The separate etcd formula uses the same unit name and directory, and its data must stay.
     """
     record = Path(STATE, "etcd-member.json")
-    if record.exists():
-        return f"{json.loads(record.read_text())['data_dir']}/member"
+    if record.exists() and not (node.runs_etcd and records.is_damaged(record, data_dir=str)):
+        return f"{_intact(record, data_dir=str)['data_dir']}/member"
     return f"{node.master.etcd.data_dir}/member" if node.runs_etcd else None
 
 

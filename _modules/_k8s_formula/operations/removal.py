@@ -7,13 +7,12 @@ In each function, `me` is the node on which the step runs. That is a master that
 from __future__ import annotations
 
 import contextlib
-import json
 
 from _k8s_formula.api import apply, draining
 from _k8s_formula.api.client import Client
 from _k8s_formula.api.node_labels import NODES
 from _k8s_formula.base import encryption, etcd_unit
-from _k8s_formula.core import disk, durations
+from _k8s_formula.core import disk, durations, records
 from _k8s_formula.core.errors import Refused, refuse_if_any
 from _k8s_formula.core.paths import STATE
 from _k8s_formula.etcd.client import EtcdError
@@ -103,7 +102,7 @@ def _remove_member(local: LocalMember, name: str, test: bool) -> bool:
 def stop_etcd(me: Node, test: bool) -> Changes:
     """Stop this node's etcd, and record that its member has been removed from the cluster."""
     record = me.facts.read(_MEMBER)
-    if not record:
+    if record is None:
         return {}
     if not test:
         disk.write(_REMOVED_MEMBER, record)
@@ -113,12 +112,13 @@ def stop_etcd(me: Node, test: bool) -> Changes:
 def require_no_member(me: Node) -> None:
     """Refuse if this node has etcd data that may belong to a current member of the cluster."""
     record = me.facts.read(_MEMBER)
-    data_dir = json.loads(record or "{}").get("data_dir", me.master.etcd.data_dir)
-    has_data = (record or me.runs_etcd) and me.facts.exists(f"{data_dir}/member")
-    if not has_data or (record and record == me.facts.read(_REMOVED_MEMBER)):
+    fields = records.parse(record) or {}
+    data_dir = fields.get("data_dir", me.master.etcd.data_dir)
+    has_data = (record is not None or me.runs_etcd) and me.facts.exists(f"{data_dir}/member")
+    if not has_data or (record is not None and record == me.facts.read(_REMOVED_MEMBER)):
         return
     # The member is found by its ID, because the pillar that gave it its name may be gone.
-    own_id = json.loads(record or "{}").get("member")
+    own_id = fields.get("member")
     with contextlib.suppress(EtcdError):
         if own_id and own_id not in [member.id for member in etcd_unit.cluster(me).member_list().members]:
             return

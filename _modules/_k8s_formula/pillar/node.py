@@ -219,7 +219,10 @@ class Node:
     @property
     def etcd_running(self) -> str | None:
         """The release of etcd that last ran with this master's data, or None if there is no data."""
-        started = re.search(r"/etcd-v([^/]+)/", self.facts.read(f"{STATE}/started/etcd.json") or "")
+        record = self.facts.read(f"{STATE}/started/etcd.json")
+        started = re.search(r"/etcd-v([^/]+)/", record or "")
+        if record is not None and not started:  # The record is damaged, so the installed program counts.
+            started = re.search(r"/etcd-v([^/]+)/", self.facts.target("/usr/local/bin/etcd"))
         has_data = self.facts.exists(f"{self.master.etcd.data_dir}/member/wal")
         return started[1] if started and has_data else None
 

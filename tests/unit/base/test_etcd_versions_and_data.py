@@ -91,3 +91,11 @@ def test_flags_that_would_found_a_cluster_are_refused():
     found = errors_on({}, at("master:etcd:daemon_opts", flags))
     assert "daemon_opts:initial-cluster-state" in found
     assert "quota" not in found
+
+
+def test_a_member_whose_record_is_damaged_keeps_the_installed_release(monkeypatch):
+    node = master()
+    monkeypatch.setattr(Facts, "read", lambda _, path: "")
+    monkeypatch.setattr(Facts, "exists", lambda _, path: True)
+    monkeypatch.setattr(Facts, "target", lambda _, path: "/opt/kubernetes/etcd-v3.5.21/etcd")
+    assert node.etcd_version == "3.5.21"

@@ -98,3 +98,16 @@ def test_remembering_known_paths_writes_nothing():
     inode = record.stat().st_ino
     owned.remember("part", ["/a"])
     assert record.stat().st_ino == inode
+
+
+@pytest.mark.parametrize("damage", [b"", b"\0\xff", b"[]", b"{}", b'{"paths": [1], "units": []}'])
+@pytest.mark.parametrize("names", [[], ["file"]])
+def test_a_damaged_record_is_rebuilt_and_nothing_is_removed(tmp_path, damage, names):
+    apply(tmp_path / "file")
+    record = Path(owned.STATE, "owned/part.json")
+    record.write_bytes(damage)
+    owned.remember("part", ["/other"])
+    assert owned.leftovers("part", Part(), services=True) == {str(record): "rebuilt"}
+    apply(*(tmp_path / name for name in names))
+    assert json.loads(record.read_text())["paths"] == [str(tmp_path / name) for name in names]
+    assert (tmp_path / "file").exists()

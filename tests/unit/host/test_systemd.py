@@ -184,3 +184,11 @@ def test_a_unit_is_ready_only_if_its_address_answers_without_a_proxy(unit, monke
             with pytest.raises(UnitError, match="daemon does not come up"):
                 systemd.wait_until_ready([unit._replace(ready=address)], 0)
         server.shutdown()
+
+
+@pytest.mark.parametrize("damage", ["", "null", '{"/etc'])
+def test_a_damaged_record_is_rebuilt_by_one_restart(machine, unit, tmp_path, damage):
+    (tmp_path / "state/started/daemon.json").write_text(damage)
+    assert systemd.started_units() == [Unit("daemon", [])]
+    assert machine.converge(unit) == ["restart"]
+    assert machine.converge(unit) == []
