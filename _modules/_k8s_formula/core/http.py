@@ -2,12 +2,35 @@
 
 from __future__ import annotations
 
+import email.utils
 import os
+import time
+from typing import Any
 
 import requests
 
+from _k8s_formula.core import waiting
+
 # By itself, requests trusts only the public CAs. These files also hold those that a company has added.
 SYSTEM_CAS = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
+_BUSY = (408, 429, 500, 502, 503, 504)
+_PAUSES = (1, 2, 4)  # the seconds before each further attempt, unless the server names a time
+_LONGEST_PAUSE = 120
+
+
+class _RetryingSession(requests.Session):
+    """Repeats a request that a server is too busy for, after the time in its Retry-After header."""
+
+    def request(self, *args: Any, **kwargs: Any) -> requests.Response:
+        answer = super().request(*args, **kwargs)
+        for usual in _PAUSES:
+            asked = _retry_after(answer)
+            if answer.status_code not in _BUSY or (asked or 0) > _LONGEST_PAUSE:
+                break
+            answer.close()
+            waiting.sleep(usual if asked is None else asked)
+            answer = super().request(*args, **kwargs)
+        return answer
 
 
 def cluster_session(
@@ -26,7 +49,41 @@ def cluster_session(
 
 
 def download_session() -> requests.Session:
-    """Return a session for downloads. It uses the minion's proxy settings and the machine's CAs."""
-    session = requests.Session()
+    """Return a session for downloads. It uses the minion's proxy settings and the machine's CAs.
+
+    It tries again, up to three times, if a server answers that it is busy.
+    """
+    session = _RetryingSession()
     session.verify = next(filter(os.path.exists, SYSTEM_CAS), True)
     return session
+
+
+def refusal(answer: requests.Response) -> str:
+    """Return the status of an answer that is an error, and when the server wants to be asked again."""
+    asked = _retry_after(answer)
+    later = f", and asks to be tried again in {asked:.0f} seconds" if asked else ""
+    return f"{answer.status_code} {answer.reason}{later}"
+
+
+def cause(error: BaseException) -> str:
+    """Say why a request failed. The text of requests' own errors is left out, as it may hold a password."""
+    inner = underlying(error)
+    return type(inner).__name__ if isinstance(inner, requests.RequestException) else str(inner)
+
+
+def underlying(error: BaseException) -> BaseException:
+    """Return the socket or TLS error behind an error of requests, whose own message is several lines long."""
+    inner: BaseException | None = error
+    while inner and (isinstance(inner, requests.RequestException) or not isinstance(inner, OSError)):
+        wrapped = (argument for argument in inner.args if isinstance(argument, BaseException))
+        inner = next(wrapped, inner.__cause__ or inner.__context__)
+    return inner if inner and isinstance(error, requests.RequestException) else error
+
+
+def _retry_after(answer: requests.Response) -> float | None:
+    """Return the seconds that the Retry-After header asks for. It holds either a number or a date."""
+    value = answer.headers.get("Retry-After", "").strip()
+    if value.isdecimal():
+        return float(value)
+    date = email.utils.parsedate_tz(value)
+    return max(0.0, email.utils.mktime_tz(date) - time.time()) if date else None

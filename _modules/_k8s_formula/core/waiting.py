@@ -48,3 +48,8 @@ def retry(
     if not until(succeeds, seconds, pause):
         raise errors[0]
     return results[0]
+
+
+def sleep(seconds: float) -> None:
+    """Wait for a time that a server has asked for. Use `until` for anything that can be observed."""
+    time.sleep(seconds)

@@ -6,8 +6,6 @@ import contextlib
 import json
 from typing import Any, NamedTuple, Sequence
 
-import requests
-
 from _k8s_formula.core import http, waiting
 from _k8s_formula.core.errors import FormulaError, Refused
 
@@ -160,7 +158,7 @@ class Etcd:
             try:
                 answer = self._post(url, path, body, timeout)
             except (OSError, ValueError, EtcdError) as cause:
-                causes.append(f"{url}: {_underlying(cause)}")
+                causes.append(f"{url}: {http.underlying(cause)}")
             else:
                 self.urls.sort(key=url.__ne__)  # The next call does not wait for a dead member again.
                 return answer
@@ -173,15 +171,6 @@ class Etcd:
         if response.status_code != 200:
             raise EtcdError(answer.get("message") or response.reason)
         return answer
-
-
-def _underlying(error: BaseException) -> BaseException:
-    """Return the socket or TLS error behind an error of requests, whose own message is several lines long."""
-    inner: BaseException | None = error
-    while inner and (isinstance(inner, requests.RequestException) or not isinstance(inner, OSError)):
-        wrapped = (argument for argument in inner.args if isinstance(argument, BaseException))
-        inner = next(wrapped, inner.__cause__ or inner.__context__)
-    return inner if inner and isinstance(error, requests.RequestException) else error
 
 
 def _member_list(answer: Any) -> MemberList:

@@ -6,6 +6,7 @@ again.
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import json
 import os
@@ -51,6 +52,7 @@ def without_passwords(text: str) -> str:
 
 def changes(download: Download) -> dict[str, Any]:
     """Return what `install` would change, by the path of each symlink."""
+    _require_executable(download.directory)
     programs = _installed(download)
     if programs is None:
         paths = [name(download), *download.links]
@@ -84,7 +86,28 @@ def _installed(download: Download) -> list[str] | None:
     return list(receipt["programs"]) if same and present else None
 
 
+def _require_executable(directory: str) -> None:
+    path = Path(os.path.realpath(directory))
+    existing = [folder for folder in (path, *path.parents) if folder.exists()]
+    if os.statvfs(existing[0]).f_flag & os.ST_NOEXEC:
+        mount = next((folder for folder in existing if os.path.ismount(folder)), existing[0])
+        raise DownloadError(
+            f"The programs in {directory} cannot run, because {mount} is mounted with noexec; "
+            f"run `mount -o remount,exec {mount}`, and remove the option from /etc/fstab"
+        )
+
+
 def _fetch(download: Download, locate: Locate) -> list[str]:
+    try:
+        return _fetch_and_check(download, locate)
+    except OSError as cause:  # The error of a write to a full disk has no path.
+        advice = "; free some space there" if cause.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+        raise DownloadError(
+            f"{shown(download.url)} could not be installed in {download.directory} ({cause}){advice}"
+        ) from None
+
+
+def _fetch_and_check(download: Download, locate: Locate) -> list[str]:
     is_image = download.url.startswith(registry.SCHEME)  # An image's manifest holds the digests.
     expected = None if is_image else download.hash or _published_hash(download, locate)
     stage = Path(f"{download.directory}.partial")
@@ -159,10 +182,10 @@ def chunks(url: str, locate: Locate) -> Iterator[bytes]:
             url, stream=True, timeout=(15, 120), headers={"Accept-Encoding": "identity"}
         ) as answer:
             if not answer.ok:
-                raise DownloadError(f"{shown(url)} answered {answer.status_code} {answer.reason}")
+                raise DownloadError(f"{shown(url)} answered {http.refusal(answer)}")
             yield from answer.iter_content(_CHUNK)
     except requests.RequestException as cause:  # Its text may hold the password in the address.
-        raise DownloadError(f"{shown(url)} could not be fetched ({type(cause).__name__})") from None
+        raise DownloadError(f"{shown(url)} could not be fetched ({http.cause(cause)})") from None
 
 
 def _unpack(archive: Path, download: Download) -> list[str]:

@@ -64,7 +64,7 @@ def program(url: str, target: Path) -> Iterator[bytes]:
                             yield from iter(lambda: found.read(_CHUNK), b"")  # noqa: B023
                             return
     except requests.RequestException as cause:
-        raise ImageError(f"could not be fetched ({type(cause).__name__})") from None
+        raise ImageError(f"could not be fetched ({http.cause(cause)})") from None
     except (LookupError, TypeError, ValueError, tarfile.TarError):
         raise ImageError("is not a Docker schema 2 or OCI image with tar layers") from None
     raise ImageError(f"contains no program named {target.name}")
@@ -124,5 +124,5 @@ def _get(session: requests.Session, url: str) -> requests.Response:
             headers["Authorization"] = f"Bearer {token}"
             answer = session.get(url, headers=headers, stream=True, timeout=(15, 120))
     if not answer.ok:
-        raise ImageError(f"answered {answer.status_code} {answer.reason}")
+        raise ImageError(f"answered {http.refusal(answer)}")
     return answer

@@ -1,20 +1,32 @@
 """Downloads, from a server on loopback."""
 
+import errno
 import functools
 import hashlib
 import http.server
 import io
+import os
+import socket
 import tarfile
 import threading
+import types
 
 import pytest
 
+from _k8s_formula.core import waiting
 from _k8s_formula.core.parts import Download
 from _k8s_formula.host import downloads as host_downloads
 from _k8s_formula.host.downloads import DownloadError
 
 
 class Server(http.server.SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if not self.server.busy:
+            return super().do_GET()
+        self.send_response(503)
+        self.send_header("Retry-After", self.server.busy.pop(0))
+        return self.end_headers()
+
     def log_request(self, *_):
         self.server.asked.append(self.path)
 
@@ -23,7 +35,7 @@ class Server(http.server.SimpleHTTPRequestHandler):
 def site(tmp_path):
     (tmp_path / "www").mkdir()
     server = http.server.HTTPServer(("127.0.0.1", 0), functools.partial(Server, directory=tmp_path / "www"))
-    server.asked = []
+    server.asked, server.busy = [], []
     threading.Thread(target=server.serve_forever, args=(0.01,)).start()
 
     def publish(name, content):
@@ -94,3 +106,45 @@ def test_an_archive_yields_its_programs_and_nothing_outside(site, tmp_path):
         tmp_path / "cni/bridge",
         tmp_path / "cni/loopback",
     ]
+
+
+def test_a_busy_server_is_asked_again_when_it_says(site, tmp_path, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(waiting, "sleep", pauses.append)
+    site.busy += ["7", "Wed, 21 Oct 2015 07:28:00 GMT", "soon"]
+    install(site.kubelet("1.34.3"))
+    assert pauses == [7, 0, 4]
+    assert (tmp_path / "bin/kubelet").exists()
+
+
+@pytest.mark.parametrize(("busy", "cause"), [(["0"] * 4, "answered 503"), (["3600"], "in 3600 seconds")])
+def test_a_server_that_stays_busy_is_given_up(site, busy, cause):
+    site.busy += busy
+    with pytest.raises(DownloadError, match=cause):
+        install(site.kubelet("1.34.3"))
+    assert len(site.asked) == len(busy)
+
+
+def test_a_closed_port_is_named_as_the_cause(site):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://user:hunter2@127.0.0.1:{closed.getsockname()[1]}/kubelet"
+        with pytest.raises(DownloadError, match="Connection refused") as refusal:
+            install(site.kubelet("1.34.3")._replace(url=url))
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_a_full_disk_is_named_with_the_path(site, tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(DownloadError, match=f"in {tmp_path}/1.34.3 .*No space left"):
+        install(site.kubelet("1.34.3"))
+
+
+def test_a_noexec_mount_is_named_before_anything_is_downloaded(site, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "statvfs", lambda _: types.SimpleNamespace(f_flag=os.ST_NOEXEC))
+    monkeypatch.setattr(os.path, "ismount", lambda path: path == tmp_path)
+    with pytest.raises(DownloadError, match=f"{tmp_path} is mounted with noexec"):
+        host_downloads.changes(site.kubelet("1.34.3"))
