@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import errno
 import hashlib
-import json
 import os
 import re
 import shutil
@@ -21,7 +20,7 @@ import requests
 from _k8s_formula.core import checksums, disk, http
 from _k8s_formula.core.errors import FormulaError
 from _k8s_formula.core.parts import Download
-from _k8s_formula.host import registry
+from _k8s_formula.host import receipts, registry
 from _k8s_formula.host.facts import reported_version
 from _k8s_formula.host.registry import ImageError
 
@@ -64,7 +63,7 @@ def changes(download: Download) -> dict[str, Any]:
 
 
 def install(downloads: Sequence[Download], locate: Locate) -> None:
-    """Download the programs that are missing, and then point the symlinks at them.
+    """Download the programs that are missing or damaged, and then point the symlinks at them.
 
     No symlink changes until every download has succeeded, so a failure never leaves a mix of releases.
     """
@@ -76,14 +75,12 @@ def install(downloads: Sequence[Download], locate: Locate) -> None:
 
 
 def _installed(download: Download) -> list[str] | None:
-    """Return the programs in the receipt, or None if one is missing or they are from another download."""
-    try:
-        receipt = json.loads(_receipt(download).read_text())
-    except FileNotFoundError:
+    """Return the programs in the receipt, or None if one is damaged or they are from another download."""
+    receipt = receipts.read(_receipt(download))
+    if not receipt:
         return None
     same = download.hash in receipt["hashes"] if download.hash else receipt["file"] == _origin(download)
-    present = all(os.path.isfile(f"{download.directory}/{program}") for program in receipt["programs"])
-    return list(receipt["programs"]) if same and present else None
+    return list(receipt["programs"]) if same else None
 
 
 def _require_executable(directory: str) -> None:
@@ -130,8 +127,7 @@ def _fetch_and_check(download: Download, locate: Locate) -> list[str]:
         raise DownloadError(f"{download.url[len(registry.SCHEME) :]} {cause}") from None
     finally:
         shutil.rmtree(stage)
-    receipt = {"file": _origin(download), "hashes": hashes, "programs": programs}
-    disk.write(str(_receipt(download)), json.dumps(receipt), 0o644)
+    receipts.write(_receipt(download), _origin(download), hashes, programs)
     return programs
 
 

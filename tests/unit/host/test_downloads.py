@@ -5,11 +5,13 @@ import functools
 import hashlib
 import http.server
 import io
+import json
 import os
 import socket
 import tarfile
 import threading
 import types
+from pathlib import Path
 
 import pytest
 
@@ -148,3 +150,32 @@ def test_a_noexec_mount_is_named_before_anything_is_downloaded(site, tmp_path, m
     monkeypatch.setattr(os.path, "ismount", lambda path: path == tmp_path)
     with pytest.raises(DownloadError, match=f"{tmp_path} is mounted with noexec"):
         host_downloads.changes(site.kubelet("1.34.3"))
+
+
+@pytest.mark.parametrize("has_stamps", [True, False])
+@pytest.mark.parametrize("damage", ["cut", "overwritten", "mode", "receipt"])
+def test_a_damaged_program_is_downloaded_again(site, tmp_path, has_stamps, damage):
+    content = Path("/bin/sh").read_bytes()
+    digest = f"sha256={hashlib.sha256(content).hexdigest()}"
+    wanted = Download(site.publish("sh", content), f"{tmp_path}/v1", {f"{tmp_path}/bin/sh": "sh"}, digest)
+    install(wanted)
+    program, receipt = tmp_path / "v1/sh", tmp_path / "v1/.sh.receipt"
+    if not has_stamps:
+        fields = json.loads(receipt.read_text())
+        receipt.write_text(json.dumps({key: fields[key] for key in ("file", "hashes", "programs")}))
+    assert host_downloads.changes(wanted) == {}
+
+    installed = program.stat().st_mtime_ns
+    if damage == "cut":  # A failing disk does not change the time.
+        os.truncate(program, len(content) // 2)
+        os.utime(program, ns=(installed, installed))
+    elif damage == "overwritten":
+        program.write_bytes(bytes(len(content)))
+        os.utime(program, ns=(installed, installed + 60 * 10**9))
+    elif damage == "mode":
+        program.chmod(0o644)
+    else:
+        receipt.write_text("")
+    assert list(host_downloads.changes(wanted)) == [f"{tmp_path}/bin/sh"]
+    install(wanted)
+    assert (program.read_bytes(), host_downloads.changes(wanted)) == (content, {})
