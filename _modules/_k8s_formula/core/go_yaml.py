@@ -228,7 +228,7 @@ def _key(value: Any, event: Any) -> str:
         return str(value).lower()
     if not isinstance(value, float):
         raise _invalid(event, "a key must be text, a number or a boolean")
-    if math.isnan(value) or abs(value) > 3.4028235e38:
+    if math.isnan(value) or abs(value) > 3.4e38:
         return ".nan" if math.isnan(value) else ".inf" if value > 0 else "-.inf"
     # Go writes the fewest digits that give the same 32-bit number.
     packed = struct.pack("f", value)
