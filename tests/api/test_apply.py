@@ -395,3 +395,19 @@ def test_a_broken_file_blocks_no_other_and_prunes_nothing(s, tmp_path):
     second.unlink()
     assert sync() == predicted
     assert list(predicted.changes.values()) == ["deleted"] * 3
+
+
+def test_a_folder_that_becomes_a_link_keeps_its_objects(s, tmp_path):
+    def sync():
+        return apply.sync_directory(s.client, s.name, str(folder.parent), lock=tmp_path / "lock")
+
+    folder, moved = tmp_path / "addons/site", tmp_path / "site"
+    folder.mkdir(parents=True)
+    (folder / "SITE.JSON").write_text(json.dumps(s.namespace) + json.dumps(s.config_map("first")))
+    assert len(sync().changes) == 2
+    folder.rename(moved)
+    folder.symlink_to(moved)
+    assert sync() == ({}, [])
+    moved.rename(tmp_path / "unmounted")
+    changes, [error] = sync()
+    assert not changes and "leads nowhere" in error
