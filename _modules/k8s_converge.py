@@ -14,12 +14,13 @@ import _k8s_formula
 _k8s_formula.forget_if_updated()
 
 from _k8s_formula import minion
-from _k8s_formula.api import apply, node_labels
+from _k8s_formula.api import apply, inventory, node_labels
 from _k8s_formula.api.client import Client
 from _k8s_formula.base import trust
 from _k8s_formula.components import addon_manager, plan
 from _k8s_formula.core import disk, formats, kubeconfigs
 from _k8s_formula.core.addresses import endpoint
+from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.parts import File, ObjectSet, Unit
 from _k8s_formula.core.paths import ADDONS, ADMIN_KUBECONFIG
 from _k8s_formula.core.results import StateResult, state_result
@@ -172,14 +173,15 @@ def objects(
     name: str, part: str | None, given: Sequence[Any], pending: Sequence[str], test: bool
 ) -> StateResult:
     """Apply a set of API objects and prune what has left it. The set is one of `part`, or else `given`."""
-    wanted = ObjectSet(name, given)
     if part:
         wanted = next(item for item in plan.in_this_job(part).objects if item.name == name)
+    else:
+        wanted = _users_set(name, given)
     client = _awaited_client(pending, test)
     if not client:
         return state_result(apply.preview(list(wanted.present)), test)
     holder, namespaces = minion.node().name, _namespaces(pending)
-    applied = apply.sync(client, name, holder, list(wanted.present), test, namespaces=namespaces)
+    applied = apply.sync(client, wanted.name, holder, list(wanted.present), test, namespaces=namespaces)
     deleted = apply.delete(client, list(wanted.absent), test)
     return state_result({**applied.changes, **deleted.changes}, test, [*applied.errors, *deleted.errors])
 
@@ -221,6 +223,18 @@ def _write(files: Sequence[File], test: bool, pending: Sequence[str] = ()) -> St
             if not test:
                 disk.write(file.path, file.contents, mode)
     return state_result(changes, test)
+
+
+def _users_set(name: str, given: Sequence[Any]) -> ObjectSet:
+    """Return the set of a user's state, and refuse if an earlier state of the run has the same set."""
+    wanted = ObjectSet(inventory.users_set_name(name), given)
+    claimed: dict[str, ObjectSet] = minion.once("users' sets", dict)
+    if claimed.setdefault(wanted.name.lower(), wanted) != wanted:
+        raise Refused(
+            f"Another k8s_node.objects_applied state is also named {name}, so each would delete the objects "
+            "of the other. Rename one of them. Names that differ only in case count as the same."
+        )
+    return wanted
 
 
 def _units() -> list[Unit]:

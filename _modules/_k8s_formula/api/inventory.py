@@ -14,6 +14,7 @@ import hashlib
 import hmac
 import json
 import os
+import re
 from typing import NamedTuple
 
 from _k8s_formula.api.client import ApiError, Client
@@ -26,6 +27,11 @@ SECRETS = "/api/v1/namespaces/kube-system/secrets"
 LABEL = "salt-formula-kubernetes/inventory"
 DIGEST_KEY = "salt-formula-kubernetes-digest-key"
 _NAMESPACE_SECONDS = 5
+# The names of the formula's own sets, and those that `users_set_name` makes of them.
+_RESERVED = re.compile(
+    r"(cluster|addons|control-(role|priorityclass|configmap|secret|endpoints|service|job|ingress))(\.user)*",
+    re.IGNORECASE,
+)
 
 
 class Entry(NamedTuple):
@@ -46,6 +52,11 @@ class Inventory(NamedTuple):
     def name(self) -> str:
         """Return the name of the ConfigMap that stores this inventory."""
         return f"salt-formula-kubernetes.{self.set_name}.{self.holder}".lower()
+
+
+def users_set_name(state_name: str) -> str:
+    """Return the name of the set of a user's state. It is never that of one of the formula's own sets."""
+    return f"{state_name}.user" if _RESERVED.fullmatch(state_name) else state_name
 
 
 def read(client: Client) -> list[Inventory]:

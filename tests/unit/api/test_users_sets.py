@@ -1,0 +1,41 @@
+"""A user's k8s_node.objects_applied state never shares its set."""
+
+from types import SimpleNamespace
+
+import pytest
+
+import k8s_converge
+from _k8s_formula import minion
+from _k8s_formula.api import apply, inventory
+from _k8s_formula.control.manifests import BRANCHES
+from tests.support.nodes import build
+from tests.unit.api.fake_api import manifest
+
+
+@pytest.fixture
+def state(api, monkeypatch):
+    node, job = build("master"), SimpleNamespace()
+    monkeypatch.setattr(minion, "node", lambda: node)
+    monkeypatch.setattr(minion, "once", lambda name, work_out: vars(job).setdefault(name, work_out()))
+    monkeypatch.setattr(k8s_converge, "_ready_client", lambda: api)
+    return lambda name, item: k8s_converge.objects(name, None, [manifest("ConfigMap", item)], [], False)
+
+
+@pytest.mark.parametrize("name", ["cluster", "Cluster", "addons", *(f"control-{each}" for each in BRANCHES)])
+def test_a_state_with_the_name_of_one_of_the_formulas_sets_has_its_own(api, state, name):
+    ours = [manifest("ConfigMap", "record")]
+    apply.sync(api, name.lower(), "ctl01", ours)
+    assert state(name, "theirs")["changes"] == {"ConfigMap/default/theirs": "created"}
+    assert state(f"{name}.user", "others")["changes"] == {"ConfigMap/default/others": "created"}
+    assert apply.sync(api, name.lower(), "ctl01", ours) == ({}, [])
+
+
+def test_any_other_set_keeps_its_name():
+    assert [inventory.users_set_name(name) for name in ("shop", "control-room")] == ["shop", "control-room"]
+
+
+@pytest.mark.parametrize("name", ["shop", "Shop"])
+def test_a_second_state_of_the_same_name_is_refused(api, state, name):
+    state("shop", "first")
+    assert "Rename one" in state(name, "second")["comment"]
+    assert "first" in api.stored("ConfigMap")
