@@ -9,14 +9,16 @@ import _k8s_formula
 _k8s_formula.forget_if_updated()
 
 from _k8s_formula import minion
-from _k8s_formula.api.client import Client
+from _k8s_formula.api import held_objects, pruned_copies
+from _k8s_formula.api.client import Client, Outcome
 from _k8s_formula.base import encryption, etcd_unit
+from _k8s_formula.components import addon_manager
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG
 from _k8s_formula.operations import cluster_status, smoke_test
 from _k8s_formula.pillar.node import Node
 
-__load__ = ("status", "rewrite_secrets", "verify")
+__load__ = ("status", "rewrite_secrets", "verify", "prune", "undelete")
 
 
 @minion.command
@@ -94,6 +96,58 @@ def verify(timeout: float = 180, nodes: int = 0) -> dict[str, Any]:
         minion.fail_job()
     verified = "--kubelet-certificate-authority=" in (node.facts.read("/etc/default/kube-apiserver") or "")
     return {**report, "kubelet certificates": "verified" if verified else "not verified"}
+
+
+@minion.command
+def prune(name: str, test: bool = False) -> dict[str, Any]:
+    """Delete objects whose pruning the brake has held back. This master keeps a copy of each.
+
+    name
+        The name of a set, such as ``control-secret``, or a glob for ``Kind/namespace/name``.
+
+    test
+        Only list the objects that would be deleted.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt ctl01 k8s_cluster.prune addons
+        salt ctl01 k8s_cluster.prune '*' test=True
+    """
+    copies = addon_manager.brake(_master("prune")).copies()
+    outcome = held_objects.prune(Client(ADMIN_KUBECONFIG), str(name), copies, test)
+    return _listed("would delete" if test else "deleted", outcome)
+
+
+@minion.command
+def undelete(name: str | None = None, test: bool = False) -> dict[str, Any]:
+    """Put back objects that this master has pruned. An object that exists is left as it is.
+
+    name
+        The name of a set, or a glob for ``Kind/namespace/name``. By default, the objects that were pruned
+        last are put back.
+
+    test
+        Only list the objects that would be put back.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt 'ctl*' k8s_cluster.undelete '*' test=True
+        salt ctl01 k8s_cluster.undelete Secret/shop/login
+    """
+    copies, problems = addon_manager.brake(_master("undelete")).copies().read()
+    chosen = pruned_copies.selected(copies, None if name is None else str(name))
+    changes, errors = pruned_copies.restore(Client(ADMIN_KUBECONFIG), chosen, test)
+    return _listed("would restore" if test else "restored", Outcome(changes, [*problems, *errors]))
+
+
+def _listed(action: str, outcome: Outcome) -> dict[str, Any]:
+    if outcome.errors:
+        minion.fail_job()
+    return {action: list(outcome.changes), **({"errors": outcome.errors} if outcome.errors else {})}
 
 
 def _master(function: str) -> Node:

@@ -15,6 +15,7 @@ _k8s_formula.forget_if_updated()
 
 from _k8s_formula import minion
 from _k8s_formula.api import apply, inventory, node_labels
+from _k8s_formula.api.brake import Listed
 from _k8s_formula.api.client import Client
 from _k8s_formula.base import trust
 from _k8s_formula.components import addon_manager, plan
@@ -180,10 +181,24 @@ def objects(
     client = _awaited_client(pending, test)
     if not client:
         return state_result(apply.preview(list(wanted.present)), test)
-    holder, namespaces = minion.node().name, _namespaces(pending)
-    applied = apply.sync(client, wanted.name, holder, list(wanted.present), test, namespaces=namespaces)
+    node = minion.node()
+    warnings: list[str] = []
+    applied = apply.sync(
+        client,
+        wanted.name,
+        node.name,
+        list(wanted.present),
+        test,
+        namespaces=_namespaces(pending),
+        settings=addon_manager.brake(node),
+        source=Listed([*wanted.absent, *wanted.switched_off]),
+        warnings=warnings,
+    )
     deleted = apply.delete(client, list(wanted.absent), test)
-    return state_result({**applied.changes, **deleted.changes}, test, [*applied.errors, *deleted.errors])
+    errors = [*applied.errors, *deleted.errors]
+    removed = apply.preview(wanted.absent) if warnings else {}
+    warnings = [line for line in warnings if line.partition(" ")[0] not in removed]
+    return state_result({**applied.changes, **deleted.changes}, test, errors, warnings=warnings)
 
 
 @minion.state
@@ -194,9 +209,19 @@ def addons(pending: Sequence[str], test: bool) -> StateResult:
         overrides.update(dict.fromkeys(path for path in pending if path.startswith(f"{ADDONS}/")))
         overrides.update((file.path, file.contents) for file in plan.in_this_job("addons").files)
     if client := _ready_client():
-        holder, namespaces = minion.node().name, _namespaces(pending)
-        outcome = apply.sync_directory(client, holder, ADDONS, overrides, test, namespaces=namespaces)
-        return state_result(outcome.changes, test, outcome.errors)
+        node = minion.node()
+        warnings: list[str] = []
+        outcome = apply.sync_directory(
+            client,
+            node.name,
+            ADDONS,
+            overrides,
+            test,
+            namespaces=_namespaces(pending),
+            settings=addon_manager.brake(node),
+            warnings=warnings,
+        )
+        return state_result(outcome.changes, test, outcome.errors, warnings=warnings)
     if "kube-apiserver" in pending:
         return state_result(apply.preview(apply.read_directory(ADDONS, overrides)), test)
     comment = "The API does not answer yet; kube-addon-manager will apply the files."

@@ -8,7 +8,8 @@ import os
 import re
 from typing import Iterable, Mapping
 
-from _k8s_formula.api import inventory, manifest_files, object_data, pruning
+from _k8s_formula.api import brake, inventory, manifest_files, object_data, pruning
+from _k8s_formula.api.brake import Brake, Directory, Listed
 from _k8s_formula.api.client import ApiError, Client, Outcome
 from _k8s_formula.api.object_data import CRD
 from _k8s_formula.api.set_sync import SetSync, custom_resources
@@ -34,17 +35,29 @@ def sync(
     *,
     complete: bool = True,
     namespaces: Iterable[str] = (),
+    settings: Brake | None = None,
+    source: Listed | Directory | None = None,
+    warnings: list[str] | None = None,
 ) -> Outcome:
     """Apply `objects` as the set that the master `holder` declares, and prune what has left the set.
 
     If the list is not `complete`, the objects that it lacks are kept. With `test`, nothing is written, and
     `namespaces` are assumed to exist, because another set creates them earlier in the real run.
+
+    With `settings`, pruned objects are copied, and the brake asks `source` why objects have left the set.
+    `warnings` gets a message for each object that has left it and is kept for the data that it may hold.
     """
-    run = SetSync(client, set_name, holder, test, set(namespaces))
+    run = SetSync(client, set_name, holder, test, set(namespaces), source or Listed(), settings)
     try:
         run.sync(objects, complete)
     except ApiError as error:
         run.outcome.errors.append(str(error))
+    if warnings is not None:
+        warnings.extend(
+            f"{key} is no longer declared, but is kept because {reason}. To remove it, use kubectl delete."
+            for key, reason in run.pruner.kept.items()
+            if key.kind != "Namespace" or key.name not in pruning.SYSTEM_NAMESPACES
+        )
     return run.outcome
 
 
@@ -57,16 +70,32 @@ def sync_directory(
     *,
     namespaces: Iterable[str] = (),
     lock: str = LOCK,
+    settings: Brake | None = None,
+    record: str = brake.RECORD,
+    warnings: list[str] | None = None,
 ) -> Outcome:
     """Apply the manifests below `path` as the set "addons".
 
     The file `lock` keeps a Salt run and the addon manager from doing this at the same time. While a manifest
-    cannot be read, the objects that are missing are not pruned.
+    cannot be read, the objects that are missing are not pruned. `record` lists the formula's own files.
     """
 
     def run() -> Outcome:
-        objects, problems = manifest_files.read(path, overrides)
-        outcome = sync(client, "addons", holder, objects, test, complete=not problems, namespaces=namespaces)
+        files, problems = manifest_files.read_by_file(path, overrides)
+        source = Directory(path, files, brake.written_files(record, overrides or {}))
+        objects = [item for items in files.values() for item in items]
+        outcome = sync(
+            client,
+            "addons",
+            holder,
+            objects,
+            test,
+            complete=not problems,
+            namespaces=namespaces,
+            settings=settings,
+            source=source,
+            warnings=warnings,
+        )
         return Outcome(outcome.changes, problems + outcome.errors)
 
     if test:

@@ -5,6 +5,7 @@ object a digest and a counter. When a master's declaration of an object changes,
 counter above those of all other masters. The declaration with the highest counter is the one that is applied.
 
 When a master stops declaring an object, the object stays in the inventory as a tombstone until it is pruned.
+The inventory also records which file declared each object, and why the brake holds a tombstone back.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ import hmac
 import json
 import os
 import re
-from typing import NamedTuple
+from typing import Mapping, NamedTuple
 
 from _k8s_formula.api.client import ApiError, Client
 from _k8s_formula.api.object_data import ObjectKey
@@ -48,6 +49,8 @@ class Inventory(NamedTuple):
     holder: str
     entries: dict[ObjectKey, Entry]
     tombstones: frozenset[ObjectKey]
+    origins: Mapping[ObjectKey, str] = {}
+    held: Mapping[ObjectKey, str] = {}
 
     def name(self) -> str:
         """Return the name of the ConfigMap that stores this inventory."""
@@ -71,13 +74,28 @@ def _parse(item: Object) -> Inventory:
             ObjectKey(*key.split("/")): Entry(*entry) for key, entry in json.loads(data["objects"]).items()
         }
         tombstones = frozenset(ObjectKey(*key.split("/")) for key in json.loads(data["tombstones"]))
-        return Inventory(data["set"], data["holder"], entries, tombstones)
+        origins, held = (_ungrouped(data.get(field, "{}")) for field in ("origins", "held"))
+        return Inventory(data["set"], data["holder"], entries, tombstones, origins, held)
     except (LookupError, ValueError, TypeError, AttributeError):
         name = item["metadata"]["name"]
         raise ApiError(0, f"the inventory ConfigMap kube-system/{name} is damaged: delete it") from None
 
 
-def revised(mine: Inventory, peers: list[Inventory], digests: dict[ObjectKey, str]) -> Inventory:
+def _grouped(texts: Mapping[ObjectKey, str]) -> str:
+    """Return JSON that lists the keys below their text, which many of them share."""
+    groups: dict[str, list[str]] = {}
+    for key, text in sorted(texts.items()):
+        groups.setdefault(text, []).append("/".join(key))
+    return json.dumps(groups, separators=(",", ":"))
+
+
+def _ungrouped(stored: str) -> dict[ObjectKey, str]:
+    return {ObjectKey(*key.split("/")): text for text, keys in json.loads(stored).items() for key in keys}
+
+
+def revised(
+    mine: Inventory, peers: list[Inventory], digests: dict[ObjectKey, str], origins: Mapping[ObjectKey, str]
+) -> Inventory:
     """Return the inventory `mine`, changed to declare exactly the objects in `digests`.
 
     `peers` are the other masters' inventories of the same set.
@@ -89,7 +107,17 @@ def revised(mine: Inventory, peers: list[Inventory], digests: dict[ObjectKey, st
         else:
             counters = [each.entries[key].counter for each in (mine, *peers) if key in each.entries]
             entries[key] = Entry(max(counters, default=0) + 1, content)
-    return mine._replace(entries=entries, tombstones=mine.tombstones.union(mine.entries).difference(entries))
+    tombstones = mine.tombstones.union(mine.entries).difference(entries)
+    return with_tombstones(mine._replace(entries=entries, origins={**mine.origins, **origins}), tombstones)
+
+
+def with_tombstones(mine: Inventory, tombstones: frozenset[ObjectKey]) -> Inventory:
+    """Return an inventory with these tombstones, and with no notes on objects that it does not list."""
+    return mine._replace(
+        tombstones=tombstones,
+        origins={key: file for key, file in mine.origins.items() if key in mine.entries or key in tombstones},
+        held={key: reason for key, reason in mine.held.items() if key in tombstones},
+    )
 
 
 def is_newest(key: ObjectKey, mine: Inventory, peers: list[Inventory]) -> bool:
@@ -113,6 +141,8 @@ def publish(client: Client, inventory: Inventory) -> None:
             "holder": inventory.holder,
             "objects": json.dumps(objects, separators=(",", ":")),
             "tombstones": json.dumps(sorted("/".join(key) for key in inventory.tombstones)),
+            **({"origins": _grouped(inventory.origins)} if inventory.origins else {}),
+            **({"held": _grouped(inventory.held)} if inventory.held else {}),
         },
     }
     if not _create(client, CONFIG_MAPS, body):

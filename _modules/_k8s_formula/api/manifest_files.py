@@ -19,12 +19,20 @@ MAX_MEBIBYTES = 32
 
 
 def read(path: str, overrides: Mapping[str, str | None] | None = None) -> tuple[list[Object], list[str]]:
-    """Return the objects in the manifests below `path`, and a message for each unreadable file.
+    """Return the objects in the manifests below `path`, and a message for each unreadable file."""
+    by_file, problems = read_by_file(path, overrides)
+    return [item for objects in by_file.values() for item in objects], problems
+
+
+def read_by_file(
+    path: str, overrides: Mapping[str, str | None] | None = None
+) -> tuple[dict[str, list[Object]], list[str]]:
+    """Return the objects of each manifest below `path`, and a message for each unreadable file.
 
     `overrides` lets a dry run see the files that the real run would write. It maps a path to its new text, or
     to None if the file or directory would be removed.
     """
-    objects: list[Object] = []
+    objects: dict[str, list[Object]] = {}
     problems: list[str] = []
     texts = {os.path.join(path, name): text for name, text in (overrides or {}).items()}
     removed = tuple(os.path.join(name, "") for name, text in texts.items() if text is None)
@@ -38,7 +46,8 @@ def read(path: str, overrides: Mapping[str, str | None] | None = None) -> tuple[
     for file in sorted(files.values()):
         try:
             text = texts[file] if file in texts else decoded(collected(_chunks(file)))
-            objects += parse(text or "")
+            if text is not None:
+                objects[file] = parse(text)
         except OSError as error:
             problems.append(f"{file}: {error.strerror}")
         except ValueError as error:

@@ -89,6 +89,10 @@ class ObjectKey(NamedTuple):
     def __str__(self) -> str:
         return "/".join(filter(None, self[1:]))
 
+    def is_join_token(self) -> bool:
+        """Return whether this is the Secret of a bootstrap token."""
+        return str(self).startswith("Secret/kube-system/bootstrap-token-")
+
     def stage(self) -> int:
         """Return the position of this kind in the order of creation. Deletion goes in reverse."""
         return _STAGE.get(self.kind, _STAGE["*"])

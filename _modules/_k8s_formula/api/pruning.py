@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import logging
-from typing import Iterable, Iterator
+from typing import Collection, Iterable, Iterator
 
 from _k8s_formula.api import object_data
 from _k8s_formula.api.client import ApiError, Client, Outcome, Resource
 from _k8s_formula.api.object_data import CRD, MOVED, SET_LABEL, ObjectKey
+from _k8s_formula.api.pruned_copies import Copies
 from _k8s_formula.core.parts import Object
 
 log = logging.getLogger(__name__)
@@ -19,38 +20,63 @@ _GENERATED_KINDS = ("Event", "Lease")
 _MADE_IN_EVERY_NAMESPACE = (("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"))
 
 
-def prune(
-    client: Client, set_name: str, keys: Iterable[ObjectKey], test: bool, outcome: Outcome
-) -> set[ObjectKey]:
-    """Delete the objects with these keys, and add the changes and errors to `outcome`.
+class Pruner:
+    """Prunes objects of one set, and adds the changes and errors to `outcome`.
 
-    An object stays if it lacks the set's label or may hold a user's data. Return the keys that are dealt
-    with, which are all but those that met an error.
+    An object stays if it lacks the set's label or may hold a user's data. Each deleted one goes to `copies`.
     """
-    finished = set()
-    # A dry run deletes nothing, so it needs this to ignore what the real run would have deleted already.
-    gone: dict[str, ObjectKey] = {}  # by uid
-    for key in sorted(keys, key=lambda key: (-key.stage(), key)):
-        try:
-            resource = locate(client, key)
-            live = client.find(resource.path(key.namespace, key.name)) if resource else None
-            if (
-                resource
-                and live
-                and object_data.label(live, SET_LABEL) == set_name
-                and not is_terminating(live)
-            ):
-                uid = live["metadata"]["uid"]
-                if reason := _reason_to_keep(client, key, live, gone):
-                    log.info("%s is not declared any more, but is kept because %s", key, reason)
-                else:
-                    gone[uid] = key
-                    if test or client.delete(resource.path(key.namespace, key.name), uid):
-                        outcome.changes[str(key)] = "deleted"
-            finished.add(key)
-        except ApiError as error:
-            outcome.errors.append(f"{key}: it could not be pruned: {error}")
-    return finished
+
+    def __init__(
+        self, client: Client, set_name: str, test: bool, outcome: Outcome, copies: Copies | None = None
+    ) -> None:
+        self.client, self.set_name, self.test = client, set_name, test
+        self.outcome, self.copies = outcome, copies
+        self.deleted: dict[ObjectKey, Object] = {}
+        self.kept: dict[ObjectKey, str] = {}  # the reason for each object that may hold a user's data
+
+    def doomed(self, keys: Collection[ObjectKey]) -> dict[ObjectKey, Object]:
+        """Return the objects that `prune` would delete. One that cannot be examined counts, and is empty."""
+        trial = Pruner(self.client, self.set_name, True, Outcome({}, []))
+        unknown = set(keys) - trial.prune(keys)
+        return {**{key: {} for key in unknown}, **trial.deleted}
+
+    def prune(self, keys: Iterable[ObjectKey]) -> set[ObjectKey]:
+        """Delete the objects. Return the keys that are dealt with, which are all that met no error."""
+        finished = set()
+        # A dry run deletes nothing, so it needs this to ignore what the real run would have deleted already.
+        gone = {live["metadata"]["uid"]: key for key, live in self.deleted.items()}
+        for key in sorted(keys, key=lambda key: (-key.stage(), key)):
+            try:
+                if found := self.find(key):
+                    path, live = found
+                    if reason := _reason_to_keep(self.client, key, live, gone):
+                        log.info("%s is not declared any more, but is kept because %s", key, reason)
+                        self.kept[key] = reason
+                    else:
+                        self._delete(key, path, live)
+                        gone[live["metadata"]["uid"]] = key
+                finished.add(key)
+            except (ApiError, OSError) as error:
+                self.outcome.errors.append(f"{key}: it could not be pruned: {error}")
+        return finished
+
+    def find(self, key: ObjectKey) -> tuple[str, Object] | None:
+        """Return the path and the contents of an object, if it exists and belongs to the set."""
+        resource = locate(self.client, key)
+        if resource is None:
+            return None
+        path = resource.path(key.namespace, key.name)
+        live = self.client.find(path)
+        if not live or object_data.label(live, SET_LABEL) != self.set_name or is_terminating(live):
+            return None
+        return path, {**live, "apiVersion": resource.api_version, "kind": key.kind}
+
+    def _delete(self, key: ObjectKey, path: str, live: Object) -> None:
+        if self.copies and not self.test:
+            self.copies.save(key, self.set_name, live)
+        if self.test or self.client.delete(path, live["metadata"]["uid"]):
+            self.deleted[key] = live
+            self.outcome.changes[str(key)] = "deleted"
 
 
 def locate(client: Client, key: ObjectKey) -> Resource | None:

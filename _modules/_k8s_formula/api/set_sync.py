@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 from typing import Iterable
 
-from _k8s_formula.api import inventory, object_data, pruning, writing
+from _k8s_formula.api import brake, inventory, object_data, pruning, writing
+from _k8s_formula.api.brake import Brake, Directory, Listed
 from _k8s_formula.api.client import ApiError, Client, Outcome, Resource
 from _k8s_formula.api.inventory import Inventory
 from _k8s_formula.api.object_data import CRD, DIGEST, SET_LABEL, Change, ObjectKey
@@ -37,9 +38,22 @@ def custom_resources(objects: list[Object]) -> dict[tuple[str, str], Resource]:
 class SetSync:
     """One sync of one set by the master `holder`. Its changes and errors collect in `outcome`."""
 
-    def __init__(self, client: Client, set_name: str, holder: str, test: bool, namespaces: set[str]) -> None:
+    def __init__(
+        self,
+        client: Client,
+        set_name: str,
+        holder: str,
+        test: bool,
+        namespaces: set[str],
+        source: Listed | Directory,
+        settings: Brake | None,
+    ) -> None:
+        self.source, self.brake = source, settings
         self.client, self.test, self.namespaces = client, test, namespaces
         self.outcome = Outcome({}, [])
+        self.pruner = pruning.Pruner(
+            client, set_name, test, self.outcome, settings.copies() if settings else None
+        )
         self.mine = Inventory(set_name, holder, {}, frozenset())
         self.others: list[Inventory] = []
         self.custom: dict[tuple[str, str], Resource] = {}
@@ -68,7 +82,7 @@ class SetSync:
         for key, entry in published.entries.items():
             if not complete or key.name in unresolved:
                 digests.setdefault(key, entry.digest)
-        self.mine = inventory.revised(published, self._peers(), digests)
+        self.mine = inventory.revised(published, self._peers(), digests, self.source.origins())
         if self.mine != published and not self.test:
             inventory.publish(self.client, self.mine)
             # If two masters drop an object at the same time, at least one sees here that both did.
@@ -247,14 +261,33 @@ class SetSync:
     def _prune(self) -> None:
         # An object that another inventory lists is not pruned. Its tombstone stays, so that it is
         # pruned later if that master is removed.
-        unlisted = [
+        unlisted = {
             key for key in self.mine.tombstones if not any(key in each.entries for each in self.others)
-        ]
-        finished = pruning.prune(self.client, self.mine.set_name, unlisted, self.test, self.outcome)
-        if finished and not self.test:
-            inventory.publish(self.client, self.mine._replace(tombstones=self.mine.tombstones - finished))
-        deleted = {key.kind for key in finished if str(key) in self.outcome.changes}
-        # A pruned object may have caused a failure: a dead webhook, or a Service with the same address.
+        }
+        held = self._held_back(unlisted)
+        finished = self.pruner.prune(unlisted - held.keys())
+        self.outcome.errors.extend(brake.explain(self.mine.set_name, held))
+        still_held = {key: reason for key, reason in self.mine.held.items() if key not in unlisted}
+        before = self.mine
+        self.mine = inventory.with_tombstones(
+            before._replace(held={**still_held, **held}), before.tombstones - finished
+        )
+        if self.mine != before and not self.test:
+            inventory.publish(self.client, self.mine)
+        self._retry_after_pruning()
+
+    def _held_back(self, keys: set[ObjectKey]) -> dict[ObjectKey, str]:
+        if not keys or not self.brake or not self.brake.brake:
+            return {}
+        verdict = self.source.judge(keys, self.mine.origins, not self.mine.entries)
+        before = {key: reason for each in (*self._peers(), self.mine) for key, reason in each.held.items()}
+        unasked = keys.difference(verdict.asked, self.pruner.deleted)
+        doomed = self.pruner.doomed(keys - self.pruner.deleted.keys()) if unasked else {}
+        return brake.held_back(doomed, verdict, before, self.brake.limit)
+
+    def _retry_after_pruning(self) -> None:
+        """A pruned object may have caused a failure: a dead webhook, or a Service with the same address."""
+        deleted = {key.kind for key in self.pruner.deleted}
         for target, error in list(self.failed.values()) if deleted else ():
             if not self.test:
                 self._attempt(target)

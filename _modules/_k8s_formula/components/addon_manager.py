@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 
+from _k8s_formula.api.brake import Brake
 from _k8s_formula.base import own_trust, trust, units
 from _k8s_formula.core.parts import Part, join
 from _k8s_formula.core.paths import ADDONS, ADMIN_KUBECONFIG, CONFIG
@@ -27,6 +28,9 @@ def part(node: Node, files: Files) -> Part:
         "pod_domain": node.dns_domain,
         "labels": given_labels(node),
     }
+    defaults = Brake()._asdict()
+    if pruning := {name: value for name, value in brake(node)._asdict().items() if value != defaults[name]}:
+        config["pruning"] = pruning
     daemon = units.python_daemon(
         node,
         files,
@@ -37,6 +41,12 @@ def part(node: Node, files: Files) -> Part:
         reads=[ADMIN_KUBECONFIG, *trust.credential_files(node, "admin")],
     )
     return join(daemon, conformance.part(node, files))
+
+
+def brake(node: Node) -> Brake:
+    """Return the settings of master:pruning, which the states and the addon manager share."""
+    pruning = node.master.pruning
+    return Brake(pruning.brake, pruning.limit, pruning.keep)
 
 
 def given_labels(node: Node) -> dict[str, dict[str, str | None]]:

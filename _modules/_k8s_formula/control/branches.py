@@ -6,15 +6,17 @@ import functools
 from typing import Callable, Iterator
 
 from _k8s_formula.control import client_settings, other_formulas, validation
-from _k8s_formula.control.manifests import BRANCHES, Manifest, config_map
+from _k8s_formula.control.manifests import BRANCHES, Manifest, config_map, is_enabled
 from _k8s_formula.core import formats
-from _k8s_formula.core.parts import File, ObjectSet, Part
+from _k8s_formula.core.parts import File, Object, ObjectSet, Part
 from _k8s_formula.core.paths import STATE
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.pillar.schema.control import Control
 
 ROOT = "/srv/kubernetes"
+# The branches in which an entry with ``enabled: false`` gives fewer objects, or none.
+_SWITCHABLE = ("configmap", "secret", "service", "ingress")
 
 
 def check(node: Node) -> None:
@@ -56,12 +58,24 @@ def _part(branch: str, node: Node, files: Files) -> Part:
         f"control-{branch}",
         present=[manifest.body for manifest in manifests if manifest.applied and manifest.wanted],
         absent=[manifest.body for manifest in manifests if manifest.applied and not manifest.wanted],
+        switched_off=[
+            *(manifest.body for manifest in manifests if not manifest.applied),
+            *_of_disabled_entries(branch, control, node),
+        ],
     )
     return Part(
         # Passwords are common in variables and ConfigMaps, so every file is treated as a secret.
         files=[File(f"{ROOT}/{path}", text, secret=True, bulk=True) for path, text in texts.items()],
         objects=[objects] if node.is_master else [],
     )
+
+
+def _of_disabled_entries(branch: str, control: Control, node: Node) -> Iterator[Object]:
+    """Yield the objects that the disabled entries would give if they were enabled."""
+    for key, entry in control[branch].items() if branch in _SWITCHABLE else ():
+        if not is_enabled(node, entry.enabled):
+            enabled = type(entry)({**entry, "enabled": True})
+            yield from (manifest.body for manifest in BRANCHES[branch](node, key, enabled))
 
 
 def _manifests(branch: str, control: Control, node: Node, files: Files) -> Iterator[Manifest]:

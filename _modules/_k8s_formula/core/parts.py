@@ -77,12 +77,14 @@ class Unit(NamedTuple):
 class ObjectSet(NamedTuple):
     """A named set of API objects.
 
-    An object that leaves the set is pruned. Those in `absent` are deleted, whoever created them.
+    An object that leaves the set is pruned. Those in `absent` are deleted, whoever created them. Those
+    in `switched_off` are left out on purpose, so the brake does not hold back their pruning.
     """
 
     name: str
     present: Sequence[Object] = ()
     absent: Sequence[Object] = ()
+    switched_off: Sequence[Object] = ()
 
 
 class Part(NamedTuple):

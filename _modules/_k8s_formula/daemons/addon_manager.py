@@ -12,9 +12,10 @@ import logging
 import os
 import threading
 import time
-from typing import Callable, Iterator, TypedDict
+from typing import Any, Callable, Iterator, TypedDict
 
 from _k8s_formula.api import apply, manifest_files, node_labels
+from _k8s_formula.api.brake import Brake
 from _k8s_formula.api.client import ApiError, Client
 from _k8s_formula.api.ledger import Ledger
 from _k8s_formula.api.node_labels import NODES
@@ -41,6 +42,7 @@ class AddonManagerConfig(_RequiredConfig, PolicyConfig, total=False):
 
     addons: str  # the addon directory
     lock: str  # the file that is locked while that directory is applied
+    pruning: dict[str, Any]  # the fields of Brake that differ from their defaults
     approve: bool  # whether to decide on the kubelets' certificate requests
     labels: dict[str, dict[str, str | None]]  # master:label, by node; None removes a label
 
@@ -52,9 +54,11 @@ class _Addons:
         self.client = Client(config["kubeconfig"])
         self.master, self.path = config["node"], config["addons"]
         self.lock = config.get("lock", apply.LOCK)
+        self.brake = Brake(**config.get("pruning", {}))
         self.reported: list[str] = []
 
     def step(self) -> float:
+        self.brake.copies().expire()
         if not self.client.ready():
             return 1
         if not os.path.isdir(self.path):
@@ -64,7 +68,9 @@ class _Addons:
             # A Salt run is writing the directory. That run will apply it, and report the changes.
             return QUIET_SECONDS - age
         self.client.rediscover()
-        outcome = apply.sync_directory(self.client, self.master, self.path, lock=self.lock)
+        outcome = apply.sync_directory(
+            self.client, self.master, self.path, lock=self.lock, settings=self.brake
+        )
         for name, change in outcome.changes.items():
             log.info("%s: %s", name, change if isinstance(change, str) else f"changed {', '.join(change)}")
         for error in outcome.errors:

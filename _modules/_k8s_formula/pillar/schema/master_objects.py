@@ -65,3 +65,24 @@ class Registry(Section):
 
     secret = MapOf(Group(PullSecret), names=t.dns_name)
     host = Unread()
+
+
+class Pruning(Section):
+    """An API object is pruned when it is no longer declared. A brake holds back what looks like a mistake.
+
+    Example::
+
+        kubernetes:
+          master:
+            pruning:
+              limit: 25
+              keep: 30d
+    """
+
+    brake = Key(
+        t.boolean,
+        "Pruning a whole set, many objects or a StatefulSet with volumes needs a confirmation.",
+        True,
+    )
+    limit = Key(t.integer, "One run prunes at most this many objects of a set without a confirmation.", 10)
+    keep = Key(t.period, "k8s_cluster.undelete can put a pruned object back for this long.", "168h")

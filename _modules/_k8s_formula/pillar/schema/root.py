@@ -22,7 +22,7 @@ from _k8s_formula.pillar.schema.downloads import Binaries, Cni, Hyperkube
 from _k8s_formula.pillar.schema.etcd import Backup, EtcdSettings
 from _k8s_formula.pillar.schema.kube_proxy import KubeProxy, KubeProxySwitch
 from _k8s_formula.pillar.schema.kubelet import Host, Kubelet
-from _k8s_formula.pillar.schema.master_objects import Namespace, NodeLabel, Registry
+from _k8s_formula.pillar.schema.master_objects import Namespace, NodeLabel, Pruning, Registry
 from _k8s_formula.pillar.schema.networks import Network
 from _k8s_formula.pillar.schema.secrets import Secrets
 
@@ -212,6 +212,7 @@ class Master(Role):
     namespace = MapOf(Group(Namespace), names=t.dns_label)
     label = MapOf(Group(NodeLabel))
     registry = Group(Registry)
+    pruning = Group(Pruning)
     federation = Group(Federation)
     certificates = Group(Certificates)
     backup = Group(Backup)
