@@ -1,9 +1,11 @@
-"""Holds back, confirms and undoes pruning on real API servers."""
+"""Holds back, confirms and undoes pruning on real API servers, and gets past a dead webhook."""
 
 import pytest
+from pytestshellutils.utils.ports import get_unused_localhost_port
 
 from _k8s_formula.api import apply, held_objects, pruned_copies
 from _k8s_formula.api.brake import Brake
+from _k8s_formula.api.inventory import LABEL
 from lab.host import wait_for
 from tests.api.test_apply import Set
 
@@ -49,3 +51,33 @@ def test_a_whole_set_is_held_back_then_deleted_then_put_back(control_plane, vers
     assert predicted_and_made(s, [], brake) == pruned_copies.restore(s.client, copies, False) == ({}, [])
     assert s.sync(objects).keys() == created
     assert s.sync([]).keys() == created
+
+
+@pytest.mark.parametrize("way_out", ["dropped", "the whole set is dropped", "mended"])
+def test_a_dead_webhook_that_refuses_the_inventory_does_not_keep_itself(control_plane, way_out, tmp_path):
+    s, brake = Set(control_plane("1.34.3")), Brake(directory=str(tmp_path))
+    webhook = {
+        "name": "dead.example.com",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "clientConfig": {"url": f"https://127.0.0.1:{get_unused_localhost_port(use_cache=True)}/"},
+        "objectSelector": {"matchLabels": {LABEL: s.name}},
+        "rules": [
+            {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["configmaps"]}
+        ],
+    }
+    kind = "ValidatingWebhookConfiguration"
+    hook = s.make("admissionregistration.k8s.io/v1", kind, s.name, webhooks=[webhook])
+    rest = [] if "whole" in way_out else [s.namespace]
+    refused = s.make("v1", "ConfigMap", "new", metadata={"namespace": "default", "labels": {LABEL: s.name}})
+    s.sync(rest, "m2")
+    s.sync([hook, *rest])
+    wait_for(lambda: s.run([refused], "probe", test=True)[0].errors, every=0.05)
+    try:
+        if way_out == "mended":
+            webhook["failurePolicy"] = "Ignore"
+        changes, errors = predicted_and_made(s, [hook, *rest] if way_out == "mended" else rest, brake)
+        assert (list(changes), errors) == ([f"{kind}/{s.name}"], [])
+        assert (changes[f"{kind}/{s.name}"] == "deleted") is (way_out != "mended")
+    finally:
+        apply.delete(s.client, [hook])

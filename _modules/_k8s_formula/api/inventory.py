@@ -127,11 +127,15 @@ def is_newest(key: ObjectKey, mine: Inventory, peers: list[Inventory]) -> bool:
     return newest.digest == mine.entries[key].digest
 
 
-def publish(client: Client, inventory: Inventory) -> None:
-    """Store an inventory in its ConfigMap, or delete the ConfigMap if the inventory is empty."""
+def publish(client: Client, inventory: Inventory, test: bool = False) -> None:
+    """Store an inventory in its ConfigMap, or delete the ConfigMap if the inventory is empty.
+
+    With `test`, the server is only asked whether it would accept the update.
+    """
     path = f"{CONFIG_MAPS}/{inventory.name()}"
     if not inventory.entries and not inventory.tombstones:
-        client.delete(path)
+        if not test:
+            client.delete(path)
         return
     objects = {"/".join(key): entry for key, entry in sorted(inventory.entries.items())}
     body = {
@@ -145,7 +149,9 @@ def publish(client: Client, inventory: Inventory) -> None:
             **({"held": _grouped(inventory.held)} if inventory.held else {}),
         },
     }
-    if not _create(client, CONFIG_MAPS, body):
+    if test:
+        client.replace(path, body, dryRun="All")
+    elif not _create(client, CONFIG_MAPS, body):
         client.replace(path, body)
 
 

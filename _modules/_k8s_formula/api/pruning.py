@@ -5,10 +5,11 @@ from __future__ import annotations
 import logging
 from typing import Collection, Iterable, Iterator
 
-from _k8s_formula.api import object_data
+from _k8s_formula.api import admission, object_data
 from _k8s_formula.api.client import ApiError, Client, Outcome, Resource
 from _k8s_formula.api.object_data import CRD, MOVED, SET_LABEL, ObjectKey
 from _k8s_formula.api.pruned_copies import Copies
+from _k8s_formula.core import waiting
 from _k8s_formula.core.parts import Object
 
 log = logging.getLogger(__name__)
@@ -71,10 +72,21 @@ class Pruner:
             return None
         return path, {**live, "apiVersion": resource.api_version, "kind": key.kind}
 
+    def has_lifted(self, error: ApiError) -> bool:
+        """Return whether an error came from a webhook or a policy that has just been pruned."""
+        lifted = (live for key, live in self.deleted.items() if key.kind in admission.KINDS)
+        return any(admission.is_cause(live, error) for live in lifted)
+
     def _delete(self, key: ObjectKey, path: str, live: Object) -> None:
         if self.copies and not self.test:
             self.copies.save(key, self.set_name, live)
-        if self.test or self.client.delete(path, live["metadata"]["uid"]):
+        if self.test or waiting.retry(
+            lambda: self.client.delete(path, live["metadata"]["uid"]),
+            ApiError,
+            admission.LAG_SECONDS,
+            pause=0.1,
+            only_if=self.has_lifted,
+        ):
             self.deleted[key] = live
             self.outcome.changes[str(key)] = "deleted"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from typing import Iterable
 
-from _k8s_formula.api import brake, inventory, object_data, pruning, writing
+from _k8s_formula.api import admission, brake, inventory, object_data, pruning, writing
 from _k8s_formula.api.brake import Brake, Directory, Listed
 from _k8s_formula.api.client import ApiError, Client, Outcome, Resource
 from _k8s_formula.api.inventory import Inventory
@@ -54,6 +54,7 @@ class SetSync:
         self.pruner = pruning.Pruner(
             client, set_name, test, self.outcome, settings.copies() if settings else None
         )
+        self.targets: list[Target] = []
         self.mine = Inventory(set_name, holder, {}, frozenset())
         self.others: list[Inventory] = []
         self.custom: dict[tuple[str, str], Resource] = {}
@@ -69,7 +70,7 @@ class SetSync:
             except ValueError as error:
                 self.outcome.errors.append(str(error))
                 complete = False
-        targets = self._resolve(bodies)
+        targets = self.targets = self._resolve(bodies)
         digests = self._annotate_with_digests(targets)
         # A master publishes its inventory before it writes objects. Reading in the opposite order
         # means that the inventories account for every object that is listed here.
@@ -83,8 +84,8 @@ class SetSync:
             if not complete or key.name in unresolved:
                 digests.setdefault(key, entry.digest)
         self.mine = inventory.revised(published, self._peers(), digests, self.source.origins())
-        if self.mine != published and not self.test:
-            inventory.publish(self.client, self.mine)
+        if self.mine != published:
+            self._publish()
             # If two masters drop an object at the same time, at least one sees here that both did.
             self._read_inventories()
 
@@ -182,7 +183,7 @@ class SetSync:
             being_recreated = error.details.get("kind") == target.resource.plural  # by another master
             return being_recreated or self._awaits_definition(target, error)
         webhook_down = error.status == 500 and "failed calling" in error.message
-        return webhook_down or error.status in (409, 429, 503)
+        return webhook_down or error.status in (409, 429, 503) or self.pruner.has_lifted(error)
 
     def _awaits_definition(self, target: Target, error: ApiError) -> bool:
         return (
@@ -258,6 +259,41 @@ class SetSync:
             reasons = "; ".join(condition.get("message", "") for condition in conditions)
             self.failed[target.key] = (target, ApiError(422, f"it is not established: {reasons}"))
 
+    def _publish(self) -> None:
+        """Publish the inventory, after clearing away any webhook of this set that refuses it."""
+
+        def publish() -> None:
+            try:
+                inventory.publish(self.client, self.mine, self.test)
+            except ApiError as error:
+                if not self.test:
+                    raise
+                if admission.is_refusal(error):
+                    self._clear_the_way(error)
+
+        if not self.test:
+            waiting.retry(publish, ApiError, admission.LAG_SECONDS, pause=0.1, only_if=self._clear_the_way)
+        elif self.client.minor >= writing.DRY_RUN_SINCE and any(map(_admits, self.mine.tombstones)):
+            publish()
+
+    def _clear_the_way(self, error: ApiError) -> bool:
+        """Prune or update the set's webhook or policy that an error names. Return whether there is one.
+
+        Neither the brake nor another master's inventory holds it back: while it refuses the inventories, no
+        master can record that it has dropped it.
+        """
+        if not admission.is_refusal(error):
+            return False
+        for key in filter(_admits, self.mine.tombstones):
+            if (found := self.pruner.find(key)) and admission.is_cause(found[1], error):
+                self.pruner.prune([key])
+        for target in self.targets:
+            live = self.live.get(target.key)
+            if _admits(target.key) and live and admission.is_cause(live, error) and not self.test:
+                self._attempt(target)
+        updated = any(_admits(each.key) and str(each.key) in self.outcome.changes for each in self.targets)
+        return updated or self.pruner.has_lifted(error)
+
     def _prune(self) -> None:
         # An object that another inventory lists is not pruned. Its tombstone stays, so that it is
         # pruned later if that master is removed.
@@ -273,7 +309,7 @@ class SetSync:
             before._replace(held={**still_held, **held}), before.tombstones - finished
         )
         if self.mine != before and not self.test:
-            inventory.publish(self.client, self.mine)
+            self._publish()
         self._retry_after_pruning()
 
     def _held_back(self, keys: set[ObjectKey]) -> dict[ObjectKey, str]:
@@ -294,3 +330,15 @@ class SetSync:
             elif "Service" in deleted and "already allocated" in error.message:
                 del self.failed[target.key]
                 self.outcome.changes[str(target.key)] = "created"
+            elif self.pruner.has_lifted(error):
+                del self.failed[target.key]
+                self.outcome.changes[str(target.key)] = (
+                    "updated" if self.client.find(target.path()) else "created"
+                )
+        if not self.test and deleted.intersection(admission.KINDS):
+            targets = [target for target, _ in self.failed.values()]
+            waiting.until(lambda: self._retry_transient_errors(targets), RETRY_SECONDS, pause=0.25)
+
+
+def _admits(key: ObjectKey) -> bool:
+    return key.kind in admission.KINDS
