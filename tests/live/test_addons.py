@@ -135,7 +135,8 @@ def test_dns_stays_pending_with_opencontrail(cluster):
 
 def test_switching_off_is_foreseen_and_leaves_only_the_users_file(cluster):
     cluster.set_pillar({"kubernetes": {"master": {"unschedulable": True}}}, "ctl01")
-    cluster.set_pillar(addons(coredns={"enabled": False}))
+    off = {"enabled": False}
+    cluster.set_pillar(addons(coredns=off, virtlet=off, externaldns=off, custom={"widgets": off}))
     foreseen = applied(cluster.apply("ctl01", ADDONS, test=True))
     for name in ("DaemonSet/kube-system/virtlet", "ClusterRole/system:coredns", "Widget/widgets/first"):
         assert foreseen[name] == "deleted"

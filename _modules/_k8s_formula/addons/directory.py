@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Callable, Dict, List, NamedTuple
 
-from _k8s_formula.addons import catalog
+from _k8s_formula.addons import catalog, vanished
 from _k8s_formula.addons.framework import build
 from _k8s_formula.addons.framework.addon import Addon
 from _k8s_formula.addons.framework.published import Unavailable
@@ -46,6 +46,7 @@ def part(node: Node, files: Files, place: Place) -> Part:
     """Return the files of the addon directory.
 
     An addon whose manifest cannot be downloaded keeps the files that it has, so its objects are not pruned.
+    So does an addon that has vanished from the pillar.
     """
     folders, kept, problems = {}, [], []
     for addon in catalog.enabled(node):
@@ -58,12 +59,14 @@ def part(node: Node, files: Files, place: Place) -> Part:
             continue
         if addon.pin(node) and node.facts.noservices and build.PINNED not in folders[addon.name]:
             kept += _existing_files(node, addon, [build.PINNED])
-    written = [
-        _file(f"{ADDONS}/{addon_name}/{name}", objects)
+    wanted = {
+        f"{ADDONS}/{addon_name}/{name}": objects
         for addon_name, folder in _with_namespaces(node, folders).items()
         for name, objects in folder.items()
-    ]
-    return Part(files=[*written, *kept], problems=problems)
+    }
+    held, reasons = vanished.kept(node, {**{file.path: [] for file in kept}, **wanted})
+    written = [_file(path, objects) for path, objects in {**wanted, **held}.items()]
+    return Part(files=[*written, *kept], problems=[*problems, *reasons])
 
 
 def _placed(node: Node, files: Files, addon: Addon, placement: Placement) -> _Folder:
