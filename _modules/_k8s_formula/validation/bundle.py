@@ -6,7 +6,7 @@ from typing import Callable
 
 from _k8s_formula.base import encryption, secrets_bundle
 from _k8s_formula.core.paths import ENCRYPTION, SSL
-from _k8s_formula.host import pki
+from _k8s_formula.host import pki, running
 from _k8s_formula.pillar.node import Node
 
 _MAKE_BUNDLE = "k8s_pki.secrets makes a bundle"
@@ -40,7 +40,8 @@ def _check_cluster_half(node: Node) -> None:
         cause = "must not start with the same six characters as kube_proxy_token"
         node.findings.error("secrets:cluster:join_token", cause)
     _check_readable(node, "cluster:ca_crt", pki.load, cluster.ca_crt)
-    _check_not_replaced(node, "cluster:ca_crt", node.ca_file, cluster.ca_crt)
+    if node.is_master or not running.waits_to_join(node.facts):
+        _check_not_replaced(node, "cluster:ca_crt", node.ca_file, cluster.ca_crt)
 
 
 def _check_masters_half(node: Node) -> None:
@@ -82,6 +83,7 @@ def _check_not_replaced(node: Node, key: str, path: str, wanted: str) -> None:
     """Refuse to remove a certificate or key from a file. Adding further PEM blocks to the file is allowed."""
     if (node.facts.read(path) or "").strip() not in wanted:
         advice = "restore the bundle that this cluster was made with (on a single master, run k8s_pki.export)"
+        advice += ", or erase the node with kubernetes.clean to move it to another cluster"
         node.findings.error(f"secrets:{key}", f"would replace {path}, which is in use; {advice}")
 
 

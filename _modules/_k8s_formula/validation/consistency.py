@@ -17,7 +17,7 @@ from _k8s_formula.mcp import mcp_trust
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.findings import Invalid
 from _k8s_formula.pillar.node import AUTHORIZATION_MODES, DEFAULT_API_PORT, Node
-from _k8s_formula.validation import addresses, bundle, flags, release_range
+from _k8s_formula.validation import addresses, belonging, bundle, flags, founding, release_range
 
 _SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
 _LONGEST_NAME = 64 - len("system:node:")  # A certificate's common name has at most 64 characters.
@@ -58,6 +58,8 @@ def check(node: Node) -> None:
         _check_etcd_owner(node)
         pod_networks.check(node)
         catalog.check(node)
+        founding.check(node)
+        belonging.check(node)
 
 
 def _check_name(node: Node) -> None:
