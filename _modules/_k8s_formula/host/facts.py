@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import shutil
@@ -61,18 +62,28 @@ class Facts(NamedTuple):
         search = os.pathsep.join((os.defpath, "/usr/local/bin", "/usr/local/sbin", "/usr/sbin", "/sbin"))
         return self.on_disk and shutil.which(name, path=search) is not None
 
-    def source_towards(self, address: str) -> str | None:
-        """Return the source address that the node uses to reach an address. No packet is sent."""
+    def source_towards(self, host: str, ipv6: bool) -> str | None:
+        """Return the address of one family from which the node reaches a host. The host gets no packet."""
         if not self.on_disk or self.noservices:
             return None
         try:
-            with socket.socket(
-                socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM
-            ) as probe:
-                probe.connect((address, 9))
+            with _probe(ipv6) as probe:
+                probe.connect((host, 9))
                 return str(probe.getsockname()[0])
-        except OSError:
+        except (OSError, UnicodeError):
             return None
+
+    def lacks_address(self, address: str) -> bool:
+        """Return whether it is certain that no interface of the node has an address. No packet is sent."""
+        if not self.on_disk or self.noservices:
+            return False
+        try:
+            with _probe(":" in address) as probe:
+                probe.bind((address, 0))
+                probe.connect((address, 9))  # With ip_nonlocal_bind, only this fails.
+        except OSError as error:
+            return error.errno in (errno.EADDRNOTAVAIL, errno.ENETUNREACH, errno.EINVAL)
+        return False
 
     def may_set(self, sysctl: str) -> bool:
         """Return whether a sysctl can be set. In a container, most of them belong to the host."""
@@ -117,6 +128,10 @@ def resolver(resolv_conf: str, has_resolved: bool) -> str:
 def is_local(resolv_conf: str) -> bool:
     """Return whether the text of a resolv.conf names a name server on a loopback address."""
     return bool(re.search(r"(?m)^\s*nameserver\s+(127\.|::1\s*$)", resolv_conf))
+
+
+def _probe(ipv6: bool) -> socket.socket:
+    return socket.socket(socket.AF_INET6 if ipv6 else socket.AF_INET, socket.SOCK_DGRAM)
 
 
 def _python() -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ipaddress
 import re
 from typing import Any, Mapping, TypeVar
@@ -10,6 +11,7 @@ from _k8s_formula.core import releases
 from _k8s_formula.core.addresses import endpoint
 from _k8s_formula.core.paths import SSL, STATE
 from _k8s_formula.core.releases import Release
+from _k8s_formula.host import running
 from _k8s_formula.host.facts import Facts
 from _k8s_formula.pillar import pod_ranges
 from _k8s_formula.pillar.conventions import Conventions
@@ -62,6 +64,7 @@ class Node:
         self.version_key, version = self._version()
         self.release = Release(version)
         self.name = self._qualified_name(self.own.host.name or facts.minion_id.partition(".")[0].lower())
+        self._detected: dict[bool, str | None] = {}
         self.address = self._address()
 
     def _address(self) -> str:
@@ -103,10 +106,35 @@ class Node:
         return f"{host}.{domain}" if has_domain and "." not in host else host
 
     def _detected_address(self, ipv6: bool) -> str | None:
-        """Return the address from which the node reaches the masters, or else that of its default route."""
-        towards = [item for item in self.common.masters.values() if item and (":" in item) == ipv6]
-        found = self.facts.source_towards(min(towards)) if towards else None
-        return found or next((item for item in self.facts.addresses if (":" in item) == ipv6), None)
+        """Return the address in use, or else the one that leads to the API, or that of the default route."""
+        if ipv6 not in self._detected:
+            self._detected[ipv6] = (
+                self._address_in_use(ipv6)
+                or self._address_towards_api(ipv6)
+                or next((item for item in self.facts.addresses if (":" in item) == ipv6), None)
+            )
+        return self._detected[ipv6]
+
+    def _address_in_use(self, ipv6: bool) -> str | None:
+        """Return the address that a joined node reports, for as long as the machine has it."""
+        if "node-ip" in self.own.kubelet.daemon_opts or not running.has_joined(self.facts, self.is_master):
+            return None
+        for address in running.addresses(self.facts):
+            with contextlib.suppress(ValueError):
+                parsed = ipaddress.ip_address(address)
+                is_usable = (parsed.version == 6) == ipv6 and not parsed.is_unspecified
+                if is_usable and not self.facts.lacks_address(address):
+                    return address
+        return None
+
+    def _address_towards_api(self, ipv6: bool) -> str | None:
+        masters = [item for item in self.common.masters.values() if item and (":" in item) == ipv6]
+        if masters:
+            return self.facts.source_towards(min(masters), ipv6)
+        host = self.pool.apiserver.host
+        # A master may hold the API's address itself, and then the route says nothing about its own.
+        found = self.facts.source_towards(host, ipv6) if host and not self.is_master else None
+        return found if found and found != host and not ipaddress.ip_address(found).is_loopback else None
 
     def report_conflict(self, key: str, cause: str) -> None:
         """Record that two keys contradict each other: as an error, unless the conventions tolerate it."""

@@ -21,7 +21,8 @@ MAX_TEXT = 4 * 1024 * 1024
 def build(pillar: Mapping[str, Any], facts: Facts | None = None) -> Node:
     """Return the settings of the node that has this pillar. Use them only if `findings.errors` is empty.
 
-    This starts no program and sends no request. On a minion, `check_live` adds the checks that do.
+    This starts no program and sends no request, except that a new worker may look up the API's host name.
+    On a minion, `check_live` adds the checks that do.
     """
     findings = Findings()
     tree = pillar.get("kubernetes")

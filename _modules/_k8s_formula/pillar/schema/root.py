@@ -264,7 +264,8 @@ class Pool(Role):
     """
 
     address = Key(
-        t.own_address, "The node has this address. By default it is the one that leads to the masters."
+        t.own_address,
+        "The node has this address. By default it is the one in use, or else the one towards the API.",
     )
     ipv6_address = Key(t.ipv6_address, "A dual-stack node has this IPv6 address as well.")
     apiserver = Group(ApiEndpoint)
