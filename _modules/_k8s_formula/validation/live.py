@@ -15,7 +15,7 @@ from _k8s_formula.base import api_servers, encryption, etcd_unit
 from _k8s_formula.core import programs, releases
 from _k8s_formula.etcd.client import EtcdError
 from _k8s_formula.pillar.node import Node
-from _k8s_formula.validation import founding, ports, release_range
+from _k8s_formula.validation import founding, ports, reachability, release_range
 
 
 def check(node: Node) -> None:
@@ -27,6 +27,7 @@ def check(node: Node) -> None:
     if node.facts.may_connect and not node.facts.noservices and not node.findings.errors:
         founding.check_live(node)
         ports.check(node)
+        reachability.check(node)
     if not node.findings.errors:
         _check_version_skew(node)
     if not node.facts.noservices:
