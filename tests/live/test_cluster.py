@@ -12,6 +12,7 @@ from cryptography.x509.oid import NameOID
 
 from lab import LabError, network
 from tests.support.cluster import fingerprint, invocations, is_ready, node_object, pod_on
+from tests.support.nodes import at
 
 NODES = ["ctl01", "cmp01", "cmp02"]
 ROLE = "node-role.kubernetes.io/"
@@ -213,6 +214,23 @@ def test_a_bad_pillar_lists_every_error_and_changes_nothing(lab):
     keys = sorted(line.split(": ")[0] for line in message.splitlines())
     assert keys == ["kubernetes:common:version", "kubernetes:pool:address", "kubernetes:pool:taints:0"]
     assert fingerprint(lab, "cmp02") == before
+
+
+@pytest.mark.parametrize(
+    ("node", "key", "value"),
+    [
+        ("ctl01", "pool:network:pod_addresses", "10.99.0.0/16"),
+        ("cmp02", "common:service_addresses", "10.96.0.0/16"),
+        ("cmp02", "pool:apiserver:host", network.ipv4("cmp01")),
+    ],
+)
+def test_a_change_that_cannot_work_is_refused_by_key(lab, node, key, value):
+    lab.set_pillar({"kubernetes": at(key, value)}, node)
+    try:
+        (message,) = lab.apply(node, test=True).failed[node].values()
+    finally:
+        lab.set_pillar({}, node)
+    assert message.startswith(f"kubernetes:{key}: ")
 
 
 def test_a_wrong_hash_leaves_the_installed_binary_in_place(lab):
