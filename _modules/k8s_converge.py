@@ -17,7 +17,7 @@ from _k8s_formula import minion
 from _k8s_formula.api import apply, inventory, node_labels
 from _k8s_formula.api.brake import Listed
 from _k8s_formula.api.client import Client
-from _k8s_formula.base import trust
+from _k8s_formula.base import etcd_unit, trust
 from _k8s_formula.components import addon_manager, plan
 from _k8s_formula.core import disk, formats, kubeconfigs
 from _k8s_formula.core.addresses import endpoint
@@ -25,6 +25,8 @@ from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.parts import File, ObjectSet, Unit
 from _k8s_formula.core.paths import ADDONS, ADMIN_KUBECONFIG
 from _k8s_formula.core.results import StateResult, state_result
+from _k8s_formula.etcd import alarms
+from _k8s_formula.etcd.client import Etcd
 from _k8s_formula.host import downloads as host_downloads
 from _k8s_formula.host import owned, pki, systemd
 
@@ -151,13 +153,17 @@ def unit(
 
 @minion.state
 def healthy(names: Sequence[str], enabled_any: bool, timeout: float, test: bool) -> StateResult:
-    """Wait until the units of these names stay up and answer."""
+    """Wait until the units of these names stay up and answer. Fail while etcd has an alarm."""
+    # etcd is asked before the wait, because a member with the alarm CORRUPT never becomes ready.
+    raised = alarms.ask(_own_etcd()) if "etcd" in names else []
     if test:
-        return state_result({}, test, comment="A real run waits here until the units answer.")
+        return state_result({}, test, raised or (), comment="A real run waits here until the units answer.")
     units = [item for item in _units() if item.name in names]
     if enabled_any:
         systemd.reload()
-    systemd.wait_until_ready(units, timeout)
+    systemd.wait_until_ready([item for item in units if not (raised and item.name == "etcd")], timeout)
+    if raised := alarms.ask(_own_etcd()) if raised is None else raised:
+        return state_result({}, test, raised)
     comment = f"Running: {', '.join(item.name for item in units) or 'no unit in this run'}."
     node = minion.node()
     # This is no warning, because when all nodes start at once, a worker is done before any master answers.
@@ -260,6 +266,10 @@ def _users_set(name: str, given: Sequence[Any]) -> ObjectSet:
             "of the other. Rename one of them. Names that differ only in case count as the same."
         )
     return wanted
+
+
+def _own_etcd() -> Etcd:
+    return etcd_unit.local_member(minion.node()).etcd(others=False)
 
 
 def _units() -> list[Unit]:

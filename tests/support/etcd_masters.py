@@ -45,7 +45,7 @@ class Master:
             self.process.wait()
         self.process = None
 
-    def start_etcd(self):
+    def start_etcd(self, *further):
         flags = etcd_unit.flags(self.local, f"{self.folder}/member")
         flags["listen-client-urls"] = self.local.client_url  # 127.0.0.1 is shared here
         del flags["listen-metrics-urls"]
@@ -61,6 +61,7 @@ class Master:
             "--unsafe-no-fsync",
         ]
         command += [f"--{flag}={value}" for flag, value in flags.items()]
+        command += further
         with (self.folder / "etcd.log").open("a") as log:
             # --pdeathsig fires when the parent thread ends, so use a thread that outlives the test.
             self.process = _SPAWNER.submit(subprocess.Popen, command, env=environment, stderr=log).result()
