@@ -25,8 +25,8 @@ __load__ = ("status", "rewrite_secrets", "verify", "prune", "undelete")
 def status(detail: bool = False) -> Mapping[str, object]:
     """Return the health of the cluster. The exit status is non-zero if there are problems.
 
-    The report covers the nodes, the API servers, etcd, the addons, and this master's certificates and newest
-    etcd snapshot.
+    The report covers the nodes, the API servers, etcd, the addons, and this master's units, certificates and
+    newest etcd snapshot. On a worker, it covers only the units.
 
     detail
         Return separate fields for each item in place of a line of text, and list every certificate.
@@ -38,10 +38,10 @@ def status(detail: bool = False) -> Mapping[str, object]:
         salt ctl01 k8s_cluster.status
         salt ctl01 k8s_cluster.status detail=True
     """
-    found = cluster_status.gather(_master("status"))
+    found = _status(minion.node(), detail)
     if not found["ok"]:
         minion.fail_job()
-    return found if detail else cluster_status.summary(found)
+    return found
 
 
 @minion.command
@@ -148,6 +148,13 @@ def _listed(action: str, outcome: Outcome) -> dict[str, Any]:
     if outcome.errors:
         minion.fail_job()
     return {action: list(outcome.changes), **({"errors": outcome.errors} if outcome.errors else {})}
+
+
+def _status(node: Node, detail: bool) -> Mapping[str, object]:
+    if node.is_pool and not node.is_master:
+        return cluster_status.of_worker()
+    found = cluster_status.gather(_master("status"))
+    return found if detail else cluster_status.summary(found)
 
 
 def _master(function: str) -> Node:

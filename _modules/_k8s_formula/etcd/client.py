@@ -95,6 +95,7 @@ class Etcd:
             "learner": member.learner,
             "version": status.get("version"),
             "size": int(status.get("dbSize", 0)),
+            "quota": int(status.get("dbSizeQuota", 0)),  # etcd reports it from 3.6 on
             "alarms": alarms,
         }
 

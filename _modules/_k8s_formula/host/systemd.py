@@ -136,6 +136,15 @@ def wait_until_ready(units: Sequence[Unit], timeout: float) -> None:
         raise _not_ready(unready[0])
 
 
+def fault(status: Mapping[str, str]) -> str | None:
+    """Say what is wrong with a unit that should be running, given its entry from `statuses`."""
+    if status["ActiveState"] not in ("active", "reloading"):
+        return f"is {status['ActiveState']} ({status['SubState']})"
+    if int(status.get("NRestarts") or 0) and not _is_steady(status):
+        return "has just crashed and restarted"
+    return "is disabled, so it will not start at boot" if status["UnitFileState"] == "disabled" else None
+
+
 def _not_ready(unit: Unit) -> UnitError:
     return UnitError(f"{unit.name} does not come up. Its journal ends:\n{_journal(unit.name)}")
 
@@ -145,6 +154,10 @@ def _is_ready(unit: Unit, status: Mapping[str, str]) -> bool:
         return False
     if unit.ready:
         return _answers(unit.ready)
+    return _is_steady(status)
+
+
+def _is_steady(status: Mapping[str, str]) -> bool:
     # A program in a crash loop is active for a moment each time. Timers and sockets are not "running".
     age = time.monotonic() - int(status["ActiveEnterTimestampMonotonic"]) / 1e6
     return status["SubState"] != "running" or age >= _STEADY_SECONDS

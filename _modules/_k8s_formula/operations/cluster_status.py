@@ -16,7 +16,8 @@ from _k8s_formula.core.addresses import endpoint
 from _k8s_formula.core.errors import EXPECTED
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG, SSL
 from _k8s_formula.daemons import renewal
-from _k8s_formula.etcd import snapshots
+from _k8s_formula.etcd import alarms, snapshots
+from _k8s_formula.operations import unit_status
 from _k8s_formula.pillar.node import Node
 
 _FEW_DAYS = 30
@@ -54,9 +55,10 @@ class ClusterStatus(TypedDict):
     problems: list[str]
     nodes: Mapping[str, NodeStatus]
     api_servers: Mapping[str, ApiServerStatus]
+    units: Mapping[str, str]
     etcd: Mapping[str, Mapping[str, Any]]  # as etcd_unit.health returns it
     certificate_days: Mapping[str, int]
-    backup: Mapping[str, Any]  # as snapshots.proven returns it
+    backup: Mapping[str, Any]  # as snapshots.proven returns it, with hours_old
     addons: Mapping[str, AddonStatus]
 
 
@@ -76,6 +78,7 @@ def gather(node: Node) -> ClusterStatus:
         "problems": problems,
         "nodes": section("nodes", lambda: nodes(api_servers.admin(node), problems)),
         "api_servers": section("api_servers", lambda: _api_servers(node, problems)),
+        "units": section("units", lambda: unit_status.gather(problems)),
         "etcd": section("etcd", lambda: _etcd(node, problems)),
         "certificate_days": section("certificate_days", lambda: _certificates(node, problems)),
         "backup": section("backup", lambda: _backup(node, problems)),
@@ -83,6 +86,13 @@ def gather(node: Node) -> ClusterStatus:
     }
     status["ok"] = not problems
     return status
+
+
+def of_worker() -> dict[str, object]:
+    """Return the status of a node that may not read the cluster. It covers only the node's own units."""
+    problems: list[str] = []
+    units = unit_status.gather(problems)
+    return {"ok": not problems, "problems": problems, "units": units}
 
 
 def summary(status: ClusterStatus) -> dict[str, object]:
@@ -97,12 +107,11 @@ def summary(status: ClusterStatus) -> dict[str, object]:
         "api_servers": {
             name: _line(row, "ready", row["version"]) for name, row in status["api_servers"].items()
         },
-        "etcd": {
-            name: _line(row, "healthy", row["version"], *(key for key in ("leader", "learner") if row[key]))
-            for name, row in status["etcd"].items()
-        },
+        "etcd": {name: _member_line(row) for name, row in status["etcd"].items()},
         "certificate_days": dict(sorted(days.items(), key=lambda item: item[1])[:3]),
-        "backup": f"{backup['taken']}, {backup['path']}" if backup else "none",
+        "backup": f"{backup['taken']}, {backup['hours_old']} hours old, {backup['path']}"
+        if backup
+        else "none",
         "addons": {
             name: f"{row['ready']} of {row['wanted']} ready" for name, row in status["addons"].items()
         },
@@ -153,7 +162,12 @@ def _api_servers(node: Node, problems: list[str]) -> dict[str, ApiServerStatus]:
 
 def _etcd(node: Node, problems: list[str]) -> Mapping[str, Mapping[str, Any]]:
     rows = etcd_unit.health(etcd_unit.local_member(node)) if node.runs_etcd else {}
+    given = str(node.master.etcd.daemon_opts.get("quota-backend-bytes"))
+    for row in rows.values():
+        row["quota"] = row.get("quota") or (int(given) if given.isdecimal() else 0) or alarms.DEFAULT_QUOTA
     problems += etcd_unit.faults(rows)
+    problems += alarms.explained(alarm for row in rows.values() for alarm in row["alarms"])
+    problems += alarms.nearly_full(rows)
     return rows
 
 
@@ -176,17 +190,19 @@ def _backup(node: Node, problems: list[str]) -> Mapping[str, Any]:
     """Return the record of this master's newest tested snapshot, which is empty if there is none."""
     backup = node.master.backup
     proofs = snapshots.proven(backup.directory) if node.runs_etcd else []
+    now = datetime.datetime.now().timestamp()
+    taken = datetime.datetime.fromisoformat(proofs[-1]["taken"]).timestamp() if proofs else None
     if node.runs_etcd and backup.enabled:
-        now = datetime.datetime.now().timestamp()
         # Until a master has its first snapshot, the time counts from when it became an etcd member.
-        since = (
-            datetime.datetime.fromisoformat(proofs[-1]["taken"]).timestamp()
-            if proofs
-            else os.path.getmtime(etcd_unit.local_member(node).record)
-        )
+        since = taken or os.path.getmtime(etcd_unit.local_member(node).record)
         if now - since > 2 * durations.seconds(backup.interval):
             problems.append(f"{node.name} has taken no valid snapshot for {(now - since) / 3600:.0f} hours")
-    return proofs[-1] if proofs else {}
+    return {**proofs[-1], "hours_old": int((now - taken) / 3600)} if taken else {}
+
+
+def _member_line(row: Mapping[str, Any]) -> str:
+    roles = [key for key in ("leader", "learner") if row[key]]
+    return _line(row, "healthy", row["version"], *roles, alarms.space(row) if row.get("size") else None)
 
 
 def _line(row: Mapping[str, object], condition: str, *details: str | None) -> str:

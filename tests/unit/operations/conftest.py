@@ -1,14 +1,15 @@
 import pytest
 
 from _k8s_formula.base import api_servers
-from _k8s_formula.operations import cluster_status, health, preflight
+from _k8s_formula.operations import cluster_status, health, preflight, unit_status
 from tests.unit.api.fake_api import FakeApi, skip_pauses
 
 
 @pytest.fixture
-def api(monkeypatch):
+def api(monkeypatch, tmp_path):
     """A cluster in memory with the nodes ctl01 and cmp01, which every client of an operation reaches."""
     skip_pauses(monkeypatch)
+    monkeypatch.setattr(unit_status, "STATE", str(tmp_path))
     api = FakeApi()
     api.add_node("ctl01")
     api.add_node("cmp01")
