@@ -9,11 +9,13 @@ from __future__ import annotations
 from typing import Any
 
 __low__: dict[str, Any]
+__lowstate__: list[dict[str, Any]]
 __opts__: dict[str, Any]
 __running__: dict[str, Any]
 __salt__: dict[str, Any]
 
 _TIMEOUT = 180
+_SKIPPED = "One or more requisite failed"
 
 
 def valid(name: str) -> dict[str, Any]:
@@ -72,7 +74,37 @@ def healthy(name: str, timeout: float = _TIMEOUT) -> dict[str, Any]:
     """Wait until the units of this run stay up and answer. They have been started side by side."""
     units = [done for tag, done in __running__.items() if tag.endswith("_|-running") and done["result"]]
     enabled_any = any("boot" in done["changes"] for done in units)
-    return _converge(name, "healthy", [done["name"] for done in units], enabled_any, timeout)
+    result = _converge(name, "healthy", [done["name"] for done in units], enabled_any, timeout)
+    cause = _first_cause()
+    if not cause or any(low["state"] == "k8s_node" and low["fun"] == "succeeded" for low in __lowstate__):
+        return result
+    own = [] if result["result"] else [result["comment"]]
+    return {**result, "result": False, "comment": "\n".join([*own, cause])}
+
+
+def succeeded(name: str) -> dict[str, Any]:
+    """Fail with the first cause if a state of the formula has failed, so that the output ends with it.
+
+    In a run that lacks this state, `healthy` does that.
+    """
+    cause = _first_cause()
+    return {"name": name, "result": not cause, "changes": {}, "comment": cause or "No state has failed."}
+
+
+def _first_cause() -> str:
+    """Describe the failure that a reader should look at first. It is empty if none of our states failed."""
+    failed = sorted(
+        ((tag, done) for tag, done in __running__.items() if done["result"] is False),
+        key=lambda item: item[1].get("__run_num__", 0),
+    )
+    ours = [item for item in failed if str(item[1].get("__sls__")).partition(".")[0] == "kubernetes"]
+    if not ours:
+        return ""
+    # If all of ours were only skipped, the cause is a site's own state that they require.
+    causes = [item for item in (*ours, *failed) if not str(item[1]["comment"]).startswith(_SKIPPED)]
+    tag, done = (causes or ours)[0]
+    comment = "\n".join(map(str, done["comment"])) if isinstance(done["comment"], list) else done["comment"]
+    return f"The first state that failed is {tag.split('_|-')[1]}:\n{comment}"
 
 
 def labelled(name: str) -> dict[str, Any]:

@@ -18,3 +18,10 @@ kubernetes.node:
       - sls: kubernetes.master.*
 {%-   endif %}
 {%- endif %}
+
+{%- if node.services %}
+# This is not in _check.sls, because Salt 3008 would then run it before each state that requires an sls.
+kubernetes.succeeded:
+  k8s_node.succeeded:
+    - order: last
+{%- endif %}

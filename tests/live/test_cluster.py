@@ -241,6 +241,7 @@ def test_a_wrong_hash_leaves_the_installed_binary_in_place(lab):
     failed = lab.apply("cmp02").failed["cmp02"]
     lab.set_pillar({}, "cmp02")
     assert f"not sha256={'a' * 64}" in failed["kubernetes.binaries:downloads"]
+    assert failed["kubernetes.binaries:downloads"] in failed["kubernetes.succeeded"]
     assert (fingerprint(lab, "cmp02"), invocations(lab, ["cmp02"])) == before
 
 
