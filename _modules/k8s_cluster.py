@@ -15,10 +15,11 @@ from _k8s_formula.base import encryption, etcd_unit
 from _k8s_formula.components import addon_manager
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG
-from _k8s_formula.operations import cluster_status, smoke_test
+from _k8s_formula.operations import bug_report, cluster_status, smoke_test
 from _k8s_formula.pillar.node import Node
 
-__load__ = ("status", "rewrite_secrets", "verify", "prune", "undelete")
+__grains__: dict[str, Any]
+__load__ = ("status", "report", "rewrite_secrets", "verify", "prune", "undelete")
 
 
 @minion.command
@@ -45,6 +46,23 @@ def status(detail: bool = False) -> Mapping[str, object]:
 
 
 @minion.command
+def report() -> str:
+    """Write one archive for a bug report on this minion, and return its path. It works on any node.
+
+    The archive holds the status, the keys of the pillar, and each unit's flags and recent journal. Secrets
+    are left out, but host names and addresses are not. Only root can read it.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt ctl01 k8s_cluster.report
+    """
+    node = minion.node()
+    return bug_report.write(node, __grains__, lambda: _status(node, detail=True))
+
+
+@minion.command
 def rewrite_secrets(test: bool = False) -> dict[str, Any]:
     """Encrypt every Secret again with the current encryption key, so that older keys can be retired.
 
@@ -62,12 +80,12 @@ def rewrite_secrets(test: bool = False) -> dict[str, Any]:
     """
     node = _master("rewrite_secrets")
     key, count = encryption.rewrite(Client(ADMIN_KUBECONFIG), node.masters, test)
-    report: dict[str, Any] = {"key": key, "would rewrite" if test else "rewritten": count}
+    result: dict[str, Any] = {"key": key, "would rewrite" if test else "rewritten": count}
     if node.runs_etcd:
-        report["stored under"] = encryption.census(etcd_unit.cluster(node), encryption.etcd_prefix(node))
-    if not test and set(report.get("stored under", ())) - {key}:
+        result["stored under"] = encryption.census(etcd_unit.cluster(node), encryption.etcd_prefix(node))
+    if not test and set(result.get("stored under", ())) - {key}:
         minion.fail_job()
-    return report
+    return result
 
 
 @minion.command
@@ -91,11 +109,11 @@ def verify(timeout: float = 180, nodes: int = 0) -> dict[str, Any]:
     """
     node = _master("verify")
     image = node.image(node.common.verify_image)
-    report = smoke_test.run(ADMIN_KUBECONFIG, image, node.dns_domain, float(timeout), int(nodes))
-    if not report["ok"]:
+    result = smoke_test.run(ADMIN_KUBECONFIG, image, node.dns_domain, float(timeout), int(nodes))
+    if not result["ok"]:
         minion.fail_job()
     verified = "--kubelet-certificate-authority=" in (node.facts.read("/etc/default/kube-apiserver") or "")
-    return {**report, "kubelet certificates": "verified" if verified else "not verified"}
+    return {**result, "kubelet certificates": "verified" if verified else "not verified"}
 
 
 @minion.command
