@@ -6,7 +6,7 @@ import datetime
 import os
 from typing import Any, Callable, Mapping, TypedDict, TypeVar
 
-from _k8s_formula.api import draining, skew
+from _k8s_formula.api import draining, held_objects, skew
 from _k8s_formula.api.client import Client
 from _k8s_formula.api.node_labels import MASTER_ROLES, NODES
 from _k8s_formula.api.object_data import SET_LABEL
@@ -84,6 +84,10 @@ def gather(node: Node) -> ClusterStatus:
         "backup": section("backup", lambda: _backup(node, problems)),
         "addons": section("addons", lambda: addons(api_servers.admin(node), problems)),
     }
+    try:
+        problems += held_objects.problems(api_servers.admin(node))
+    except EXPECTED as error:
+        problems.append(f"pruning: {error}")
     status["ok"] = not problems
     return status
 

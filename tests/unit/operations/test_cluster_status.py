@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from _k8s_formula.api import draining
+from _k8s_formula.api import draining, held_objects
 from _k8s_formula.api.client import ApiError
 from _k8s_formula.api.object_data import SET_LABEL
 from _k8s_formula.base import etcd_unit
@@ -104,3 +104,9 @@ def test_etcds_space_and_the_age_of_the_backup_are_shown(api, monkeypatch):
     assert status["backup"] == f"{taken}, 100 hours old, /etcd.db"
     space, backup = status["problems"]
     assert "uses 1900 of 2048 MiB" in space and "no valid snapshot for 100 hours" in backup
+
+
+def test_pruning_that_has_failed_is_a_problem(api, monkeypatch):
+    monkeypatch.setattr(held_objects, "problems", lambda _: ["not pruned"])
+    status = cluster_status.gather(master())
+    assert (status["ok"], status["problems"]) == (False, ["not pruned"])
