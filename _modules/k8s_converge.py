@@ -29,6 +29,7 @@ from _k8s_formula.etcd import alarms
 from _k8s_formula.etcd.client import Etcd
 from _k8s_formula.host import downloads as host_downloads
 from _k8s_formula.host import owned, pki, systemd
+from _k8s_formula.validation import flag_trial
 
 __context__: dict[str, Any]
 __load__ = (
@@ -64,7 +65,10 @@ def downloads(part: str, test: bool) -> StateResult:
     wanted = plan.in_this_job(part).downloads
     changes = {path: change for item in wanted for path, change in host_downloads.changes(item).items()}
     if changes and not test:
-        host_downloads.install(wanted, minion.locate)
+        if part == "binaries":
+            host_downloads.install(wanted, minion.locate, lambda: flag_trial.check_downloaded(minion.node()))
+        else:
+            host_downloads.install(wanted, minion.locate)
     return state_result(changes, test)
 
 

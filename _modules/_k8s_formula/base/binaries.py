@@ -14,13 +14,18 @@ HOME = "/opt/kubernetes"
 
 def part(node: Node, files: Files) -> Part:
     """Return all downloads. They precede any configuration, so a failed one leaves the node as it was."""
+    return Part(downloads=downloads(node))
+
+
+def downloads(node: Node) -> list[Download]:
+    """Return the download of each program that a node needs."""
     if units.uses_hyperkube(node):
         programs = [hyperkube.download(node, f"{HOME}/v{node.release.version}")]
     else:
         names = BINARIES if node.is_master else ("kubelet", "kube-proxy")
         programs = [_kubernetes(node, name) for name in names]
     others = [*([_etcd(node)] if node.runs_etcd else []), _cni_plugins(node), *_crictl(node)]
-    return Part(downloads=[*others, *programs])
+    return [*others, *programs]
 
 
 def cni_bin_dir(node: Node) -> str:

@@ -40,12 +40,8 @@ def daemon(
     written = list(config)
     lines = list(service)
     if flags is not None:
-        arguments = [
-            _argument(flag, each)
-            for flag, value in flags.items()
-            for each in (value if flag in REPEATED_FLAGS and isinstance(value, list) else [value])
-        ]
-        default = files.render(_templates(name, "default"), name=name, arguments=arguments)
+        words = [quoted(argument) for argument in arguments(flags)]
+        default = files.render(_templates(name, "default"), name=name, arguments=words)
         written.append(File(f"/etc/default/{name}", default))
         lines.append(("EnvironmentFile", f"/etc/default/{name}"))
     lines.append(("ExecStart", command if flags is None else f"{command} $DAEMON_ARGS"))
@@ -107,6 +103,20 @@ def overridden(ours: Mapping[str, Any], daemon_opts: Mapping[str, Any]) -> dict[
     return {**ours, **given}
 
 
+def arguments(flags: Mapping[str, Any]) -> list[str]:
+    """Return flags as the words of a command line."""
+    return [
+        _argument(flag, each)
+        for flag, value in flags.items()
+        for each in (value if flag in REPEATED_FLAGS and isinstance(value, list) else [value])
+    ]
+
+
+def quoted(argument: str) -> str:
+    """Return a word quoted twice: systemd unquotes as it reads the file, and as it splits $DAEMON_ARGS."""
+    return re.sub(r'["\\$`]', r"\\\g<0>", re.sub(r"""[ \t"'\\]""", r"\\\g<0>", argument))
+
+
 def uses_hyperkube(node: Node) -> bool:
     """Return whether the node runs the Kubernetes programs from the single hyperkube binary."""
     return node.release.has("hyperkube") and bool(node.common.hyperkube.source or node.common.hyperkube.image)
@@ -139,12 +149,8 @@ def _templates(unit: str, kind: str) -> list[str]:
 
 
 def _argument(flag: str, value: Any) -> str:
-    """Return a flag, quoted twice: systemd unquotes as it reads the file, and as it splits $DAEMON_ARGS."""
     if isinstance(value, (list, tuple)):
         value = ",".join(value)
-    word = (
-        f"--{flag}"
-        if value is None
-        else f"--{flag}={str(value).lower() if isinstance(value, bool) else value}"
-    )
-    return re.sub(r'["\\$`]', r"\\\g<0>", re.sub(r"""[ \t"'\\]""", r"\\\g<0>", word))
+    if value is None:
+        return f"--{flag}"
+    return f"--{flag}={str(value).lower() if isinstance(value, bool) else value}"

@@ -62,12 +62,19 @@ def changes(download: Download) -> dict[str, Any]:
     return {path: f"link to {target}" for path, target in stale.items()}
 
 
-def install(downloads: Sequence[Download], locate: Locate) -> None:
+def is_fetched(download: Download) -> bool:
+    """Return whether the programs are intact in their directory, whether or not they are linked yet."""
+    return _installed(download) is not None
+
+
+def install(downloads: Sequence[Download], locate: Locate, check: Callable[[], None] = lambda: None) -> None:
     """Download the programs that are missing or damaged, and then point the symlinks at them.
 
     No symlink changes until every download has succeeded, so a failure never leaves a mix of releases.
+    `check` is called just before they change, and may still refuse the programs.
     """
     fetched = [(download, _installed(download) or _fetch(download, locate)) for download in downloads]
+    check()
     for download, programs in fetched:
         for path, target in _links(download, programs).items():
             if not _links_to(path, target):

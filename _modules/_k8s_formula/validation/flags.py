@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Mapping
+from typing import Any, Mapping
 
 from _k8s_formula.api import node_labels
 from _k8s_formula.pillar import types as t
@@ -12,14 +12,7 @@ from _k8s_formula.pillar.node import Node
 
 def check(node: Node) -> None:
     """Add what is wrong with the extra flags of each component to the node's findings."""
-    master = node.master
-    for program, branch, flags in (
-        ("kubelet", f"{node.role}:kubelet", node.own.kubelet.daemon_opts),
-        ("kube-proxy", "pool:proxy", node.pool.proxy.daemon_opts),
-        ("kube-apiserver", "master:apiserver", master.apiserver.daemon_opts),
-        ("kube-controller-manager", "master:controller_manager", master.controller_manager.daemon_opts),
-        ("kube-scheduler", "master:scheduler", master.scheduler.daemon_opts),
-    ):
+    for program, branch, flags in _of_kubernetes(node):
         for flag, value in flags.items():
             key = f"{branch}:daemon_opts:{flag}"
             if not node.release.knows(f"{program} --{flag}"):
@@ -27,6 +20,23 @@ def check(node: Node) -> None:
                 node.findings.warn(key, cause)
             elif value is not None:
                 _check_value(node, key, f"{program} --{flag}", value)
+
+
+def of_running_programs(node: Node) -> list[tuple[str, str, Mapping[str, Any]]]:
+    """Return the name, the pillar branch and the extra flags of each program that the node runs."""
+    rows = [row for row in _of_kubernetes(node) if row[0] != "kube-proxy" or node.pool.kube_proxy.enabled]
+    return [*rows, ("etcd", "master:etcd", node.master.etcd.daemon_opts)] if node.runs_etcd else rows
+
+
+def _of_kubernetes(node: Node) -> list[tuple[str, str, Mapping[str, Any]]]:
+    master = node.master
+    return [
+        ("kubelet", f"{node.role}:kubelet", node.own.kubelet.daemon_opts),
+        ("kube-proxy", "pool:proxy", node.pool.proxy.daemon_opts),
+        ("kube-apiserver", "master:apiserver", master.apiserver.daemon_opts),
+        ("kube-controller-manager", "master:controller_manager", master.controller_manager.daemon_opts),
+        ("kube-scheduler", "master:scheduler", master.scheduler.daemon_opts),
+    ]
 
 
 def _flags_with_keys(node: Node) -> Mapping[str, tuple[str, object]]:

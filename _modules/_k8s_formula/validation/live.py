@@ -15,7 +15,7 @@ from _k8s_formula.base import api_servers, encryption, etcd_unit
 from _k8s_formula.core import programs, releases
 from _k8s_formula.etcd.client import EtcdError
 from _k8s_formula.pillar.node import Node
-from _k8s_formula.validation import founding, ports, reachability, release_range
+from _k8s_formula.validation import flag_trial, founding, ports, reachability, release_range
 
 
 def check(node: Node) -> None:
@@ -32,6 +32,8 @@ def check(node: Node) -> None:
         _check_version_skew(node)
     if not node.facts.noservices:
         _check_containerd(node)
+    if not node.facts.noservices and not node.findings.errors:
+        flag_trial.check(node)
 
 
 def _check_encryption_keys(node: Node) -> None:
