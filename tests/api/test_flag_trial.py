@@ -1,5 +1,7 @@
 """The real programs refuse a bad flag of the pillar before anything is written, and take every good one."""
 
+import re
+
 import pytest
 
 from _k8s_formula.base import binaries
@@ -8,6 +10,7 @@ from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.parts import Download
 from _k8s_formula.host import downloads
 from _k8s_formula.host.facts import Facts
+from _k8s_formula.pillar.program_options import REPEATED_FLAGS
 from _k8s_formula.validation import flag_trial
 from lab import artifacts
 from tests.support.nodes import at, build, written
@@ -108,3 +111,11 @@ def test_a_program_that_is_yet_to_come_is_asked_after_its_download(started, monk
     monkeypatch.setattr(downloads, "is_fetched", lambda download: True)
     with pytest.raises(Refused, match="unknown flag: --max-request-inflight"):
         flag_trial.check_downloaded(build("master", typo))
+
+
+def test_the_flags_that_are_repeated_are_those_that_the_programs_help_names():
+    found = set()
+    for name in ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy"):
+        text = programs.run(str(artifacts.binaries("kubernetes") / name), "--help").stdout
+        found.update(re.findall(r"(?m)^ +--(\S+) (?:stringArray|namedCertKey|.*Repeat this flag)", text))
+    assert found == set(REPEATED_FLAGS)

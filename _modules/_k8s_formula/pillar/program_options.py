@@ -9,7 +9,12 @@ from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Invalid, Key, MapOf
 
 # Flags that are given once for each item, and not with commas between the items.
-REPEATED_FLAGS = ("service-account-issuer", "service-account-key-file", "tls-sni-cert-key")
+REPEATED_FLAGS = (
+    "oidc-required-claim",
+    "service-account-issuer",
+    "service-account-key-file",
+    "tls-sni-cert-key",
+)
 _SWITCH_WORDS = ("true", "false", "yes", "no", "on", "off")
 _cgroup_driver = t.one_of("systemd", "cgroupfs")
 
@@ -18,7 +23,29 @@ def _switch_or_value(value: Any) -> str:
     return t.flag_value(t.boolean(value) if str(value).strip().lower() in _SWITCH_WORDS else value)
 
 
+def _claims(value: Any) -> list[str]:
+    """Return each required claim as name=value. The value of a claim may hold commas."""
+    claims: list[Any] = []
+    for item in t.listed(value):
+        claims += [{name: each} for name, each in item.items()] if isinstance(item, Mapping) else [item]
+    return [t.flag_value(claim) for claim in claims]
+
+
+def _pairs_with(sign: str) -> Callable[[Any], str]:
+    """Return the kind of a flag that has another sign than = between a name and its value."""
+
+    def pairs(value: Any) -> str:
+        if not isinstance(value, Mapping):
+            return t.flag_value(value)
+        return ",".join(f"{t.line(name)}{sign}{t.flag_value(item)}" for name, item in value.items())
+
+    return pairs
+
+
 _FLAGS: Mapping[str, Callable[[Any], Any]] = {
+    "oidc-required-claim": _claims,
+    "eviction-(hard|soft)": _pairs_with("<"),
+    "manifest-url-header": _pairs_with(":"),
     "|".join(REPEATED_FLAGS): t.lines,
     "cgroup-driver": _cgroup_driver,
     "proxy-mode": lambda value: t.line(value).lower(),
