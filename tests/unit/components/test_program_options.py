@@ -25,3 +25,10 @@ def test_each_required_claim_is_a_flag_of_its_own(claims):
 def test_a_map_of_thresholds_has_the_sign_that_the_kubelet_expects():
     text = unit_files("kubelet", at(f"{KUBELET}:eviction-hard", {"memory.available": "1Gi"}))
     assert "--eviction-hard=memory.available<1Gi " in text
+
+
+def test_a_wildcard_is_a_name_of_the_api_servers_certificate():
+    node = build("master", at("master:apiserver:alt_names", ["*.API.example.org"]))
+    assert any("*.api.example.org" in item.hosts for item in plan.part(node, FILES, "trust").certificates)
+    for name in ("*", "a.*.example.org", "*a.example.org"):
+        assert build("master", at("master:apiserver:alt_names", [name])).findings.errors

@@ -9,6 +9,12 @@ from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Invalid, Key, ListOf, Section, Unread
 
 
+@t.described("an IP address, a DNS name, or a wildcard such as *.example.org")
+def _certificate_name(value: Any) -> str:
+    name = t.line(value) if isinstance(value, str) else ""
+    return f"*.{t.dns_name(name[2:])}" if name.startswith("*.") else t.host(value)
+
+
 @t.described("a port number, or 0")
 def _port_or_zero(value: Any) -> int:
     return t.integer(value) and t.port(value)
@@ -54,7 +60,7 @@ class ApiServer(Section):
     vip_address = Key(
         t.host, "A load balancer in front of the API servers has this address.", cluster_wide=True
     )
-    alt_names = ListOf(Key(t.host, "The API server's certificate is also valid for these names."))
+    alt_names = ListOf(Key(_certificate_name, "The API server's certificate is also valid for these names."))
     insecure_address = Key(
         t.address, "Before Kubernetes 1.20, the insecure port listens on this address.", "127.0.0.1"
     )
