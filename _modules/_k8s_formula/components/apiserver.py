@@ -7,7 +7,7 @@ import io
 from typing import Any, Sequence
 
 from _k8s_formula.addons import catalog
-from _k8s_formula.base import etcd_unit, pki_paths, secrets_bundle, trust, units
+from _k8s_formula.base import access_files, etcd_unit, pki_paths, secrets_bundle, trust, units
 from _k8s_formula.core import formats
 from _k8s_formula.core.parts import File, Part
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG, CONFIG, ENCRYPTION
@@ -38,6 +38,14 @@ def part(node: Node, files: Files) -> Part:
         flags.update(feature_flags)
         config += feature_files
     flags.update(catalog.program_flags(node, "kube-apiserver"))
+    superseded = _superseded(node)
+    flags.update(dict.fromkeys(superseded))
+    # An empty value stands for the formula's, so it goes too. --anonymous-auth alone would mean true.
+    opts = {
+        flag: value
+        for flag, value in node.master.apiserver.daemon_opts.items()
+        if value is not None or flag not in superseded
+    }
     certificates_and_keys = [
         value
         for value in flags.values()
@@ -48,11 +56,14 @@ def part(node: Node, files: Files) -> Part:
         files,
         "kube-apiserver",
         flags,
-        _with_node_restriction(node, node.master.apiserver.daemon_opts),
+        _with_node_restriction(node, opts),
         config=config,
         reads=certificates_and_keys,
         after=["etcd.service"],
-        service=[("ExecStartPre", f"/bin/mkdir -p {_LOGS}")],  # 1.22 to 1.24 do not create it themselves
+        service=[
+            ("ExecStartPre", f"/bin/mkdir -p {_LOGS}"),  # 1.22 to 1.24 do not create it themselves
+            *_anonymous_guard(node),
+        ],
         ready=ADMIN_KUBECONFIG,
     )
 
@@ -97,6 +108,29 @@ def _authentication(node: Node) -> dict[str, Any]:
         "kubelet-certificate-authority": node.ca_file if source.verifies_kubelets else None,
         "kubelet-preferred-address-types": "InternalIP,Hostname,ExternalIP",
     }
+
+
+def _superseded(node: Node) -> list[str]:
+    """Return the formula's flags that the API server refuses beside one of the pillar's."""
+    opts = node.master.apiserver.daemon_opts
+    flags = ["authorization-mode"] if opts.get("authorization-config") else []
+    if access_files.anonymous(node) is not None:
+        flags.append("anonymous-auth")
+    if opts.get("service-account-signing-endpoint"):
+        flags += ["service-account-key-file", "service-account-signing-key-file"]
+    return flags
+
+
+def _anonymous_guard(node: Node) -> list[tuple[str, str]]:
+    """Keep the API server from starting if the file that stands in for --anonymous-auth has lost its field.
+
+    With neither the flag nor the field, it would let anonymous requests in.
+    """
+    if access_files.anonymous(node) is None:
+        return []
+    path = formats.inline(node.master.apiserver.daemon_opts["authentication-config"])
+    path = path.replace("%", "%%").replace("$", "$$")
+    return [("ExecStartPre", f'/bin/grep -Eq "^[^#]*anonymous[^a-zA-Z0-9]*:" {path}')]
 
 
 def _with_node_restriction(node: Node, opts: dict[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,8 @@ from _k8s_formula.core.parts import Part
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.node import Node
 
+_SIGNERS = ("kubelet-serving", "kubelet-client", "kube-apiserver-client", "legacy-unknown")
+
 
 def controller_manager_part(node: Node, files: Files) -> Part:
     """Return the controller manager's kubeconfig and unit."""
@@ -33,6 +35,11 @@ def controller_manager_part(node: Node, files: Files) -> Part:
         "kube-api-burst": 100,
     }
     opts = node.master.controller_manager.daemon_opts
+    if any(opts.get(f"cluster-signing-{signer}-cert-file") for signer in _SIGNERS):
+        # It refuses the pair for all signers beside that of one, so each signer gets the formula's pair.
+        for kind in ("cert", "key"):
+            ours = flags.pop(f"cluster-signing-{kind}-file") or None
+            flags.update({f"cluster-signing-{signer}-{kind}-file": ours for signer in _SIGNERS})
     return _controller(node, files, "kube-controller-manager", flags, opts, [source.service_account_key])
 
 

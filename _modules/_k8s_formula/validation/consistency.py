@@ -165,7 +165,8 @@ def _check_authentication(node: Node) -> None:
     modes = node.authorization_modes
     for mode in set(modes) - set(AUTHORIZATION_MODES):
         error("master:auth:mode", f"{mode!r} is not one of {', '.join(AUTHORIZATION_MODES)}")
-    if "Webhook" in modes and "authorization-webhook-config-file" not in master.apiserver.daemon_opts:
+    webhook_files = {"authorization-webhook-config-file", "authorization-config"}
+    if "Webhook" in modes and not webhook_files & master.apiserver.daemon_opts.keys():
         error("master:auth:mode", "Webhook needs the flag authorization-webhook-config-file in daemon_opts")
     if "AlwaysAllow" in modes:
         warn("master:auth:mode", "lets every authenticated client do anything; Node,RBAC is safer")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Mapping
 
 from _k8s_formula.api import node_labels
+from _k8s_formula.base import access_files
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.findings import Invalid
 from _k8s_formula.pillar.node import Node
@@ -20,6 +21,8 @@ def check(node: Node) -> None:
                 node.findings.warn(key, cause)
             elif value is not None:
                 _check_value(node, key, f"{program} --{flag}", value)
+    _check_authentication_file(node)
+    _check_authorization_file(node)
 
 
 def of_running_programs(node: Node) -> list[tuple[str, str, Mapping[str, Any]]]:
@@ -79,3 +82,34 @@ def _check_value(node: Node, key: str, flag: str, value: str) -> None:
                 t.taint(taint)
         except Invalid as cause:
             node.findings.error(key, f"has an item that {cause}")
+
+
+def _check_authentication_file(node: Node) -> None:
+    opts, branch = node.master.apiserver.daemon_opts, "master:apiserver:daemon_opts"
+    if not opts.get("authentication-config"):
+        return
+    anonymous = access_files.anonymous(node)
+    for flag in opts:
+        if flag.startswith("oidc-") or (flag == "anonymous-auth" and opts[flag] and anonymous is not None):
+            cause = "cannot be used with authentication-config; move the setting into that file"
+            node.findings.error(f"{branch}:{flag}", cause)
+    if anonymous and anonymous.get("enabled") and not anonymous.get("conditions"):
+        node.findings.warn(f"{branch}:authentication-config", "lets requests in without any credential")
+
+
+def _check_authorization_file(node: Node) -> None:
+    opts, branch = node.master.apiserver.daemon_opts, "master:apiserver:daemon_opts"
+    if not opts.get("authorization-config"):
+        return
+    for flag in opts:
+        if opts[flag] and (flag == "authorization-mode" or flag.startswith("authorization-webhook-")):
+            cause = "cannot be used with authorization-config; move the setting into that file"
+            node.findings.error(f"{branch}:{flag}", cause)
+    if node.master.auth.mode:
+        node.findings.warn("master:auth:mode", f"gives way to kubernetes:{branch}:authorization-config")
+    authorizers = access_files.named_by(node, "authorization-config").get("authorizers")
+    if node.trust == "own" and isinstance(authorizers, list):
+        types = [item.get("type") for item in authorizers if isinstance(item, dict)]
+        if "AlwaysAllow" not in types and not ("Node" in types and "RBAC" in types):
+            cause = "names a file that lacks the authorizer Node or RBAC, which nodes need; add both"
+            node.findings.warn(f"{branch}:authorization-config", cause)

@@ -3,6 +3,7 @@
 import pytest
 
 from _k8s_formula.components import plan
+from _k8s_formula.host.facts import Facts
 from tests.support.nodes import FILES, at, build
 
 API, KUBELET = "master:apiserver:daemon_opts", "master:kubelet:daemon_opts"
@@ -32,3 +33,40 @@ def test_a_wildcard_is_a_name_of_the_api_servers_certificate():
     assert any("*.api.example.org" in item.hosts for item in plan.part(node, FILES, "trust").certificates)
     for name in ("*", "a.*.example.org", "*a.example.org"):
         assert build("master", at("master:apiserver:alt_names", [name])).findings.errors
+
+
+def test_the_authorization_mode_gives_way_to_a_file():
+    text = unit_files("apiserver", at(f"{API}:authorization-config", "/etc/site/authz.yaml"))
+    assert "--authorization-mode" not in text
+    assert "NodeRestriction" in text
+
+
+@pytest.mark.parametrize(
+    ("contents", "has_flag"),
+    [
+        ("anonymous: {enabled: false}", False),
+        ("jwt: []", True),
+        ("anonymous:", True),
+        ("{", True),
+        (None, True),
+    ],
+)
+def test_anonymous_access_is_left_to_a_file_only_if_that_decides_it(monkeypatch, contents, has_flag):
+    monkeypatch.setattr(Facts, "read", lambda self, path: {"/etc/site/authn.yaml": contents}.get(path))
+    opts = {"authentication-config": "/etc/site/authn.yaml", "anonymous-auth": None}
+    text = unit_files("apiserver", at(API, opts))
+    assert ("--anonymous-auth" in text) == ("--anonymous-auth=false" in text) == has_flag
+    assert ("ExecStartPre=/bin/grep" in text) != has_flag
+
+
+def test_a_flag_that_the_api_server_refuses_beside_a_file_is_an_error():
+    node = build("master", at(API, {"authentication-config": "/etc/site/authn.yaml", "oidc-client-id": "a"}))
+    assert node.findings.has_error(f"{API}:oidc-client-id")
+
+
+def test_a_ca_for_one_signer_leaves_the_others_with_the_clusters():
+    opts = {f"cluster-signing-kubelet-serving-{kind}-file": f"/etc/site/{kind}" for kind in ("cert", "key")}
+    text = unit_files("controller-manager", at("master:controller_manager:daemon_opts", opts))
+    assert "--cluster-signing-cert-file" not in text
+    assert "--cluster-signing-kubelet-serving-key-file=/etc/site/key" in text
+    assert "--cluster-signing-kubelet-client-cert-file=/etc/kubernetes/ssl/ca-kubernetes.crt" in text
