@@ -15,6 +15,7 @@ from _k8s_formula.core.templates import Files
 from _k8s_formula.etcd.client import Etcd, Tls
 from _k8s_formula.etcd.membership import LocalMember, Ports, url
 from _k8s_formula.pillar.node import Node
+from _k8s_formula.pillar.program_options import files_read
 
 PROGRAMS = "/usr/local/bin"
 _CLAIM_SOCKET = "/etc/systemd/system/etcd-claim.socket"
@@ -44,6 +45,7 @@ def part(node: Node, files: Files) -> Part:
         f"{PROGRAMS}/etcd",
         flags=units.overridden(flags(member, ETCD_MEMBER), opts),
         reads=[f"{ETCD_CA}.crt"],  # etcd rereads its own certificate for each connection
+        named=files_read(opts),
         service=[
             *(("Environment", f"{name}={value}") for name, value in environment(member).items()),
             ("EnvironmentFile", f"-{member.first_start}"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any, Mapping, Sequence
+from typing import Any, Iterable, Mapping, Sequence
 
 from _k8s_formula.core import formats
 from _k8s_formula.core.parts import File, Part, Unit
@@ -11,7 +11,7 @@ from _k8s_formula.core.paths import LIBRARY
 from _k8s_formula.core.templates import Files
 from _k8s_formula.daemons import sources as daemons_sources
 from _k8s_formula.pillar.node import Node
-from _k8s_formula.pillar.program_options import REPEATED_FLAGS
+from _k8s_formula.pillar.program_options import REPEATED_FLAGS, files_read
 
 
 def daemon(
@@ -23,6 +23,7 @@ def daemon(
     flags: Mapping[str, Any] | None = None,
     config: Sequence[File] = (),
     reads: Sequence[str] = (),
+    named: Iterable[str] = (),
     after: Sequence[str] = (),
     service: Sequence[tuple[str, str]] = (),
     ready: str | None = None,
@@ -32,7 +33,7 @@ def daemon(
 
     The unit restarts when its program changes, or its own two files, a file of `config` (which the formula
     writes) or a path in `reads` (which something else writes). `service` adds lines to the [Service]
-    section. `ready` and `first_waits_for` are those of `Unit`.
+    section. `named` adds paths that the pillar names. It, `ready` and `first_waits_for` are those of `Unit`.
 
     The templates systemd/<name>.service.jinja and systemd/<name>.default.jinja are used if a site provides
     them. Otherwise those for all units are, systemd/service.jinja and systemd/default.jinja.
@@ -50,7 +51,9 @@ def daemon(
     )
     written.append(File(f"/etc/systemd/system/{name}.service", unit))
     inputs = [command.split()[0], *(file.path for file in written), *reads]
-    return Part(files=written, units=[Unit(name, inputs, ready, first_waits_for=first_waits_for)])
+    further = [path for path in dict.fromkeys(named) if path not in inputs]
+    started = Unit(name, [*inputs, *further], ready, first_waits_for=first_waits_for, named=further)
+    return Part(files=written, units=[started])
 
 
 def component(
@@ -62,6 +65,7 @@ def component(
     *,
     config: Sequence[File] = (),
     reads: Sequence[str] = (),
+    named: Iterable[str] = (),
     after: Sequence[str] = (),
     service: Sequence[tuple[str, str]] = (),
     ready: str | None = None,
@@ -78,6 +82,12 @@ def component(
         for flag, value in overridden(ours, daemon_opts).items()
         if node.release.knows(f"{name} --{flag}")
     }
+    # A kubelet that bootstraps writes its own kubeconfig.
+    given = {
+        flag: known[flag]
+        for flag in known
+        if flag in daemon_opts and (name, flag) != ("kubelet", "kubeconfig")
+    }
     command = f"/usr/bin/hyperkube {name}" if uses_hyperkube(node) else f"/usr/bin/{name}"
     return daemon(
         files,
@@ -87,6 +97,7 @@ def component(
         flags=known,
         config=config,
         reads=reads,
+        named=[*named, *files_read(given)],
         after=after,
         service=service,
         ready=ready,

@@ -25,6 +25,7 @@ from _k8s_formula.core.parts import File, Part
 from _k8s_formula.core.paths import CONFIG
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.node import Node
+from _k8s_formula.pillar.program_options import client_ca_files
 
 KUBECONFIG = trust.kubeconfig_path("kubelet")
 _BOOTSTRAP_KUBECONFIG = trust.kubeconfig_path("bootstrap")
@@ -109,6 +110,7 @@ def part(node: Node, files: Files) -> Part:
         _daemon_opts(node, flags),
         config=config,
         reads=[*trust.credential_files(node, "kubelet"), *serving],
+        named=client_ca_files(node.own.kubelet.configuration),
         after=["docker.service" if node.uses_docker else "containerd.service"],
         service=[("ExecStartPre", command) for command in before_start],
         first_waits_for=_BOOTSTRAP_KUBECONFIG if joins else None,

@@ -65,6 +65,9 @@ class Unit(NamedTuple):
     `ready` is checked at the end of the run. It is an http:// or tcp:// address that must answer, or a
     kubeconfig whose API server must. `first_waits_for` has the same form, and delays the unit's very first
     start for a while. A change of a file in `reloads` makes the unit reload instead of restart.
+
+    `named` are those of `reads` that only the pillar names. A unit whose record lacks one is taken to have
+    started with it, because an older formula did not record them.
     """
 
     name: str
@@ -72,6 +75,7 @@ class Unit(NamedTuple):
     ready: str | None = None
     reloads: Sequence[str] = ()
     first_waits_for: str | None = None
+    named: Sequence[str] = ()
 
 
 class ObjectSet(NamedTuple):

@@ -54,13 +54,16 @@ def changes(
     if status["ActiveState"] != "active":
         return {**result, "service": "started"}
     before, now = _recorded(unit), _fingerprints(unit)
-    changed = sorted(path for path in now if path in pending or before.get(path) != now[path])
+    counted = [path for path in now if path in before or path not in unit.named]
+    changed = sorted(path for path in counted if path in pending or before.get(path) != now[path])
     action = "reloaded" if set(changed) <= set(unit.reloads) else "restarted"
     return {**result, "service": action, "because of": ", ".join(changed)} if changed else result
 
 
 def run(unit: Unit, planned: Mapping[str, str]) -> None:
     """Carry out the changes that `changes` returned, and record the files that the unit has read."""
+    if "service" not in planned:
+        _complete_record(unit)
     if not planned:
         return
     status = _status(unit.name)[0]
@@ -189,6 +192,8 @@ def _fingerprint(file: Path) -> str:
     if not file.exists():
         return "absent"
     status = file.stat()
+    if not file.is_file():  # A directory cannot be read, and a pipe would block.
+        return "no regular file"
     if status.st_size > _LARGEST_HASHED_BYTES:  # Hashing a program on every run would be slow.
         return f"{os.path.realpath(file)} {status.st_size} {status.st_mtime_ns}"
     return hashlib.sha256(file.read_bytes()).hexdigest()
@@ -197,6 +202,14 @@ def _fingerprint(file: Path) -> str:
 def _recorded(unit: Unit) -> dict[str, str]:
     """Return the files that a unit started with. If its record is damaged, a restart writes a new one."""
     return records.load(_record_path(unit.name)) or {}
+
+
+def _complete_record(unit: Unit) -> None:
+    """Add the files that the record of a running unit lacks, so that their next change is noticed."""
+    before = _recorded(unit) if unit.named else {}
+    lacking = {path: _fingerprint(Path(path)) for path in unit.named if path not in before}
+    if before and lacking:
+        disk.write(_record_path(unit.name), json.dumps({**before, **lacking}))
 
 
 def _record_path(name: str) -> str:

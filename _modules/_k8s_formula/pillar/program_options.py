@@ -15,6 +15,9 @@ REPEATED_FLAGS = (
     "service-account-key-file",
     "tls-sni-cert-key",
 )
+_FILE_FLAGS = re.compile(r".*(config|file|-certificate|-certificate-authority|-client-key|-filepath-\w+)")
+# A program writes these files, or reads them anew each time that it needs them.
+_OTHER_FILE_FLAGS = re.compile(r"(log|lock|boot-id|machine-id|(peer-)?(client-)?(cert|key|crl))-file")
 _SWITCH_WORDS = ("true", "false", "yes", "no", "on", "off")
 _cgroup_driver = t.one_of("systemd", "cgroupfs")
 
@@ -64,6 +67,26 @@ def daemon_opts(program: str) -> MapOf[str, str | None]:
         "passes the flag alone, unless the formula gives it a value."
     )
     return MapOf(Key(t.flag_value, meaning, may_be_empty=True), names=t.flag_name, kinds=_FLAGS)
+
+
+def files_read(opts: Mapping[str, Any]) -> dict[str, str]:
+    """Return the files that a program reads because of these flags, each with the flag that names it."""
+    found = {}
+    for flag, value in opts.items():
+        for item in t.listed(value):
+            if flag == "tls-sni-cert-key":
+                found.update(dict.fromkeys(item.partition(":")[0].split(","), flag))
+            elif _FILE_FLAGS.fullmatch(flag) and not _OTHER_FILE_FLAGS.fullmatch(flag):
+                found[item] = flag
+    return {path: flag for path, flag in found.items() if re.match("/(?!dev/|proc/)", path)}
+
+
+def client_ca_files(fields: Mapping[str, Any]) -> list[str]:
+    """Return the clientCAFile of a KubeletConfiguration as a list, which is empty if it names none."""
+    value: Any = fields
+    for name in ("authentication", "x509", "clientCAFile"):
+        value = value.get(name) if isinstance(value, dict) else None
+    return [value] if isinstance(value, str) and value.startswith("/") else []
 
 
 @t.described("a map")

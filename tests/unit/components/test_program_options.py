@@ -70,3 +70,23 @@ def test_a_ca_for_one_signer_leaves_the_others_with_the_clusters():
     assert "--cluster-signing-cert-file" not in text
     assert "--cluster-signing-kubelet-serving-key-file=/etc/site/key" in text
     assert "--cluster-signing-kubelet-client-cert-file=/etc/kubernetes/ssl/ca-kubernetes.crt" in text
+
+
+@pytest.mark.parametrize(
+    ("part", "key", "value", "named"),
+    [
+        ("apiserver", f"{API}:audit-policy-file", "/a", ["/a"]),
+        ("apiserver", f"{API}:tls-sni-cert-key", ["/a,/b:example.org"], ["/a", "/b"]),
+        ("apiserver", f"{API}:audit-log-path", "/a", []),
+        ("scheduler", "master:scheduler:daemon_opts:config", "/a", ["/a"]),
+        ("etcd", "master:etcd:daemon_opts:trusted-ca-file", "/a", ["/a"]),
+        ("etcd", "master:etcd:daemon_opts:cert-file", "/a", []),
+        ("kubelet", f"{KUBELET}:lock-file", "/a", []),
+        ("kubelet", f"{KUBELET}:root-dir", "/a", []),
+        ("kubelet", "master:kubelet:configuration:authentication:x509:clientCAFile", "/a", ["/a"]),
+    ],
+)
+def test_a_file_that_the_pillar_has_a_program_read_counts_for_its_restart(part, key, value, named):
+    (unit,) = plan.part(build("master", at(key, value)), FILES, part).units
+    assert unit.named == named
+    assert set(named) <= set(unit.reads)
