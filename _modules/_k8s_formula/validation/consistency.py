@@ -17,7 +17,15 @@ from _k8s_formula.mcp import mcp_trust
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.findings import Invalid
 from _k8s_formula.pillar.node import AUTHORIZATION_MODES, DEFAULT_API_PORT, Node
-from _k8s_formula.validation import addresses, belonging, bundle, flags, founding, release_range
+from _k8s_formula.validation import (
+    addresses,
+    belonging,
+    bundle,
+    flags,
+    founding,
+    program_fields,
+    release_range,
+)
 
 _SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
 _LONGEST_NAME = 64 - len("system:node:")  # A certificate's common name has at most 64 characters.
@@ -39,6 +47,7 @@ def check(node: Node) -> None:
     _warn_of_retired_keys(node)
     addresses.check_ranges(node)
     flags.check(node)
+    program_fields.check(node)
     if node.is_master:
         _check_authentication(node)
         _check_tokens(node)

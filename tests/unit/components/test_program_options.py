@@ -90,3 +90,33 @@ def test_a_file_that_the_pillar_has_a_program_read_counts_for_its_restart(part, 
     (unit,) = plan.part(build("master", at(key, value)), FILES, part).units
     assert unit.named == named
     assert set(named) <= set(unit.reads)
+
+
+def warnings(key, value, **facts):
+    found = build("master", at(key, value), **facts).findings.warnings
+    return [warning for warning in found if warning.startswith(f"kubernetes:{key}:")]
+
+
+@pytest.mark.parametrize(
+    ("key", "meant"),
+    [
+        ("master:kubelet:configuration:maxPodz", "maxPods"),
+        ("master:kubelet:configuration:authentication:x509:clientCaFile", "clientCAFile"),
+        ("pool:proxy:configuration:ipvs:strictArp", "strictARP"),
+    ],
+)
+def test_an_unknown_field_gets_a_warning_by_key(key, meant):
+    (warning,) = warnings(key, 12)
+    assert warning.endswith(f"did you mean {meant}?")
+    assert warnings(f"{key.rpartition(':')[0]}:{meant}", 12) == []
+
+
+@pytest.mark.parametrize(
+    "key", ["master:kubelet:configuration:authentication:x509:clientCAFile", f"{API}:oidc-ca-file"]
+)
+def test_a_missing_file_gets_a_warning_by_key(monkeypatch, key):
+    monkeypatch.setattr(Facts, "exists", lambda self, path: path == "/there")
+    monkeypatch.setattr(Facts, "read", lambda self, path: None)
+    monkeypatch.setattr(Facts, "source_towards", lambda self, address: None)
+    assert "does not exist" in warnings(key, "/missing", on_disk=True)[0]
+    assert warnings(key, "/there", on_disk=True) == []

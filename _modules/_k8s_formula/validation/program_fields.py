@@ -1,0 +1,106 @@
+"""Warns of what the kubelet and kube-proxy would silently ignore or lose, and of files that are missing."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping
+
+from _k8s_formula.core.paths import CONFIG
+from _k8s_formula.pillar import program_options
+from _k8s_formula.pillar.findings import nearest
+from _k8s_formula.pillar.node import Node
+from _k8s_formula.validation import flags
+
+# The names of the fields in any release, by the field that holds them. Other maps are not looked into.
+KUBELET = {
+    "": "apiVersion kind address allowedUnsafeSysctls authentication authorization cgroupDriver cgroupRoot "
+    "cgroupsPerQOS clusterDNS clusterDomain configMapAndSecretChangeDetectionStrategy "
+    "containerLogMaxFiles containerLogMaxSize containerLogMaxWorkers containerLogMonitorInterval "
+    "containerRuntimeEndpoint contentType cpuCFSQuota cpuCFSQuotaPeriod cpuManagerPolicy "
+    "cpuManagerPolicyOptions cpuManagerReconcilePeriod crashLoopBackOff defaultPodSysctls "
+    "enableContentionProfiling enableControllerAttachDetach enableDebugFlagsHandler "
+    "enableDebuggingHandlers enableProfilingHandler enableServer enableSystemLogHandler "
+    "enableSystemLogQuery enforceNodeAllocatable eventBurst eventRecordQPS evictionHard "
+    "evictionMaxPodGracePeriod evictionMinimumReclaim evictionPressureTransitionPeriod evictionSoft "
+    "evictionSoftGracePeriod failCgroupV1 failSwapOn featureGates fileCheckFrequency hairpinMode "
+    "healthzBindAddress healthzPort httpCheckFrequency imageGCHighThresholdPercent "
+    "imageGCLowThresholdPercent imageMaximumGCAge imageMinimumGCAge "
+    "imagePullCredentialsVerificationPolicy imageServiceEndpoint iptablesDropBit iptablesMasqueradeBit "
+    "kernelMemcgNotification kubeAPIBurst kubeAPIQPS kubeReserved kubeReservedCgroup kubeletCgroups "
+    "localStorageCapacityIsolation logging makeIPTablesUtilChains maxOpenFiles maxParallelImagePulls "
+    "maxPods memoryManagerPolicy memoryReservationPolicy memorySwap memoryThrottlingFactor "
+    "mergeDefaultEvictionSettings nodeLeaseDurationSeconds nodeStatusMaxImages nodeStatusReportFrequency "
+    "nodeStatusUpdateFrequency oomScoreAdj podCIDR podLogsDir podPidsLimit podsPerCore port "
+    "preloadedImagesVerificationAllowlist protectKernelDefaults providerID qosReserved readOnlyPort "
+    "registerNode registerWithTaints registryBurst registryPullQPS reservedMemory reservedSystemCPUs "
+    "resolvConf rotateCertificates runOnce runtimeRequestTimeout seccompDefault serializeImagePulls "
+    "serverTLSBootstrap showHiddenMetricsForVersion shutdownGracePeriod shutdownGracePeriodByPodPriority "
+    "shutdownGracePeriodCriticalPods singleProcessOOMKill staticPodPath staticPodURL staticPodURLHeader "
+    "streamingConnectionIdleTimeout syncFrequency systemCgroups systemReserved systemReservedCgroup "
+    "tlsCertFile tlsCipherSuites tlsCurvePreferences tlsMinVersion tlsPrivateKeyFile "
+    "topologyManagerPolicy topologyManagerPolicyOptions topologyManagerScope tracing userNamespaces "
+    "volumePluginDir volumeStatsAggPeriod",
+    "authentication": "anonymous webhook x509",
+    "authentication:x509": "clientCAFile",
+    "authentication:webhook": "cacheTTL enabled",
+    "authentication:anonymous": "enabled",
+    "authorization": "mode webhook",
+    "authorization:webhook": "cacheAuthorizedTTL cacheUnauthorizedTTL",
+    "memorySwap": "swapBehavior",
+    "crashLoopBackOff": "maxContainerRestartPeriod",
+    "userNamespaces": "idsPerPod",
+}
+KUBE_PROXY = {
+    "": "apiVersion kind bindAddress bindAddressHardFail clientConnection clusterCIDR configSyncPeriod "
+    "conntrack detectLocal detectLocalMode enableProfiling featureGates healthzBindAddress "
+    "hostnameOverride iptables ipvs logging metricsBindAddress mode nftables nodePortAddresses "
+    "oomScoreAdj portRange showHiddenMetricsForVersion windowsRunAsService winkernel resourceContainer "
+    "udpIdleTimeout",
+    "iptables": "localhostNodePorts masqueradeAll masqueradeBit minSyncPeriod syncPeriod",
+    "ipvs": "excludeCIDRs minSyncPeriod scheduler strictARP syncPeriod tcpFinTimeout tcpTimeout udpTimeout",
+    "nftables": "masqueradeAll masqueradeBit minSyncPeriod syncPeriod",
+    "winkernel": "enableDSR forwardHealthCheckVip networkName rootHnsEndpointName sourceVip",
+    "detectLocal": "bridgeInterface interfaceNamePrefix",
+    "conntrack": "maxPerCore min tcpBeLiberal tcpCloseWaitTimeout tcpEstablishedTimeout "
+    "udpStreamTimeout udpTimeout max",
+    "clientConnection": "acceptContentTypes burst contentType kubeconfig qps",
+}
+
+
+def check(node: Node) -> None:
+    """Add the warnings to the node's findings."""
+    _check_names(node, f"{node.role}:kubelet:configuration", node.own.kubelet.configuration, KUBELET)
+    _check_names(node, "pool:proxy:configuration", node.pool.proxy.configuration, KUBE_PROXY)
+    if node.facts.on_disk and not node.facts.noservices:
+        _check_files(node)
+
+
+def _check_names(
+    node: Node, key: str, fields: Mapping[str, Any], table: Mapping[str, str], at: str = ""
+) -> None:
+    known = table[at].split()
+    for name, value in fields.items():
+        below = f"{at}:{name}".lstrip(":")
+        if name not in known:
+            cause = "is not a field that the formula knows, and the program ignores those that it lacks"
+            node.findings.warn(f"{key}:{below}", cause + nearest(name, known))
+        elif below in table and isinstance(value, dict):
+            _check_names(node, key, value, table, below)
+
+
+def _check_files(node: Node) -> None:
+    """Warn of missing files. It is no error, because another state of the same run may write them."""
+    fields, key = node.own.kubelet.configuration, f"{node.role}:kubelet:configuration"
+    named = [
+        (f"{key}:{name}", fields.get(name)) for name in ("tlsCertFile", "tlsPrivateKeyFile", "resolvConf")
+    ]
+    named += [
+        (f"{key}:authentication:x509:clientCAFile", path) for path in program_options.client_ca_files(fields)
+    ]
+    for _, branch, opts in flags.of_running_programs(node):
+        read = program_options.files_read(opts)
+        named += [(f"{branch}:daemon_opts:{flag}", path) for path, flag in read.items()]
+    for key, path in named:
+        # On a new node, the formula has not written its own files yet.
+        may_be_ours = not node.facts.installed_version and str(path).startswith(f"{CONFIG}/")
+        if str(path).startswith("/") and not may_be_ours and not node.facts.exists(str(path)):
+            node.findings.warn(key, f"names {path}, which does not exist; write it before the program starts")
