@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, Mapping
 
 from _k8s_formula.core.paths import CONFIG
@@ -64,12 +65,19 @@ KUBE_PROXY = {
     "udpStreamTimeout udpTimeout max",
     "clientConnection": "acceptContentTypes burst contentType kubeconfig qps",
 }
+_DEFAULT_THRESHOLDS = {
+    "memory.available": "100Mi",
+    "nodefs.available": "10%",
+    "nodefs.inodesFree": "5%",
+    "imagefs.available": "15%",
+}
 
 
 def check(node: Node) -> None:
     """Add the warnings to the node's findings."""
     _check_names(node, f"{node.role}:kubelet:configuration", node.own.kubelet.configuration, KUBELET)
     _check_names(node, "pool:proxy:configuration", node.pool.proxy.configuration, KUBE_PROXY)
+    _check_thresholds(node)
     if node.facts.on_disk and not node.facts.noservices:
         _check_files(node)
 
@@ -104,3 +112,21 @@ def _check_files(node: Node) -> None:
         may_be_ours = not node.facts.installed_version and str(path).startswith(f"{CONFIG}/")
         if str(path).startswith("/") and not may_be_ours and not node.facts.exists(str(path)):
             node.findings.warn(key, f"names {path}, which does not exist; write it before the program starts")
+
+
+def _check_thresholds(node: Node) -> None:
+    """The kubelet drops all its default thresholds for eviction as soon as it is given one."""
+    kubelet = node.own.kubelet
+    if kubelet.daemon_opts.get("eviction-hard"):
+        key, given = "daemon_opts:eviction-hard", re.split("[,<]", kubelet.daemon_opts["eviction-hard"] or "")
+    elif kubelet.configuration.get("mergeDefaultEvictionSettings"):
+        return
+    else:
+        key, given = "configuration:evictionHard", kubelet.configuration.get("evictionHard") or []
+    lost = [f"{name} ({value})" for name, value in _DEFAULT_THRESHOLDS.items() if name not in str(given)]
+    if given and lost:
+        node.findings.warn(
+            f"{node.role}:kubelet:{key}",
+            f"turns off the kubelet's default thresholds for {', '.join(lost)}; list them too, with 0% for "
+            "one that you do not want",
+        )

@@ -120,3 +120,11 @@ def test_a_missing_file_gets_a_warning_by_key(monkeypatch, key):
     monkeypatch.setattr(Facts, "source_towards", lambda self, address: None)
     assert "does not exist" in warnings(key, "/missing", on_disk=True)[0]
     assert warnings(key, "/there", on_disk=True) == []
+
+
+def test_thresholds_that_replace_the_defaults_get_a_warning():
+    key, memory = "master:kubelet:configuration:evictionHard", {"memory.available": "300Mi"}
+    disks = dict.fromkeys(("nodefs.available", "nodefs.inodesFree", "imagefs.available"), "5%")
+    assert "nodefs.available (10%)" in warnings(key, memory)[0]
+    assert "nodefs.available (10%)" in warnings(f"{KUBELET}:eviction-hard", "memory.available<1Gi")[0]
+    assert warnings(key, {**memory, **disks}) == []
