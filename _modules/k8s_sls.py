@@ -16,7 +16,7 @@ _k8s_formula.forget_if_updated()
 from _k8s_formula import minion
 from _k8s_formula.addons.networks import pod_networks
 from _k8s_formula.addons.retired import virtlet
-from _k8s_formula.base import runtime
+from _k8s_formula.base import runtime, units
 from _k8s_formula.components import plan
 from _k8s_formula.core import formats
 from _k8s_formula.core.parts import File
@@ -100,7 +100,9 @@ def image_pulls() -> list[dict[str, Any]]:
 
 def _file(file: File) -> dict[str, Any]:
     contents = None if file.secret else formats.inline(file.contents)
-    return {**file._asdict(), "id": re.sub(r"[^-\w./]", "_", file.path), "contents": contents}
+    state_id = re.sub(r"[^-\w./]", "_", file.path)
+    newline = not file.secret and units.ends_with_newline(file, minion.node().facts)
+    return {**file._asdict(), "id": state_id, "contents": contents, "newline": newline}
 
 
 def _render(template: str, name: str, piece: str | None, **values: Any) -> str:

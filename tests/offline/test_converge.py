@@ -34,6 +34,8 @@ def test_suite_is_predicted_then_converges_once(minion, salt, suite):
     assert predicted.changed.keys() == first.changed.keys()
     converged = node.snapshot()
     assert converged != bare
+    default = node.path("/etc/default/kubelet")
+    assert not default.exists() or default.read_text().endswith("\n")
 
     assert node.converge().changed == {}
     assert node.snapshot() == converged

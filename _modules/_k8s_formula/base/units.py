@@ -10,6 +10,7 @@ from _k8s_formula.core.parts import File, Part, Unit
 from _k8s_formula.core.paths import LIBRARY
 from _k8s_formula.core.templates import Files
 from _k8s_formula.daemons import sources as daemons_sources
+from _k8s_formula.host.facts import Facts
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.pillar.program_options import REPEATED_FLAGS, files_read
 
@@ -148,6 +149,18 @@ def program_files(program: str) -> list[File]:
     """
     sources = daemons_sources.sources(program).items()
     return [File(f"{LIBRARY}/{program}/{name}", text, mode="0644", bulk=True) for name, text in sources]
+
+
+def ends_with_newline(file: File, facts: Facts) -> bool:
+    """Return whether file.managed is to end a file with a newline.
+
+    An older formula left it out. Such a file stays as it is until its text changes, because writing it would
+    restart a unit for nothing. haproxy's is the exception: haproxy refuses it, and only needs a reload.
+    """
+    if not file.contents.endswith("\n"):
+        return False
+    without = "\n".join(file.contents.splitlines()).rstrip("\n")
+    return file.path.endswith("/haproxy.cfg") or facts.read(file.path) != without
 
 
 def json_file(path: str, value: Any) -> File:
