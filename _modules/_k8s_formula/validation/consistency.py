@@ -10,7 +10,7 @@ import re
 from _k8s_formula.addons import catalog
 from _k8s_formula.addons.networks import pod_networks
 from _k8s_formula.api import node_labels
-from _k8s_formula.base import etcd_unit, runtime
+from _k8s_formula.base import etcd_unit, runtime, trust
 from _k8s_formula.base.retired import hyperkube
 from _k8s_formula.control import branches
 from _k8s_formula.mcp import mcp_trust
@@ -65,6 +65,7 @@ def check(node: Node) -> None:
         addresses.check_hosts(node)
         _check_api_endpoint(node)
         _check_etcd_owner(node)
+        _warn_of_masters(node)
         pod_networks.check(node)
         catalog.check(node)
         founding.check(node)
@@ -124,6 +125,19 @@ def _check_etcd_owner(node: Node) -> None:
         node.findings.error(
             "master:etcd:members", "is empty, and the formula cannot run etcd itself if common:trust is mcp"
         )
+
+
+def _warn_of_masters(node: Node) -> None:
+    """Warn of two etcd members, and of the restart when a node first uses its own load balancer."""
+    if node.runs_etcd and len(node.masters) == 2:
+        cause = "lists two masters, which survive the loss of neither, because etcd needs both; add a third"
+        node.findings.warn("common:masters", cause)
+    kubeconfig = node.facts.read(trust.kubeconfig_path("kubelet")) if node.balanced else None
+    if kubeconfig and node.api_url not in kubeconfig:
+        cause = (
+            "lists several masters, so the kubelet and kube-proxy restart once to use a local load balancer"
+        )
+        node.findings.warn("common:masters", cause)
 
 
 def _check_labels(node: Node) -> None:

@@ -5,6 +5,7 @@ import collections
 import pytest
 
 from _k8s_formula.components import balancer, plan
+from _k8s_formula.host.facts import Facts
 from tests.support.nodes import FILES, at, build, bundle
 
 THREE = {"ctl01": "192.0.2.11", "ctl02": "192.0.2.12", "ctl03": "192.0.2.13"}
@@ -41,3 +42,21 @@ def test_the_balancers_token_stays_out_of_states():
     assert [file.secret for file in files if bundle()["cluster"]["kube_proxy_token"] in file.contents] == [
         True
     ]
+
+
+def test_two_masters_get_a_warning():
+    (warning,) = master(dict(list(THREE.items())[:2])).findings.warnings
+    assert "survive the loss of neither" in warning
+    assert master().findings.warnings == []
+
+
+def test_only_the_step_from_one_master_restarts_the_kubelet_and_it_is_announced(monkeypatch):
+    lists = (dict(list(THREE.items())[:count]) for count in (1, 2, 3))
+    one, two, three = (
+        plan.part(build("pool", at("common:masters", each)), FILES, "kubelet") for each in lists
+    )
+    assert one != two == three
+    for before, count in ((one, 1), (two, 0)):
+        files = {file.path: file.contents for file in before.files}
+        monkeypatch.setattr(Facts, "read", lambda self, path, files=files: files.get(path))
+        assert len(build("pool", at("common:masters", THREE)).findings.warnings) == count
