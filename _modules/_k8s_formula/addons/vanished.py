@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import functools
-import json
 import operator
 import os
 from typing import Iterator, Mapping
 
 from _k8s_formula.addons import catalog
 from _k8s_formula.api import apply, brake, manifest_files
+from _k8s_formula.core import records
 from _k8s_formula.core.parts import Object
 from _k8s_formula.core.paths import ADDONS
 from _k8s_formula.pillar.declarations import Section
 from _k8s_formula.pillar.node import Node
 
 _CUSTOM = "custom-"
+_NETWORKS = ("calico", "flannel")
 
 
 def kept(node: Node, wanted: Mapping[str, list[Object]]) -> tuple[dict[str, list[Object]], list[str]]:
@@ -54,6 +55,8 @@ def _missing_key(node: Node, name: str) -> str | None:
     if name.startswith(_CUSTOM):
         is_switched_off = addon and not addon.enabled(node)
         return None if is_switched_off else f"common:addons:custom:{name[len(_CUSTOM) :]}"
+    if name in _NETWORKS:
+        return None if "enabled" in node.network[name].given else f"master:network:{name}"
     for key in addon.keys if addon else ():
         section = functools.reduce(operator.getitem, key.split(":"), node.settings)
         if (
@@ -66,10 +69,8 @@ def _missing_key(node: Node, name: str) -> str | None:
 
 
 def _recorded(node: Node) -> list[str]:
-    try:
-        return list(json.loads(node.facts.read(brake.RECORD) or "")["paths"])
-    except (ValueError, LookupError, TypeError):
-        return []
+    record = records.parse(node.facts.read(brake.RECORD), paths=list)
+    return list(record["paths"]) if record else []
 
 
 def _folder(path: str) -> str:

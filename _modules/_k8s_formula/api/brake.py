@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import os
-from pathlib import Path
 from typing import Collection, Iterable, Mapping, NamedTuple
 
 from _k8s_formula.api import object_data, pruned_copies
 from _k8s_formula.api.object_data import ObjectKey
 from _k8s_formula.api.pruned_copies import Copies
-from _k8s_formula.core import durations
+from _k8s_formula.core import durations, records
 from _k8s_formula.core.parts import Object
 from _k8s_formula.core.paths import STATE
 
@@ -99,10 +97,7 @@ class Directory(NamedTuple):
 
 def written_files(record: str, overrides: Mapping[str, str | None]) -> set[str]:
     """Return the addon files that the formula wrote, or in a dry run those that it would have written."""
-    try:
-        paths = set(json.loads(Path(record).read_bytes())["paths"])
-    except (OSError, ValueError, LookupError, TypeError):
-        paths = set()
+    paths = set((records.load(record, paths=list) or {"paths": []})["paths"])
     return {path for path in paths.union(overrides) if overrides.get(path, "") is not None}
 
 

@@ -10,6 +10,7 @@ from _k8s_formula.core.parts import File, Part, Unit
 from _k8s_formula.core.paths import LIBRARY
 from _k8s_formula.core.templates import Files
 from _k8s_formula.daemons import sources as daemons_sources
+from _k8s_formula.host import running
 from _k8s_formula.host.facts import Facts
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.pillar.program_options import REPEATED_FLAGS, files_read
@@ -44,6 +45,8 @@ def daemon(
     if flags is not None:
         words = [quoted(argument) for argument in arguments(flags)]
         default = files.render(_templates(name, "default"), name=name, arguments=words)
+        if files.is_overridden(_templates(name, "default")):
+            default += running.FROM_OVERRIDE
         written.append(File(f"/etc/default/{name}", default))
         lines.append(("EnvironmentFile", f"/etc/default/{name}"))
     lines.append(("ExecStart", command if flags is None else f"{command} $DAEMON_ARGS"))

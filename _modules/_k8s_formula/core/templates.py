@@ -70,6 +70,10 @@ class Files:
         except jinja2.TemplateError as error:
             raise FormulaError(f"The template {address} cannot be rendered: {error}") from None
 
+    def is_overridden(self, templates: Sequence[str]) -> bool:
+        """Return whether `render` takes a site's override for these templates."""
+        return self._address(templates) != f"salt://{_OWN_FOLDER}/{templates[-1]}"
+
     def objects(self, template: str, /, **values: Any) -> list[Any]:
         """Render a manifest, and return its YAML documents."""
         try:

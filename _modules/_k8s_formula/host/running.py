@@ -18,6 +18,8 @@ from _k8s_formula.core.paths import CONFIG, STATE
 from _k8s_formula.host.facts import Facts
 
 KUBELET_KUBECONFIG = f"{CONFIG}/kubelet.kubeconfig"
+# This ends a file in /etc/default that may have flags of a site's own, which no pillar accounts for.
+FROM_OVERRIDE = "\n# This file comes from the site's override of a template.\n"
 _JOINED = "/var/lib/kubelet/pki/kubelet-client-current.pem"
 _FLAG = re.compile(r"(?m)^ --([-a-z0-9.]+)=(.*) \\$")
 
@@ -61,7 +63,8 @@ def text(facts: Facts, unit: str, path: str) -> str:
 
 def flags(facts: Facts, unit: str) -> dict[str, str]:
     """Return the flags with a value that a unit was last started with, or none if they are not known."""
-    found = _FLAG.findall(text(facts, unit, f"/etc/default/{unit}"))
+    contents = text(facts, unit, f"/etc/default/{unit}")
+    found = [] if contents.endswith(FROM_OVERRIDE) else _FLAG.findall(contents)
     return {flag: _unquoted(_unquoted(value)) for flag, value in found}
 
 
@@ -82,8 +85,12 @@ def cluster_field(facts: Facts, name: str) -> str:
 
 
 def addresses(facts: Facts) -> list[str]:
-    """Return the addresses that the kubelet reports as the node's."""
-    return list(filter(None, flags(facts, "kubelet").get("node-ip", "").split(",")))
+    """Return the addresses that the kubelet reports as the node's.
+
+    The file counts even if it has changed since the start, or a killed run could change the address.
+    """
+    found = re.search(r"--node-ip=([0-9a-fA-F.:,]+)", facts.read("/etc/default/kubelet") or "")
+    return found[1].split(",") if found else []
 
 
 def _unquoted(value: str) -> str:

@@ -11,21 +11,24 @@ HIDDEN = "<hidden>"
 _SHORTEST = 4  # Hiding every occurrence of a shorter value would make a log unreadable.
 _SECRET_WORD = r"secret|passw|pwd|token|credential|api[-_]?key|access[-_]?key|authorization(?![-_])"
 # Below these keys, a pillar holds secrets, or free-form values that may be secrets.
-_SECRET_KEY = re.compile(rf"{_SECRET_WORD}|key$|^(data|stringData|binaryData|env|values|contents)$", re.I)
+_SECRET_KEY = re.compile(
+    rf"{_SECRET_WORD}|key$|^(data|stringData|binaryData|env|variables|command|values|contents)$", re.I
+)
 # The values of these keys only name a secret, and a log needs those names.
 _NAMING_KEY = re.compile(r"name|namespace|user|username|groups?|type|format|kind|apiVersion")
 _HARMLESS = re.compile(r"v?\d+(\.\d+){1,3}(/\d+)?|[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*(/\d+)?|\d{1,5}(ms|[smh])")
 _PATTERNS = [
     re.compile(pattern, re.I | re.S)
     for pattern in (
-        r"()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|\Z)",
+        # With \s, this file is not itself found by someone who searches a node for keys.
+        r"()-----BEGIN [A-Z ]*PRIVATE\sKEY-----.*?(?:-----END [A-Z ]*-----|\Z)",
         r"(://)[^/\s]*(?=@)",  # the user and the password in an address
         r"(://[^\s?\"]*\?)[^\s\"]+",  # a query string, which may hold a signature
         r"(\b(?:Bearer|Basic) )[\w.~+/=-]{8,}",
         r"()\beyJ[\w-]+\.[\w-]+\.[\w-]*",  # a JSON Web Token
         r"()(?<![\w.-])[a-z0-9]{6}\.[a-z0-9]{16}\b",  # a bootstrap token
         rf"((?:{_SECRET_WORD})[\w-]{{0,40}}\\?\"?(?:=|: ?))(?!\"?{HIDDEN}\"?,?\s|[{{\[]|true|false|null)"
-        r"(?:\\?\"[^\"\n]*\"|(?:\\+[^\n]|\S)+)",
+        r"(?:\\?\"[^\"\n]*\"|'[^'\n]*'|(?:\\+[^\n]|\S)+)",
     )
 ]
 

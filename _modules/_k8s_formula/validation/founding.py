@@ -150,7 +150,18 @@ def _pod_ranges_in_use(node: Node) -> str:
     if "cluster-cidr" in proxy.daemon_opts or "clusterCIDR" in proxy.configuration:
         return ""
     configured = running.field(facts, "kube-proxy", f"{CONFIG}/kube-proxy.yaml", "clusterCIDR")
-    return str(configured or running.flags(facts, "kube-proxy").get("cluster-cidr", ""))
+    old = str(configured or running.flags(facts, "kube-proxy").get("cluster-cidr", ""))
+    # A wider range than the pods' is most likely one that the pillar used to give to kube-proxy alone.
+    return "" if _covers(old, pod_networks.known_pod_ranges(node)) else old
+
+
+def _covers(old: str, new: Sequence[str]) -> bool:
+    """Return whether each new range lies within the old one in the same position."""
+    try:
+        wide = [ipaddress.ip_network(item.strip(), strict=False) for item in old.split(",")]
+    except ValueError:
+        return False
+    return len(wide) == len(new) and _fits({"spec": {"podCIDRs": list(new)}}, list(map(str, wide)))
 
 
 def _pods_key(node: Node) -> str:

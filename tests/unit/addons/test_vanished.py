@@ -60,3 +60,17 @@ def test_an_addon_that_is_switched_off_or_renamed_loses_its_files(change, before
     old, new, problems = change(before, after, own=own)
     assert problems == []
     assert {path for path in old.keys() & new.keys() if "/coredns/" not in path} == set()
+
+
+@pytest.mark.parametrize(("after", "is_kept"), [({}, True), ({"flannel": {"enabled": False}}, False)])
+def test_a_vanished_network_keeps_its_files(monkeypatch, after, is_kept):
+    def decide(network):
+        return directory.part(node(own={"network": network}), FILES, k8s_addons.placement_of)
+
+    files = {file.path: file.contents for file in decide({"flannel": {"enabled": True}}).files}
+    disk = {**files, brake.RECORD: json.dumps({"paths": list(files)})}
+    monkeypatch.setattr(Facts, "read", lambda self, path: disk.get(path))
+    part = decide(after)
+
+    assert any("/flannel/" in file.path for file in part.files) == is_kept
+    assert ("master:network:flannel:enabled to false" in "".join(part.problems)) == is_kept

@@ -4,6 +4,7 @@ import pytest
 
 from _k8s_formula.base import units
 from _k8s_formula.core import templates
+from _k8s_formula.host import running
 from tests.support.nodes import FILES, build
 
 SERVICE, DEFAULT = "/etc/systemd/system/{}.service", "/etc/default/{}"
@@ -34,10 +35,11 @@ def site(tmp_path):
 
 @pytest.mark.parametrize(("kind", "path"), [("service", SERVICE), ("default", DEFAULT)])
 def test_a_site_overrides_one_template_of_one_unit(site, kind, path):
+    ending = running.FROM_OVERRIDE if kind == "default" else ""
     files = site({f"kubelet.{kind}.jinja": "only {{ name }}"})
     assert rendered(files, "kubelet") == {
         **rendered(FILES, "kubelet"),
-        path.format("kubelet"): "only kubelet",
+        path.format("kubelet"): f"only kubelet{ending}",
     }
     assert rendered(files, "etcd") == rendered(FILES, "etcd")
 

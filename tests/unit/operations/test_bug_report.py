@@ -19,13 +19,14 @@ PILLAR = {
         "secrets": {"masters": {"encryption_keys": [{"name": "key1", "secret": "PLANTED5"}]}},
         "control": {"configmap": {"app": {"data": {"dsn": "PLANTED6"}}}, "unheard_of": "PLANTED7"},
     },
-    "other_formula": {"db_password": "PLANTED8"},
+    "other_formula": {"db_password": "PLANTED8", "variables": [{"name": "DSN", "value": "PLANTED19"}]},
 }
 ENCODED = base64.b64encode(b"PLANTED5").decode()
 JOURNAL = f"""the real cause
 saw PLANTED1 and PLANTED5 and {ENCODED} and PLANTED6 and PLANTED8 and PLANTED9 and 73519046
 GET https://old:PLANTED10@example.org/file?signature=PLANTED11
 Authorization: Bearer PLANTED12
+saw PLANTED19 and password='PLANTED20 PLANTED21'
 {{"password": "PLANTED13 PLANTED14"}} --old-token=PLANTED15 eyJPLANTED16.abc.def abcdef.planted012345678
 -----BEGIN EC PRIVATE KEY-----
 PLANTED17

@@ -39,3 +39,10 @@ def test_a_new_worker_takes_the_address_that_leads_to_the_api(host, source, expe
     pillar = {"common": {"masters": None}, **at("pool:apiserver:host", host)}
 
     assert on({}, "pool", pillar, routes={host: source}).address == expected
+
+
+def test_a_run_that_was_killed_before_the_restart_leaves_the_address_in_use():
+    disk = disk_of("pool")
+    disk["/etc/default/kubelet"] += "# changed since the start\n"
+
+    assert on(disk, "pool", addresses=(FLOATING[0],), has=IN_USE + FLOATING).address == IN_USE[0]

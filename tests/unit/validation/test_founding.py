@@ -168,3 +168,21 @@ def test_a_node_of_kubeadm_is_refused(role, file):
 
     assert error.startswith(f"kubernetes:{role}:enabled: is true on a node that kubeadm has set up")
     assert keys(on({**kubeadm, **disk_of(role)}, role)) == []
+
+
+def test_a_flag_that_a_sites_template_adds_is_no_change_of_the_pillar():
+    disk, path = disk_of("pool"), "/etc/default/kubelet"
+    disk[path] = disk[path].replace(" --v=", " --root-dir=/srv/kubelet \\\n --v=")
+    disk[running.record_path("kubelet")] = "{}"
+    assert keys(on(disk, "pool")) == ["pool:kubelet:daemon_opts:root-dir"]
+
+    disk[path] += running.FROM_OVERRIDE
+    assert keys(on(disk, "pool")) == []
+
+
+def test_a_wider_range_that_only_kube_proxy_had_may_go():
+    wider = merged(CALICO, at("pool:proxy:configuration:clusterCIDR", "10.0.0.0/8"))
+    assert keys(on(disk_of("master", wider), "master", CALICO)) == []
+    assert keys(on(disk_of("master", CALICO), "master", merged(CALICO, PODS))) == [
+        "pool:network:pod_addresses"
+    ]
