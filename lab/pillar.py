@@ -15,7 +15,9 @@ Pillar = dict[str, Any]
 # The nodes' disk is the host's, which may be fuller than a kubelet likes.
 KUBELET = {
     "configuration": {
-        "evictionHard": {"nodefs.available": "0%", "nodefs.inodesFree": "0%", "imagefs.available": "0%"},
+        "evictionHard": dict.fromkeys(
+            ("memory.available", "nodefs.available", "nodefs.inodesFree", "imagefs.available"), "0%"
+        ),
         "imageGCHighThresholdPercent": 100,
     }
 }
