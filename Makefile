@@ -22,7 +22,7 @@ typed = '$(subst ','\'',$(value $(1)))'
 unexport CMD ARGS
 MAKEOVERRIDES =
 
-.PHONY: help setup cluster run down plan model-check test test-slow bench kitchen lint format pins install deb
+.PHONY: help setup cluster run down plan model-check test test-slow test-soak bench kitchen lint format pins install deb
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' Makefile
@@ -56,7 +56,11 @@ test: setup ## every test but the slow ones [ARGS= for pytest]
 	@tools/run-tests $(PYTHON) 'not slow' $(value ARGS)
 
 test-slow: setup ## the slow scenarios [ARGS=]
-	@tools/run-tests $(PYTHON) slow $(value ARGS)
+	@tools/run-tests $(PYTHON) 'slow and not soak' $(value ARGS)
+
+# The tests of a file run in order on one lab, so this takes whole files.
+test-soak: setup ## the scenarios that are too long for CI [ARGS=]
+	@$(PYTHON) -m pytest $$(grep -l mark.soak tests/live/*.py) $(value ARGS)
 
 bench: setup ## measure against kubeadm and an empty run [RUNS=5 ROWS='bring-up worker control master model']
 	@$(PYTHON) -m tools.bench --runs $(RUNS) $(ROWS)

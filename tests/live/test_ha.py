@@ -303,6 +303,7 @@ def test_a_worker_whose_certificate_expired_joins_again(lab, tmp_path):
     wait_until_whole(lab)
 
 
+@pytest.mark.soak
 def test_expired_certificates_are_renewed_by_the_timer_and_by_a_run(lab):
     etcd = starts(lab, ["ctl03"], ["etcd.service"])
     lab.set_pillar({"kubernetes": {"master": {"certificates": {"lifetime": "1m"}}}}, "ctl03")
@@ -347,6 +348,7 @@ def test_expired_certificates_are_renewed_by_the_timer_and_by_a_run(lab):
     wait_until_whole(lab)
 
 
+@pytest.mark.soak
 def test_after_all_that_the_cluster_works_and_a_run_changes_nothing(lab):
     assert lab.verify()["ok"]
     assert apply(lab, lab.nodes, "high-availability", "Build or grow the cluster").changed == {}

@@ -237,6 +237,7 @@ def refusal_of(lab, edit):
         lab.run("cfg01", f"cp -p /root/masters.sls {MASTERS_SLS}", check=True)
 
 
+@pytest.mark.soak
 def test_the_encryption_key_is_rotated_under_load(lab, capsys):
     with traffic(lab, "rotation", capsys):
         added = succeeded(follow(lab, "keys", "Add a key"))
@@ -252,12 +253,14 @@ def test_the_encryption_key_is_rotated_under_load(lab, capsys):
     assert lab.read("ctl03", "/etc/kubernetes/encryption.yaml").count("secret:") == 1
 
 
+@pytest.mark.soak
 def test_a_first_key_that_the_others_cannot_read_is_refused(lab):
     refusal = refusal_of(lab, "k8s_pki.add_key && salt-call k8s_pki.promote_key")
 
     assert "first, which ctl01, ctl03 cannot read yet" in refusal
 
 
+@pytest.mark.soak
 def test_a_worker_is_removed_and_erased_but_not_through_a_mount(lab):
     succeeded(follow(lab, "remove-node", "Take it out of the cluster"))
     assert "cmp01" not in nodes(lab)
@@ -282,6 +285,7 @@ def test_a_worker_is_removed_and_erased_but_not_through_a_mount(lab):
     assert lab.run("cmp01", f"ls -d {places}; ctr -n k8s.io containers list -q").stdout == ""
 
 
+@pytest.mark.soak
 def test_masters_are_removed_dead_or_alive_but_the_quorum_stays(lab):
     lab.remove_node("ctl03")
     erase = lab.apply("ctl02", "kubernetes.clean", pillar={"clean": {"confirm": "ctl02"}})
@@ -302,6 +306,7 @@ def test_masters_are_removed_dead_or_alive_but_the_quorum_stays(lab):
     assert "ctl01" in left and "ctl02" not in left and "ctl03" not in left
 
 
+@pytest.mark.soak
 def test_the_erased_worker_joins_again_with_a_new_token(lab):
     def tokens():
         found = lab.kubectl("-n kube-system get secrets --field-selector type=bootstrap.kubernetes.io/token")
@@ -316,6 +321,7 @@ def test_the_erased_worker_joins_again_with_a_new_token(lab):
     assert is_ready(lab, "cmp01")
 
 
+@pytest.mark.soak
 def test_an_event_upgrades_its_worker(lab):
     pillar = {"event_originator": "cmp01"}
     steps = steps_of(
