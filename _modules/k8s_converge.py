@@ -7,7 +7,7 @@ lists the paths and units that earlier states of the dry run would have changed.
 
 from __future__ import annotations
 
-from typing import Any, Sequence
+from typing import Any, Callable, Mapping, Sequence
 
 import _k8s_formula
 
@@ -21,7 +21,7 @@ from _k8s_formula.base import etcd_unit, trust
 from _k8s_formula.components import addon_manager, plan
 from _k8s_formula.core import disk, formats, kubeconfigs
 from _k8s_formula.core.addresses import endpoint
-from _k8s_formula.core.errors import Refused
+from _k8s_formula.core.errors import EXPECTED, Refused
 from _k8s_formula.core.parts import File, ObjectSet, Unit
 from _k8s_formula.core.paths import ADDONS, ADMIN_KUBECONFIG
 from _k8s_formula.core.results import StateResult, state_result
@@ -29,6 +29,7 @@ from _k8s_formula.etcd import alarms
 from _k8s_formula.etcd.client import Etcd
 from _k8s_formula.host import downloads as host_downloads
 from _k8s_formula.host import owned, pki, systemd
+from _k8s_formula.operations.restarts import Restarts
 from _k8s_formula.validation import flag_trial
 
 __context__: dict[str, Any]
@@ -74,14 +75,23 @@ def downloads(part: str, test: bool) -> StateResult:
 
 @minion.state
 def prune(part: str, test: bool) -> StateResult:
-    """Remove the files and stop the units that a part had before, and no longer has."""
-    if not plan.PARTS[part].pruned:
-        return state_result({}, test)
-    wanted, services = plan.in_this_job(part), not minion.node().facts.noservices
-    changes = owned.leftovers(part, wanted, services=services)
-    if not test:
-        owned.prune(part, wanted, services=services)
-    return state_result(changes, test)
+    """Remove the files and stop the units that a part had before, and no longer has.
+
+    This precedes the files of the part, so it is also where a master waits for its turn to change them.
+    """
+    wanted, services, is_pruned = (
+        plan.in_this_job(part),
+        not minion.node().facts.noservices,
+        plan.PARTS[part].pruned,
+    )
+    changes = owned.leftovers(part, wanted, services=services) if is_pruned else {}
+
+    def work() -> None:
+        _restarts().before_files(part, wanted, changes)
+        if is_pruned:
+            owned.prune(part, wanted, services=services)
+
+    return state_result(changes, test) if test else _attempt(work, changes)
 
 
 @minion.state
@@ -147,17 +157,21 @@ def unit(
     """
     wanted = next(item for item in plan.in_this_job(part).units if item.name == name)
     known = minion.once("unit statuses", lambda: systemd.statuses(_units())) if unchanged else {}
-    changes = systemd.changes(wanted, pending, known.get(name))
+    changes = _restarts().changes(wanted, pending, known.get(name))
     if restart and changes.get("service") != "started":
         changes.update({"service": "restarted", "because of": "a state that it watches"})
-    if not test:
-        systemd.run(wanted, changes)
-    return state_result(changes, test)
+    if test:
+        _restarts().rehearse(wanted, changes)
+        return state_result(changes, test)
+    return _attempt(lambda: _restarts().run(wanted, changes), changes)
 
 
 @minion.state
 def healthy(names: Sequence[str], enabled_any: bool, timeout: float, test: bool) -> StateResult:
-    """Wait until the units of these names stay up and answer. Fail while etcd has an alarm."""
+    """Wait until the units of these names stay up and answer. Fail while etcd has an alarm.
+
+    If a unit that this run has restarted does not work, the run's changes to units are undone.
+    """
     # etcd is asked before the wait, because a member with the alarm CORRUPT never becomes ready.
     raised = alarms.ask(_own_etcd()) if "etcd" in names else []
     if test:
@@ -165,7 +179,9 @@ def healthy(names: Sequence[str], enabled_any: bool, timeout: float, test: bool)
     units = [item for item in _units() if item.name in names]
     if enabled_any:
         systemd.reload()
-    systemd.wait_until_ready([item for item in units if not (raised and item.name == "etcd")], timeout)
+    awaited = [item for item in units if not (raised and item.name == "etcd")]
+    if not (proof := _attempt(lambda: _restarts().prove(awaited, timeout), {}))["result"]:
+        return proof
     if raised := alarms.ask(_own_etcd()) if raised is None else raised:
         return state_result({}, test, raised)
     comment = f"Running: {', '.join(item.name for item in units) or 'no unit in this run'}."
@@ -247,6 +263,22 @@ def labels(pending: Sequence[str], test: bool) -> StateResult:
     node = minion.valid_node()
     outcome = node_labels.give(client, addon_manager.given_labels(node), test, holder=node.name)
     return state_result(outcome.changes, test, outcome.errors)
+
+
+def _restarts() -> Restarts:
+    return minion.once("restarts", lambda: Restarts(minion.node(), plan.decided_so_far))
+
+
+def _attempt(work: Callable[[], None], changes: Mapping[str, Any]) -> StateResult:
+    """Return the result of work that makes `changes`, or that fails and may then put files back."""
+    restarts, errors = _restarts(), []
+    restarts.undone.clear()
+    restarts.turns.warnings.clear()
+    try:
+        work()
+    except EXPECTED as error:
+        changes, errors = {"put back": dict(restarts.undone)} if restarts.undone else {}, [str(error)]
+    return state_result(changes, False, errors, warnings=restarts.turns.warnings)
 
 
 def _write(files: Sequence[File], test: bool, pending: Sequence[str] = ()) -> StateResult:

@@ -142,7 +142,8 @@ def _checked(unit: str, result: dict[str, Any]) -> dict[str, Any]:
     if not result["result"]:
         return result
     health = __salt__["k8s_converge.healthy"]([unit], "boot" in result["changes"], _TIMEOUT, __opts__["test"])
-    return {**result, "result": health["result"], "comment": health["comment"]}
+    changes = {**result["changes"], **health["changes"]}
+    return {**result, "changes": changes, "result": health["result"], "comment": health["comment"]}
 
 
 def _converge(name: str, work: str, *arguments: Any) -> dict[str, Any]:

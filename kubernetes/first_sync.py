@@ -1,5 +1,5 @@
 #!py
-"""Copies the formula's modules to a minion that has no modules yet. sync.jinja runs this with the py renderer.
+"""Copies the formula's modules to a minion that has none yet. sync.jinja runs this with the py renderer.
 
 saltutil.sync_modules sends the salt master three signed requests for each file, which takes longer than all
 else that precedes the first unit. This sends one. sync.jinja then checks the digest, and leaves the work to

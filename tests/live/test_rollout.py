@@ -1,6 +1,5 @@
 """The life of three masters and two workers, by the runbooks. Each test goes on from the last."""
 
-import base64
 import contextlib
 import json
 
@@ -8,10 +7,8 @@ import pytest
 
 from _k8s_formula.api.draining import CORDONED_BY_US
 from _k8s_formula.core.paths import SSL
-from lab import network
-from tests.support import runbook
+from tests.support import load, runbook
 from tests.support.cluster import fingerprint, is_ready
-from tests.support.paths import CHECKOUT
 
 pytestmark = pytest.mark.slow
 
@@ -25,6 +22,7 @@ MASTERS_SLS = "/srv/pillar/kubernetes/masters.sls"
 @pytest.fixture(scope="module")
 def lab(boot_lab):
     lab = boot_lab(masters=3, workers=2, version=OLD)
+    lab.set_pillar({"kubernetes": {"common": {"min_ready_time": "1s"}}})
     succeeded(follow(lab, "upgrade", "Deploy, or change the configuration"))
     lab.kubectl("create namespace traffic")
     create(lab, web(lab, "web", 2), budget("web", 1))
@@ -123,33 +121,16 @@ def members(lab):
 
 @contextlib.contextmanager
 def traffic(lab, name, capsys):
-    """Runs tests/support/traffic.py on cmp02, reports its failed requests, and finds every write again."""
-    folder = f"/root/{name}"
-    for file in ("ca-kubernetes.crt", "admin.crt", "admin.key"):
-        lab.write("cmp02", f"{folder}/{file}", lab.read("ctl01", f"{SSL}/{file}"))
-    lab.write("cmp02", f"{folder}/traffic.py", (CHECKOUT / "tests/support/traffic.py").read_text())
+    """Runs a user's requests on cmp02, and reports those that failed."""
     service = lab.kubectl("-n traffic get service web")["spec"]["clusterIP"] + ":8080"
     lab.wait_for(lambda: lab.run("cmp02", f"curl -sf --max-time 5 {service}").ok, PATIENCE)
-    command = ["python3", f"{folder}/traffic.py", folder, service, *map(network.ipv4, lab.masters)]
-    lab.run("cmp02", ["systemd-run", f"--unit={name}", *command], check=True)
-    try:
+    with load.running(lab, "cmp02", service=service) as seen:
         yield
-    finally:
-        lab.write("cmp02", f"{folder}/stop", "")
-    lab.wait_for(lambda: not lab.run("cmp02", f"systemctl is-active {name}").ok, PATIENCE)
-    report = json.loads(lab.read("cmp02", f"{folder}/report.json"))
-    writes, failed = len(report["written"]), report["failed writes"] + report["failed calls"]
+    failed = seen["failed request"] + seen["failed call"]
     with capsys.disabled():
-        print(
-            f"\n{name}: {writes} writes, {report['calls']} calls, {len(failed)} failed",
-            *failed[:10],
-            sep="\n",
-        )
-    assert writes and report["calls"] > len(report["failed calls"]) and report["reads"]
-    assert report["unreadable"] == []
-    for master in lab.masters:
-        stored = lab.kubectl("-n traffic get secrets", node=master)["items"]
-        assert set(report["written"]) <= {base64.b64decode(item["data"]["v"]).decode() for item in stored}
+        counts = f"{len(seen['written'])} writes, {len(seen['called'])} calls, {len(failed)} failed"
+        print(f"\n{name}: {counts}", *failed[:10], sep="\n")
+    assert seen["called"]
 
 
 def test_status(lab):

@@ -1,7 +1,8 @@
-"""A cluster's user, run on a lab node: traffic.py FOLDER SERVICE MASTER...
+"""A cluster's user, run on a lab node: traffic.py FOLDER PAUSE SERVICE MASTER...
 
-It writes Secrets through the node's balancer, reads the newest on each master, and calls a Service. It never
-retries. FOLDER holds its credentials; when FOLDER/stop appears, it writes FOLDER/report.json and ends.
+It writes and reads Secrets through the node's balancer, reads the newest on each master, and calls a Service
+unless that is "none". It never retries. FOLDER holds its credentials. It adds a line to FOLDER/events for
+each outcome, so that a power cut loses none, and ends when FOLDER/stop appears.
 """
 
 import http.client
@@ -12,11 +13,12 @@ import threading
 import time
 from pathlib import Path
 
+BALANCER = "127.0.0.1:16443"
 SECRETS = "/api/v1/namespaces/traffic/secrets"
-folder, service, masters = Path(sys.argv[1]), sys.argv[2], sys.argv[3:]
+folder, pause, service, masters = Path(sys.argv[1]), float(sys.argv[2]), sys.argv[3], sys.argv[4:]
 tls = ssl.create_default_context(cafile=folder / "ca-kubernetes.crt")
 tls.load_cert_chain(folder / "admin.crt", folder / "admin.key")
-report = {"written": [], "failed writes": [], "reads": 0, "unreadable": [], "calls": 0, "failed calls": []}
+written = []
 
 
 def ask(address, path, body=None, secure=True):
@@ -33,46 +35,50 @@ def ask(address, path, body=None, secure=True):
         connection.close()
 
 
-def note(kind, text):
-    report[kind].append(f"{time.strftime('%T')} {text[:200]}")
+def note(kind, text=""):
+    with (folder / "events").open("a") as events:
+        events.write(json.dumps([kind, text]) + "\n")
 
 
-def write():
+def note_failure(kind, text):
+    note(kind, f"{time.strftime('%T')} {text[:200]}")
+
+
+def write_and_read():
     name = f"s{time.time_ns()}"
-    status, text = ask(
-        "127.0.0.1:16443", SECRETS, json.dumps({"metadata": {"name": name}, "stringData": {"v": name}})
-    )
+    status, text = ask(BALANCER, SECRETS, json.dumps({"metadata": {"name": name}, "stringData": {"v": name}}))
     if status == 201:
-        report["written"].append(name)
-    else:
-        note("failed writes", text)
+        written.append(name)
+        note("written", name)
+        status, text = ask(BALANCER, f"{SECRETS}/{name}")
+    if status != 200:
+        note_failure("unreadable" if status == 404 else "failed request", text)
 
 
-def read():
-    for name in report["written"][-1:]:
+def read_everywhere():
+    for name in written[-1:]:
         for master in masters:
             status, text = ask(f"{master}:6443", f"{SECRETS}/{name}")
-            report["reads"] += status == 200
-            if status == 404 or "transform" in text or "decrypt" in text:  # otherwise it is restarting
-                note("unreadable", f"{master} {text}")
+            if status == 200:
+                note("read")
+            elif status == 404 or "transform" in text or "decrypt" in text:  # otherwise it is restarting
+                note_failure("unreadable", f"{master} {text}")
 
 
 def call():
     status, text = ask(service, "/", secure=False)
-    report["calls"] += 1
-    if status != 200:
-        note("failed calls", text)
+    if status == 200:
+        note("called")
+    else:
+        note_failure("failed call", text)
 
 
-def repeat(action, pause):
+def repeat(action, seconds):
     while not (folder / "stop").exists():
         action()
-        time.sleep(pause)
+        time.sleep(seconds)
 
 
-threads = [threading.Thread(target=repeat, args=job) for job in ((write, 0.5), (read, 1), (call, 0.1))]
-for thread in threads:
-    thread.start()
-for thread in threads:
-    thread.join()
-(folder / "report.json").write_text(json.dumps(report))
+jobs = [(write_and_read, pause), (read_everywhere, 1), *([] if service == "none" else [(call, 0.1)])]
+for job in jobs:
+    threading.Thread(target=repeat, args=job).start()

@@ -9,9 +9,9 @@ from typing import Mapping
 from _k8s_formula.addons.framework import build
 from _k8s_formula.addons.framework.addon import Addon, AddonSection
 from _k8s_formula.addons.framework.images import Image
-from _k8s_formula.base import binaries, units
+from _k8s_formula.base import units
 from _k8s_formula.core.parts import Download, File, Part, join
-from _k8s_formula.core.paths import ADMIN_KUBECONFIG, CONFIG
+from _k8s_formula.core.paths import ADMIN_KUBECONFIG, CONFIG, RELEASES
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Group, Key, Unread
@@ -190,7 +190,7 @@ def _unit(node: Node, files: Files) -> Part:
     params = Settings.of(node).params
     download = Download(
         node.url(params.binary or ""),
-        f"{binaries.HOME}/openstack-{(params.binary_hash or 'published').rpartition('=')[2][:12]}",
+        f"{RELEASES}/openstack-{(params.binary_hash or 'published').rpartition('=')[2][:12]}",
         {f"/usr/bin/{_PROGRAM}": _PROGRAM},
         hash=params.binary_hash,
     )

@@ -5,11 +5,10 @@ from __future__ import annotations
 from _k8s_formula.base import units
 from _k8s_formula.base.retired import hyperkube
 from _k8s_formula.core.parts import Download, Part
+from _k8s_formula.core.paths import RELEASES
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.pillar.schema.root import BINARIES
-
-HOME = "/opt/kubernetes"
 
 
 def part(node: Node, files: Files) -> Part:
@@ -20,7 +19,7 @@ def part(node: Node, files: Files) -> Part:
 def downloads(node: Node) -> list[Download]:
     """Return the download of each program that a node needs."""
     if units.uses_hyperkube(node):
-        programs = [hyperkube.download(node, f"{HOME}/v{node.release.version}")]
+        programs = [hyperkube.download(node, f"{RELEASES}/v{node.release.version}")]
     else:
         names = BINARIES if node.is_master else ("kubelet", "kube-proxy")
         programs = [_kubernetes(node, name) for name in names]
@@ -43,7 +42,7 @@ def _kubernetes(node: Node, name: str) -> Download:
     )
     return Download(
         url,
-        f"{HOME}/v{node.release.version}",
+        f"{RELEASES}/v{node.release.version}",
         {f"/usr/bin/{name}": name},
         hash=given.hash,
         hash_url=None if given.source else f"{url}.{node.release['checksum file']}",
@@ -57,7 +56,7 @@ def _etcd(node: Node) -> Download:
     url = node.url(etcd.source or f"{folder}/etcd-v{node.etcd_version}-linux-{node.facts.arch}.tar.gz")
     return Download(
         url,
-        f"{HOME}/etcd-v{node.etcd_version}",
+        f"{RELEASES}/etcd-v{node.etcd_version}",
         {f"/usr/local/bin/{name}": name for name in ("etcd", "etcdctl", "etcdutl")},
         hash=etcd.hash,
         hash_url=url.rpartition("/")[0] + "/SHA256SUMS",
@@ -71,7 +70,7 @@ def _cni_plugins(node: Node) -> Download:
     url = node.url(plugins.source or f"{folder}/cni-plugins-linux-{node.facts.arch}-v{plugins.version}.tgz")
     return Download(
         url,
-        f"{HOME}/cni-{_archive_name(plugins.source) if plugins.source else 'v' + plugins.version}",
+        f"{RELEASES}/cni-{_archive_name(plugins.source) if plugins.source else 'v' + plugins.version}",
         {},
         hash=plugins.hash,
         hash_url=None if plugins.source else f"{url}.sha256",
@@ -86,7 +85,7 @@ def _crictl(node: Node) -> list[Download]:
         return []
     url = node.url(crictl.source)
     links = {"/usr/local/bin/crictl": "crictl"}
-    return [Download(url, f"{HOME}/{_archive_name(url)}", links, crictl.hash, archive=True)]
+    return [Download(url, f"{RELEASES}/{_archive_name(url)}", links, crictl.hash, archive=True)]
 
 
 def _archive_name(url: str) -> str:

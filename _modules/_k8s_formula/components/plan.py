@@ -99,8 +99,8 @@ def in_this_job(name: str) -> Part:
 
 
 def decided_so_far() -> list[Part]:
-    """Return the parts that this Salt job has asked for."""
-    return list(_decided().values())
+    """Return the parts that this Salt job has asked for, in the order in which their units start."""
+    return [_decided()[name] for name in PARTS if name in _decided()]
 
 
 def _decided() -> dict[str, Part]:

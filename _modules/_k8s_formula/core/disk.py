@@ -7,11 +7,11 @@ import stat
 from pathlib import Path
 
 
-def write(path: str, text: str, mode: int = 0o600) -> None:
+def write(path: str, contents: str | bytes, mode: int = 0o600) -> None:
     """Replace a file. Nobody else can read it before it has its mode."""
     staged = _staged(path)
-    with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
-        file.write(text)
+    with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        file.write(contents.encode() if isinstance(contents, str) else contents)
         file.flush()
         os.fchmod(file.fileno(), mode)
         os.fsync(file.fileno())

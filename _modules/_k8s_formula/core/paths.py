@@ -10,4 +10,5 @@ ADMIN_KUBECONFIG = f"{CONFIG}/admin.kubeconfig"
 KEPT_BUNDLE = f"{CONFIG}/secrets.json"
 ENCRYPTION = f"{CONFIG}/encryption.yaml"
 
+RELEASES = "/opt/kubernetes"  # has a directory for each release of a downloaded program
 LIBRARY = "/usr/local/lib/kubernetes-formula"

@@ -10,7 +10,7 @@ from typing import Iterable
 from _k8s_formula.core import disk, records
 from _k8s_formula.core.parts import Part
 from _k8s_formula.core.paths import ADDONS, STATE
-from _k8s_formula.host import systemd
+from _k8s_formula.host import systemd, trials, working
 
 FIELDS = {"paths": list, "units": list}
 
@@ -38,6 +38,8 @@ def prune(name: str, part: Part, *, services: bool) -> None:
     for leftover, action in leftovers(name, part, services=services).items():
         if action == "stopped":
             systemd.retire(leftover)
+            working.forget(leftover)
+            trials.end(leftover)
             continue
         os.unlink(leftover)
         if leftover.startswith(f"{ADDONS}/"):
@@ -48,13 +50,14 @@ def prune(name: str, part: Part, *, services: bool) -> None:
         disk.write(_record_path(name), json.dumps(record))
 
 
-def remember(name: str, paths: Iterable[str]) -> None:
-    """Add paths to a part's record, so that `prune` removes them once the part does not have them."""
+def remember(name: str, paths: Iterable[str], units: Iterable[str] = ()) -> None:
+    """Add paths and units to a part's record, so that `prune` removes them once the part lacks them."""
     if _is_damaged(name):  # `prune` rebuilds the record, and reports that.
         return
-    record = _recorded(name)
-    if new := set(paths) - set(record["paths"]):
-        disk.write(_record_path(name), json.dumps({**record, "paths": sorted({*record["paths"], *new})}))
+    before = _recorded(name)
+    record = {"paths": sorted({*before["paths"], *paths}), "units": sorted({*before["units"], *units})}
+    if record != before:
+        disk.write(_record_path(name), json.dumps(record))
 
 
 def _contents(part: Part) -> dict[str, list[str]]:

@@ -20,6 +20,7 @@ from _k8s_formula.core import disk, http, programs, records, waiting
 from _k8s_formula.core.errors import FormulaError
 from _k8s_formula.core.parts import Unit
 from _k8s_formula.core.paths import STATE
+from _k8s_formula.host import journal
 
 _PROPERTIES = (
     "LoadState,ActiveState,SubState,UnitFileState,NeedDaemonReload,NRestarts,ActiveEnterTimestampMonotonic"
@@ -33,6 +34,22 @@ _NOT_INSTALLED = 5  # an exit status of systemctl
 
 class UnitError(FormulaError):
     """systemctl failed, or a unit did not become ready."""
+
+    def __init__(self, unit: str, message: str) -> None:
+        super().__init__(message)
+        self.unit = unit
+
+
+class NotReady(UnitError):
+    """A unit does not work. `fault` says how, and the message adds the end of the unit's journal."""
+
+    def __init__(self, unit: str, fault: str = "does not come up") -> None:
+        lines = journal.last_failure(unit) if isinstance(self, Crashing) else journal.end(unit)
+        super().__init__(unit, f"{unit} {fault}. Its journal ends:\n{lines}")
+
+
+class Crashing(NotReady):
+    """A unit has failed or keeps restarting, so it is of no use to wait for it."""
 
 
 def statuses(units: Sequence[Unit]) -> dict[str, dict[str, str]]:
@@ -53,7 +70,7 @@ def changes(
     result = {} if status["UnitFileState"] in ("enabled", "static") else {"boot": "enabled"}
     if status["ActiveState"] != "active":
         return {**result, "service": "started"}
-    before, now = _recorded(unit), _fingerprints(unit)
+    before, now = recorded(unit), _fingerprints(unit)
     counted = [path for path in now if path in before or path not in unit.named]
     changed = sorted(path for path in counted if path in pending or before.get(path) != now[path])
     action = "reloaded" if set(changed) <= set(unit.reloads) else "restarted"
@@ -76,7 +93,10 @@ def run(unit: Unit, planned: Mapping[str, str]) -> None:
             # A program that starts too early backs off, and is then ready later than one that waited.
             waiting.until(lambda: _answers(unit.first_waits_for), _FIRST_START_WAIT_SECONDS)
         fingerprints = _fingerprints(unit)
-        _systemctl("reload" if planned["service"] == "reloaded" else "restart", unit.name)
+        try:
+            _systemctl("reload" if planned["service"] == "reloaded" else "restart", unit.name)
+        except UnitError as error:
+            raise UnitError(unit.name, f"{error}\n{journal.last_failure(unit.name)}") from None
         disk.write(_record_path(unit.name), json.dumps(fingerprints))
     if "boot" in planned:
         _systemctl("enable", *(["--no-reload"] if is_new else []), unit.name)
@@ -119,8 +139,7 @@ def started_units() -> list[Unit]:
 def wait_until_ready(units: Sequence[Unit], timeout: float) -> None:
     """Wait until every unit is ready.
 
-    A unit that has failed, keeps restarting or is not ready in time raises UnitError, whose message holds
-    the end of the unit's journal.
+    A unit that has failed, keeps restarting or is not ready in time raises NotReady.
     """
     unready = list(units)
     restarts_at_first: dict[str, int] = {}
@@ -129,14 +148,14 @@ def wait_until_ready(units: Sequence[Unit], timeout: float) -> None:
         for unit, status in list(zip(unready, _status(*(unit.name for unit in unready)))):
             restarts = int(status.get("NRestarts") or 0)
             crashes = restarts - restarts_at_first.setdefault(unit.name, restarts)
-            if _is_ready(unit, status):
+            if is_ready(unit, status):
                 unready.remove(unit)
             elif crashes >= _CRASH_LOOP_RESTARTS or status["ActiveState"] == "failed":
-                raise _not_ready(unit)
+                raise Crashing(unit.name)
         return not unready
 
     if unready and not waiting.until(all_are_ready, timeout):
-        raise _not_ready(unready[0])
+        raise NotReady(unready[0].name)
 
 
 def fault(status: Mapping[str, str]) -> str | None:
@@ -148,22 +167,38 @@ def fault(status: Mapping[str, str]) -> str | None:
     return "is disabled, so it will not start at boot" if status["UnitFileState"] == "disabled" else None
 
 
-def _not_ready(unit: Unit) -> UnitError:
-    return UnitError(f"{unit.name} does not come up. Its journal ends:\n{_journal(unit.name)}")
-
-
-def _is_ready(unit: Unit, status: Mapping[str, str]) -> bool:
+def is_ready(unit: Unit, status: Mapping[str, str] | None = None) -> bool:
+    """Return whether a unit runs and answers. `status` is its entry from `statuses`, if that is current."""
+    status = status or _status(unit.name)[0]
     if status["ActiveState"] != "active":
         return False
-    if unit.ready:
-        return _answers(unit.ready)
-    return _is_steady(status)
+    return _answers(unit.ready) if unit.ready else _is_steady(status)
+
+
+def runs_its_files(unit: Unit) -> bool:
+    """Return whether a unit was last started with the files that are on disk."""
+    before = recorded(unit)
+    return bool(before) and all(_fingerprint(Path(path)) == before[path] for path in before)
+
+
+def uptime(status: Mapping[str, str]) -> float:
+    """Return the seconds since a unit last started, given its entry from `statuses`."""
+    return time.monotonic() - int(status["ActiveEnterTimestampMonotonic"]) / 1e6
+
+
+def start_time(status: Mapping[str, str]) -> float:
+    """Return when a unit last started, in seconds since the epoch, given its entry from `statuses`."""
+    return time.time() - uptime(status)
+
+
+def program_of(name: str) -> str:
+    """Return the path of the program that a unit runs now. It names no program if the unit is down."""
+    return os.path.realpath(f"/proc/{_systemctl('show', '--property=MainPID', '--value', name).strip()}/exe")
 
 
 def _is_steady(status: Mapping[str, str]) -> bool:
     # A program in a crash loop is active for a moment each time. Timers and sockets are not "running".
-    age = time.monotonic() - int(status["ActiveEnterTimestampMonotonic"]) / 1e6
-    return status["SubState"] != "running" or age >= _STEADY_SECONDS
+    return status["SubState"] != "running" or uptime(status) >= _STEADY_SECONDS
 
 
 def _answers(address: str | None) -> bool:
@@ -199,14 +234,14 @@ def _fingerprint(file: Path) -> str:
     return hashlib.sha256(file.read_bytes()).hexdigest()
 
 
-def _recorded(unit: Unit) -> dict[str, str]:
+def recorded(unit: Unit) -> dict[str, str]:
     """Return the files that a unit started with. If its record is damaged, a restart writes a new one."""
     return records.load(_record_path(unit.name)) or {}
 
 
 def _complete_record(unit: Unit) -> None:
     """Add the files that the record of a running unit lacks, so that their next change is noticed."""
-    before = _recorded(unit) if unit.named else {}
+    before = recorded(unit) if unit.named else {}
     lacking = {path: _fingerprint(Path(path)) for path in unit.named if path not in before}
     if before and lacking:
         disk.write(_record_path(unit.name), json.dumps({**before, **lacking}))
@@ -223,13 +258,8 @@ def _status(*names: str) -> list[dict[str, str]]:
     ]
 
 
-def _journal(name: str) -> str:
-    command = ["journalctl", "--unit", name, "--lines", "12", "--output", "cat", "--no-pager"]
-    return "\n".join(line[:400] for line in programs.run(*command, check=False).stdout.splitlines())
-
-
 def _systemctl(*arguments: str, allowed_status: int = 0) -> str:
     done = programs.run("systemctl", *arguments, check=False)
     if done.status not in (0, allowed_status):
-        raise UnitError(f"systemctl {' '.join(arguments)} failed: {done.stderr.strip()}")
+        raise UnitError(arguments[-1], f"systemctl {' '.join(arguments)} failed: {done.stderr.strip()}")
     return done.stdout

@@ -10,10 +10,10 @@ import time
 from pathlib import Path
 from typing import Any, Iterable, Sequence
 
-from _k8s_formula.base.binaries import HOME, cni_bin_dir
+from _k8s_formula.base.binaries import cni_bin_dir
 from _k8s_formula.core import disk, programs, records
 from _k8s_formula.core.errors import Refused
-from _k8s_formula.core.paths import CONFIG, KEPT_BUNDLE, LIBRARY, STATE
+from _k8s_formula.core.paths import CONFIG, KEPT_BUNDLE, LIBRARY, RELEASES, STATE
 from _k8s_formula.daemons import bridge_network
 from _k8s_formula.host import owned, systemd
 from _k8s_formula.operations.changes import Changes
@@ -127,8 +127,10 @@ def _paths(node: Node) -> list[str]:
         for folder in ("/usr/bin", "/usr/local/bin", cni_bin_dir(node))
         for file in glob.glob(f"{folder}/*")
     ]
-    links = [file for file in candidates if os.path.islink(file) and os.readlink(file).startswith(f"{HOME}/")]
-    folders = [os.path.realpath(KUBELET), "/var/lib/cni", CONFIG, LIBRARY, HOME]
+    links = [
+        file for file in candidates if os.path.islink(file) and os.readlink(file).startswith(f"{RELEASES}/")
+    ]
+    folders = [os.path.realpath(KUBELET), "/var/lib/cni", CONFIG, LIBRARY, RELEASES]
     files = [path for record in _records() for path in record["paths"]]
     files += ["/run/kubelet.kubeconfig", "/etc/sysctl.d/90-kubernetes.conf"]
     if bridge := records.parse(node.facts.read(bridge_network.STATE), conflist=str):

@@ -9,6 +9,7 @@ from typing import Mapping
 from _k8s_formula.base import binaries
 from _k8s_formula.core import formats
 from _k8s_formula.core.parts import Download, File, Object, Part
+from _k8s_formula.core.paths import RELEASES
 from _k8s_formula.host import registry
 from _k8s_formula.pillar.node import Node
 
@@ -81,7 +82,7 @@ def program(
     origin, name = source or image, os.path.basename(path)
     if not origin:
         return Part()
-    directory = f"{binaries.HOME}/{name}-{hashlib.sha256(origin.encode()).hexdigest()[:12]}"
+    directory = f"{RELEASES}/{name}-{hashlib.sha256(origin.encode()).hexdigest()[:12]}"
     if source:
         download = Download(node.url(source), directory, {path: name}, digest)
     else:

@@ -7,6 +7,7 @@ from _k8s_formula.addons.framework.images import Image
 from _k8s_formula.base import binaries, units
 from _k8s_formula.base import runtime as base_runtime
 from _k8s_formula.core.parts import Download, File, Part, Unit, join
+from _k8s_formula.core.paths import RELEASES
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Key
@@ -98,7 +99,7 @@ def _criproxy(node: Node, files: Files) -> Part:
     official = f"https://github.com/Mirantis/criproxy/releases/download/v{virtlet.criproxy_version}/criproxy"
     download = Download(
         node.url(virtlet.criproxy_url or official),
-        f"{binaries.HOME}/criproxy-v{virtlet.criproxy_version}",
+        f"{RELEASES}/criproxy-v{virtlet.criproxy_version}",
         {"/usr/bin/criproxy": "criproxy"},
         hash=virtlet.criproxy_source,
     )

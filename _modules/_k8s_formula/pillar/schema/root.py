@@ -105,6 +105,11 @@ class Common(Section):
     hyperkube = Group(Hyperkube)
     cni = Group(Cni)
     containerd = Group(Containerd)
+    min_ready_time = Key(
+        t.duration,
+        "After a restart, a unit must stay ready for this long. Otherwise the change is undone.",
+        "10s",
+    )
     logrotate = Key(
         t.path, "logrotate rotates this file. Set it if rsyslog writes the Kubernetes logs there."
     )

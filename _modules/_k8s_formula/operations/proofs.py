@@ -1,0 +1,146 @@
+"""Watches restarted units until they have proved that they stay up and do their jobs."""
+
+from __future__ import annotations
+
+import datetime
+import time
+from typing import Callable, Collection, Mapping, Sequence
+
+from _k8s_formula.api import draining
+from _k8s_formula.api.client import ApiError, Client
+from _k8s_formula.base import api_servers, trust
+from _k8s_formula.core import programs, waiting
+from _k8s_formula.core.errors import EXPECTED
+from _k8s_formula.core.parts import Unit
+from _k8s_formula.core.paths import ADMIN_KUBECONFIG
+from _k8s_formula.host import systemd
+from _k8s_formula.host.systemd import Crashing, NotReady
+from _k8s_formula.pillar.node import Node
+
+_PATIENCE_SECONDS = 60
+_LEASE_SECONDS = 40
+# A controller reads some of its settings only when it has become the leader, and may exit then.
+_LEADING_SECONDS = 4
+# The kubelet asks its container runtime every 5 seconds, and reports a change within 10 more.
+_REPORT_SECONDS = 17
+
+
+def passed_checks(node: Node, unit: str) -> list[str]:
+    """Return the names of the checks of a unit's work that it passes now."""
+    return [name for name in _CHECKS.get(unit, ()) if not work_fault(node, unit, [name], since=0)]
+
+
+def work_fault(node: Node, unit: str, checks: Collection[str], since: float) -> str | None:
+    """Say which of these checks a running unit fails. What the cluster knows must be newer than `since`."""
+    faults = (check(node, unit, since) for name, check in _CHECKS.get(unit, {}).items() if name in checks)
+    try:
+        return next(filter(None, faults), None)
+    except EXPECTED as error:
+        return f"its work cannot be checked: {error}"
+
+
+def watch(node: Node, units: Sequence[Unit], checks: Mapping[str, Sequence[str]], seconds: float) -> None:
+    """Wait until the units have been ready for `seconds` on end, and each passes its `checks`.
+
+    Raise NotReady for the first that does not. One crash is forgiven, as it may be another unit's fault.
+    """
+    at_first = systemd.statuses(units)
+    ready_since: dict[str, tuple[int, float]] = {}
+
+    def fault(unit: Unit, status: dict[str, str]) -> str | None:
+        crashes = int(status["NRestarts"] or 0) - int(at_first[unit.name]["NRestarts"] or 0)
+        if crashes > 1 or status["ActiveState"] == "failed":
+            raise Crashing(unit.name, "does not stay up")
+        if not systemd.is_ready(unit, status):
+            ready_since.pop(unit.name, None)
+            return "does not stay ready"
+        if ready_since.get(unit.name, (-1, 0))[0] != crashes:
+            ready_since[unit.name] = crashes, time.monotonic()
+        if time.monotonic() - ready_since[unit.name][1] < seconds:
+            return "does not stay ready"
+        found = work_fault(node, unit.name, checks[unit.name], systemd.start_time(status))
+        return found and f"runs, but {found}"
+
+    faults: dict[str, str] = {}
+
+    def all_work() -> bool:
+        statuses = systemd.statuses(units)
+        faults.clear()
+        faults.update({unit.name: found for unit in units if (found := fault(unit, statuses[unit.name]))})
+        return not faults
+
+    if units and not waiting.until(all_work, seconds + _PATIENCE_SECONDS, pause=0.7):
+        # The later units depend on the earlier ones, but only the kubelet's fault explains a missing lease.
+        name = "kubelet" if "kubelet" in faults else next(iter(faults))
+        raise NotReady(name, faults[name])
+
+
+def _node_fault(node: Node, unit: str, since: float) -> str | None:
+    # The kubelet's own kubeconfig and the load balancer may be what is broken, so they are not used.
+    with api_servers.listening(node) as clients:
+        client = next(filter(Client.ready, clients), None)
+        if not client:
+            raise ApiError(0, "no API server is ready")
+        conditions = client.get(draining.node_path(node.name))["status"].get("conditions", ())
+    ready = next((each for each in conditions if each["type"] == "Ready"), None)
+    # A Node stays Ready for a while after its kubelet's last report.
+    if not ready or _seconds(ready["lastHeartbeatTime"]) < int(since):
+        return f"it has not reported the status of the node {node.name}"
+    return None if ready["status"] == "True" else f"the node {node.name} is not Ready: {ready.get('message')}"
+
+
+def _runtime_fault(node: Node, unit: str, since: float) -> str | None:
+    if time.time() - since < _REPORT_SECONDS:
+        return "the kubelet has not looked at it yet"
+    return _node_fault(node, unit, 0)
+
+
+def _heartbeat_fault(node: Node, unit: str, since: float) -> str | None:
+    if systemd.statuses([Unit("kubelet")])["kubelet"]["ActiveState"] != "active":
+        return None
+    lease = _lease("kube-node-lease", node.name)
+    if _seconds(lease.get("renewTime")) < (since or time.time() - _LEASE_SECONDS):
+        return "it receives no heartbeat from this master's kubelet"
+    return None
+
+
+def _leader_fault(node: Node, unit: str, since: float) -> str | None:
+    opts = (node.master.scheduler if unit == "kube-scheduler" else node.master.controller_manager).daemon_opts
+    if any(flag == "leader-elect" or flag.startswith("leader-elect-resource") for flag in opts):
+        return None
+    lease = _lease("kube-system", unit)
+    settled = _seconds(lease.get("acquireTime")) + _LEADING_SECONDS
+    if _seconds(lease.get("renewTime")) < max(since or time.time() - _LEASE_SECONDS, settled):
+        return "no instance of it stays the leader"
+    return None
+
+
+def _cri_fault(node: Node, unit: str, since: float) -> str | None:
+    # containerd keeps running when it cannot load the plugin that the kubelet needs.
+    rows = [row.split() for row in programs.run("ctr", "plugins", "list", timeout=20).stdout.splitlines()]
+    loaded = any(row[:2] == ["io.containerd.grpc.v1", "cri"] and row[-1] == "ok" for row in rows)
+    return None if loaded else "it has not loaded its CRI plugin"
+
+
+def _balancer_fault(node: Node, unit: str, since: float) -> str | None:
+    answers = Client(trust.kubeconfig_path("proxy"), node.api_url).ready()
+    return None if answers else "no API server answers through it"
+
+
+def _lease(namespace: str, name: str) -> dict[str, str]:
+    path = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}"
+    return dict(Client(ADMIN_KUBECONFIG).get(path)["spec"])
+
+
+def _seconds(timestamp: str | None) -> float:
+    return datetime.datetime.fromisoformat(timestamp.replace("Z", "+00:00")).timestamp() if timestamp else 0
+
+
+_CHECKS: dict[str, dict[str, Callable[[Node, str, float], str | None]]] = {
+    "kubelet": {"node": _node_fault},
+    "kube-apiserver": {"heartbeat": _heartbeat_fault},
+    "kube-controller-manager": {"leader": _leader_fault},
+    "kube-scheduler": {"leader": _leader_fault},
+    "containerd": {"cri": _cri_fault, "node": _runtime_fault},
+    "kube-apiserver-proxy": {"api": _balancer_fault},
+}

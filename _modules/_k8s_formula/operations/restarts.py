@@ -1,0 +1,287 @@
+"""Restarts the units of one state run so that a green run means a working node.
+
+A unit that has run before is on trial after a restart. If one fails its trial, all the units of the run go
+back to the files with which they last worked, because the cause may be in any of them, and because half of a
+change, such as one program of a new release, has never been tried. The run then changes no further unit.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Callable, Iterator, Mapping, Sequence
+
+from _k8s_formula.core import durations
+from _k8s_formula.core.errors import EXPECTED, FormulaError, Refused
+from _k8s_formula.core.parts import Part, Unit
+from _k8s_formula.host import owned, running, systemd, trials, working
+from _k8s_formula.host.systemd import Crashing, NotReady, UnitError
+from _k8s_formula.host.trials import Trial
+from _k8s_formula.host.working import Kept
+from _k8s_formula.operations import proofs, undo
+from _k8s_formula.operations.taking_turns import Turns
+from _k8s_formula.pillar.node import Node
+
+_ETCD, _API_SERVER = "etcd", "kube-apiserver"
+_START_SECONDS = 120
+_DOUBTFUL_START_SECONDS = 15
+
+
+class Restarts:
+    """The restarts of one state run. `parts` returns the parts that the run has, in the order of starting."""
+
+    def __init__(self, node: Node, parts: Callable[[], Sequence[Part]]) -> None:
+        self.node = node
+        self.turns = Turns(node)
+        self.undone: dict[str, list[str]] = {}
+        self._parts = parts
+        self._has_begun = False
+        self._halted = False
+        self._api_server_is_paused = False
+        self._on_trial: dict[str, Trial] = {}
+        self._pruned: dict[str, tuple[dict[str, str], dict[str, dict[str, Kept]]]] = {}
+
+    def before_files(self, name: str, part: Part, leftovers: Mapping[str, str]) -> None:
+        """Prepare for the change of a part's files, or refuse it. `leftovers` is what will be pruned."""
+        if not self._has_begun:
+            self._has_begun = True
+            self._keep_what_works()
+        if self._halted or self.turns.apply:
+            for unit in (
+                unit for unit in part.units if self._is_known(unit) and self._would_change(unit, part)
+            ):
+                with self._stopping_if_refused(unit):
+                    self._require_no_failure(unit)
+                    if systemd.is_ready(unit):
+                        self.turns.take()
+        if leftovers:
+            retired = {unit: working.files(unit) for unit in leftovers if leftovers[unit] == "stopped"}
+            self._pruned[name] = dict(leftovers), retired
+
+    def changes(self, unit: Unit, pending: Sequence[str], status: Mapping[str, str] | None) -> dict[str, str]:
+        """Return what must be done to a unit. The arguments are those of `systemd.changes`."""
+        if unit.name == _API_SERVER and self._api_server_is_paused:
+            as_before = {**systemd.statuses([unit])[unit.name], "ActiveState": "active"}
+            for_etcd = {"service": "restarted", "because of": "the restart of etcd"}
+            return {**for_etcd, **systemd.changes(unit, pending, as_before)}
+        found, trial = systemd.changes(unit, pending, status), trials.of(unit.name)
+        if trial and trial.restarting and found.get("service", "reloaded") == "reloaded":
+            found.update({"service": "restarted", "because of": "a restart that was interrupted"})
+        return found
+
+    def rehearse(self, unit: Unit, changes: Mapping[str, str]) -> None:
+        """Note in a dry run how the changes of a unit would affect a later one."""
+        self._api_server_is_paused |= self._must_pause_api_server(unit, changes)
+
+    def run(self, unit: Unit, changes: Mapping[str, str]) -> None:
+        """Carry out the changes of a unit. etcd and the API server must be ready before the run goes on."""
+        trial = trials.of(unit.name)
+        if "service" not in changes or not (trial or self._needs_trial(unit, changes)):
+            systemd.run(unit, changes)
+        else:
+            trial = self._begin_trial(unit, changes)
+            with self._undoing_if_failed():
+                self._restart(unit, changes, trial)
+        if trial:
+            self._on_trial[unit.name] = trial
+            if unit.name in (_ETCD, _API_SERVER):
+                with self._undoing_if_failed():
+                    self._wait_for_start(unit, trial)
+
+    def prove(self, units: Sequence[Unit], timeout: float) -> None:
+        """Wait until the units are ready and those on trial have passed it, and keep their files."""
+        tried = [unit for unit in self._units() if unit.name in self._on_trial]
+        with self._undoing_if_failed():
+            self._resume_api_server()  # A failure may have kept its own state from doing that.
+            systemd.wait_until_ready(tried, timeout)
+            checks = {name: trial.checks for name, trial in self._on_trial.items()}
+            proofs.watch(self.node, tried, checks, durations.seconds(self.node.common.min_ready_time))
+        for unit in tried:
+            self._pass(unit)
+        self.turns.succeed()
+        systemd.wait_until_ready([unit for unit in units if unit not in tried], timeout)
+        for unit in units:
+            if not working.is_current(unit):
+                working.keep(unit)
+
+    def _keep_what_works(self) -> None:
+        """Copy the files that an older formula, a renewal or a killed run has left working."""
+        for unit in filter(self._is_known, self._units()):
+            trial = trials.of(unit.name)
+            if (working.is_current(unit) and not trial) or (trial and trial.restarting):
+                continue
+            runs_well = systemd.runs_its_files(unit) and systemd.is_ready(unit)
+            if runs_well and (not trial or self._has_outlasted(unit, trial)):
+                self._pass(unit)
+
+    def _has_outlasted(self, unit: Unit, trial: Trial) -> bool:
+        status = systemd.statuses([unit])[unit.name]
+        if systemd.uptime(status) < durations.seconds(self.node.common.min_ready_time):
+            return False
+        return not proofs.work_fault(self.node, unit.name, trial.checks, systemd.start_time(status))
+
+    def _needs_trial(self, unit: Unit, changes: Mapping[str, str]) -> bool:
+        if changes["service"] == "started":
+            return bool(working.changed(working.files(unit.name)))
+        return self._is_known(unit)
+
+    def _begin_trial(self, unit: Unit, changes: Mapping[str, str]) -> Trial:
+        is_paused = unit.name == _API_SERVER and self._api_server_is_paused
+        if is_paused or systemd.is_ready(unit):
+            with self._stopping_if_refused(unit):
+                if not is_paused:
+                    self._require_no_failure(unit)
+                self.turns.begin_restart(unit.name, working.digest_of_change(unit))
+        if self._must_pause_api_server(unit, changes):
+            # It asks only this etcd member, so its requests would fail. A shutdown sends them elsewhere.
+            self._record_trial(self._unit(_API_SERVER))
+            self._api_server_is_paused = True
+        return self._record_trial(unit)
+
+    def _record_trial(self, unit: Unit) -> Trial:
+        trial = trials.of(unit.name)
+        if not trial or not trial.was_ready:
+            is_ready = systemd.is_ready(unit)
+            trial = Trial(is_ready, proofs.passed_checks(self.node, unit.name) if is_ready else [])
+        self._on_trial[unit.name] = trial
+        trials.record(unit.name, trial._replace(restarting=True))
+        return trial
+
+    def _restart(self, unit: Unit, changes: Mapping[str, str], trial: Trial) -> None:
+        if unit.name == _ETCD and self._api_server_is_paused:
+            systemd.stop(_API_SERVER)
+        if unit.name == _API_SERVER:
+            self._api_server_is_paused = False
+        systemd.run(unit, changes)
+        trials.record(unit.name, trial._replace(restarting=False))
+
+    def _resume_api_server(self) -> None:
+        if self._api_server_is_paused:
+            self._restart(self._unit(_API_SERVER), {"service": "started"}, self._on_trial[_API_SERVER])
+
+    def _wait_for_start(self, unit: Unit, trial: Trial) -> None:
+        try:
+            systemd.wait_until_ready([unit], _START_SECONDS if trial.was_ready else _DOUBTFUL_START_SECONDS)
+        except NotReady as error:  # A unit that was down may need later states, or the other masters.
+            if trial.was_ready or isinstance(error, Crashing):
+                raise
+
+    def _pass(self, unit: Unit) -> None:
+        working.keep(unit)
+        trials.end(unit.name)
+        self._on_trial.pop(unit.name, None)
+
+    def _require_no_failure(self, unit: Unit) -> None:
+        if self._halted:
+            raise Refused(f"{unit.name} was left as it is, because an earlier change in this run has failed.")
+
+    @contextlib.contextmanager
+    def _stopping_if_refused(self, refused: Unit) -> Iterator[None]:
+        """If a restart may not happen, put back the files that no unit has read yet, as a reboot would."""
+        try:
+            yield
+        except FormulaError:
+            self._halted = True
+            is_paused = self._api_server_is_paused
+            for unit in self._units():
+                if unit.name not in self._on_trial or (is_paused and unit.name == _API_SERVER):
+                    self._put_back(unit, working.files(unit.name), is_culprit=unit == refused)
+            self._resume_api_server()
+            raise
+
+    @contextlib.contextmanager
+    def _undoing_if_failed(self) -> Iterator[None]:
+        try:
+            yield
+        except UnitError as error:
+            self._halted = True
+            culprit = self._on_trial.get(error.unit)
+            # A unit that did not work before either, and still runs, may only be waiting for the others.
+            is_waiting = culprit and not culprit.was_ready and type(error) is NotReady
+            notes = [] if is_waiting else self._undo(error.unit)
+            self._on_trial.clear()
+            self.turns.fail(error.unit)
+            raise FormulaError("\n".join([str(error), *notes])) from None
+
+    def _undo(self, culprit: str) -> list[str]:
+        """Put back the files of all units, restart those on trial, and return sentences for the user."""
+        notes, restarting = self._revive_retired_units(), set()
+        for unit in self._units():
+            trial, copy = self._on_trial.get(unit.name), working.files(unit.name)
+            if trial and (obstacle := undo.obstacle(unit, copy)):
+                notes.append(f"The change of {unit.name} was not undone, because {obstacle}.")
+                continue
+            if trial:
+                trials.record(unit.name, trial._replace(restarting=True))
+            notes += self._put_back(unit, copy, is_culprit=unit.name == culprit)
+            # Another unit may have put back a file that this one reads too.
+            if trial and (unit.name == culprit or not systemd.runs_its_files(unit)):
+                restarting.add(unit.name)
+            elif trial:
+                trials.record(unit.name, trial._replace(restarting=False))
+        self._api_server_is_paused |= (
+            self.turns.apply and _ETCD in restarting and _API_SERVER in self._on_trial
+        )
+        restarting.update([_API_SERVER] if self._api_server_is_paused else [])
+        return notes + self._restart_again([unit for unit in self._units() if unit.name in restarting])
+
+    def _restart_again(self, units: Sequence[Unit]) -> list[str]:
+        notes, works = [], []
+        for unit in units:
+            reloads = unit.reloads and systemd.changes(unit).get("service") == "reloaded"
+            try:
+                self._restart(
+                    unit, {"service": "reloaded" if reloads else "restarted"}, self._on_trial[unit.name]
+                )
+                systemd.wait_until_ready([unit], _START_SECONDS / 2)
+            except EXPECTED as error:
+                notes.append(f"With its earlier files, {error}")
+            else:
+                works.append(unit.name)
+                self._pass(unit)
+        names = ", ".join(name for name in works if name in self.undone)
+        done = f"The change was undone. These units run again with their earlier files: {names}."
+        return [done, *notes] if names else notes
+
+    def _revive_retired_units(self) -> list[str]:
+        """Bring back the units that this run has removed, because the earlier files may rely on them."""
+        notes = []
+        for part, (leftovers, retired) in self._pruned.items():
+            owned.remember(part, (path for path in leftovers if leftovers[path] == "removed"), retired)
+            for unit, copy in ((Unit(name, list(copy)), copy) for name, copy in retired.items() if copy):
+                self._put_back(unit, copy, is_culprit=False)
+                try:
+                    systemd.run(unit, systemd.changes(unit))
+                except UnitError as error:
+                    notes.append(f"With its earlier files, {error}")
+        return notes
+
+    def _put_back(self, unit: Unit, copy: Mapping[str, Kept], *, is_culprit: bool) -> list[str]:
+        if undo.obstacle(unit, copy):
+            return []
+        certificates = [certificate.base for part in self._parts() for certificate in part.certificates]
+        issued = [f"{base}.{suffix}" for base in certificates for suffix in ("crt", "key")]
+        undone = undo.put_back(unit, copy, issued, is_culprit=is_culprit)
+        if undone.paths:
+            self.undone[unit.name] = undone.paths
+        return undone.notes
+
+    def _must_pause_api_server(self, unit: Unit, changes: Mapping[str, str]) -> bool:
+        restarts_etcd = unit.name == _ETCD and changes.get("service") == "restarted"
+        return restarts_etcd and self.turns.apply and systemd.is_ready(self._unit(_API_SERVER))
+
+    def _is_known(self, unit: Unit) -> bool:
+        # A package starts containerd on a new node. An API server may be that of Mirantis' formula.
+        return unit.name == _API_SERVER or running.has_started(self.node.facts, unit.name)
+
+    def _would_change(self, unit: Unit, part: Part) -> bool:
+        return any(
+            (self.node.facts.read(file.path) or "").split() != file.contents.split()
+            for file in part.files
+            if file.path in unit.reads and not file.source
+        )
+
+    def _units(self) -> list[Unit]:
+        return [unit for part in self._parts() for unit in part.units]
+
+    def _unit(self, name: str) -> Unit:
+        return next(unit for unit in self._units() if unit.name == name)

@@ -1,0 +1,173 @@
+"""A seeded random sequence of changes and faults on three masters and a worker, under steady requests.
+
+SOAK_SEEDS and SOAK_STEPS choose the sequences. One seed always gives the same steps, but not the same timing.
+"""
+
+import collections
+import contextlib
+import os
+import random
+import time
+
+import pytest
+
+from _k8s_formula.core.paths import CONFIG, SSL, STATE
+from tests.support import changes, load
+
+pytestmark = [pytest.mark.slow, pytest.mark.soak]
+
+SEEDS = [int(seed) for seed in os.environ.get("SOAK_SEEDS", "1 2 3").split()]
+STEPS = int(os.environ.get("SOAK_STEPS", "100"))
+DAEMONS = ("containerd", "kube-apiserver-proxy", "kube-node-agent")
+DAMAGE = ("truncate --size 0", "rm", "truncate --size 20")
+KILL = "set -m; salt-call state.apply kubernetes >/dev/null 2>&1 & {wait}; kill -KILL -- -$! 2>/dev/null"
+
+
+class Soak:
+    """Each step is a method. It ends with a run, which either fails and names the cause, or is green."""
+
+    def __init__(self, lab, seed):
+        self.lab, self.random = lab, random.Random(seed)
+        self.counts = collections.Counter()
+
+    def good_change(self):
+        nodes, unit = self._choose(may_be_several=True)
+        self._change_well(nodes, unit)
+        self._must_work(nodes)
+
+    def harmful_change(self):
+        nodes, unit = self._choose(may_be_several=True)
+        with self._harmful(nodes, unit):
+            self._must_fail(nodes, unit)
+
+    def killed_run(self):
+        (node,), unit = self._choose()
+        is_harmful, is_retried = self.random.random() < 0.5, self.random.random() < 0.5
+        if is_harmful:
+            with self._harmful([node], unit):
+                self._kill_a_run(node, unit)
+                if is_retried:
+                    self._must_fail([node], unit)
+                    return
+        else:
+            self._change_well([node], unit)
+            self._kill_a_run(node, unit)
+        self._must_work([node])
+
+    def stopped_unit(self):
+        (node,), unit = self._choose()
+        unit = self.random.choice([unit, unit, self.random.choice(DAEMONS)])
+        self._say(f"stop {unit} on {node}")
+        self.lab.run(node, f"systemctl kill --signal=KILL {unit}; systemctl stop {unit}", check=True)
+        self._must_work([node])
+
+    def damaged_file(self):
+        (node,), unit = self._choose()
+        files = [f"/etc/default/{unit}", f"/etc/systemd/system/{unit}.service", f"{CONFIG}/kubelet.yaml"]
+        files += [f"{STATE}/{folder}/{unit}.json" for folder in ("started", "working")]
+        files += [f"{STATE}/owned/kubelet.json", f"{CONFIG}/haproxy.cfg", "$(realpath /opt/cni/bin/bridge)"]
+        files += [f"{SSL}/kubernetes-server.crt"] if node in self.lab.masters else []
+        command = f"{self.random.choice(DAMAGE)} {self.random.choice(files)}"
+        self._say(f"{command} on {node}")
+        self.lab.run(node, command, check=True)
+        self._must_work([node])
+
+    def reboot(self):
+        node = self.random.choice(self.lab.nodes)
+        self._say(f"cut the power of {node}")
+        self.lab.reboot(node)
+        self._must_work([node])
+
+    def _choose(self, may_be_several=False):
+        nodes = [self.random.choice(self.lab.nodes)]
+        is_master = nodes[0] in self.lab.masters
+        unit = self.random.choice([*(changes.MASTERS_UNITS if is_master else ()), *changes.NODES_UNITS])
+        if may_be_several and self.random.random() < 0.2:
+            nodes = self.lab.masters if unit in changes.MASTERS_UNITS else self.lab.nodes
+        return nodes, unit
+
+    def _change_well(self, nodes, unit):
+        number = self.random.randrange(1, 100)
+        self._say(f"change {unit} on {', '.join(nodes)}")
+        for node in nodes:
+            self.lab.merge_pillar(changes.good(unit, number, node), node)
+
+    @contextlib.contextmanager
+    def _harmful(self, nodes, unit):
+        self._say(f"harm {unit} on {', '.join(nodes)}")
+        before = {node: self.lab.record.extra_pillar.get(node, {}) for node in nodes}
+        for node in nodes:
+            self.lab.merge_pillar(changes.harmful(unit, node), node)
+        yield
+        for node in nodes:
+            self.lab.set_pillar(before[node], node)
+
+    def _kill_a_run(self, node, unit):
+        """The kill comes before the restart, or at some time during the trial or the undoing."""
+        seconds = self.random.choice([0, 0.1, 1, 3, 6, 7, 9])
+        begun = self.random.choice(
+            [f"test -e {STATE}/trials/{unit}.json", f"test {unit_file(unit)} -nt /run/mark"]
+        )
+        wait = f"touch /run/mark; until {begun} || ! kill -0 $!; do sleep 0.02; done; sleep {seconds}"
+        self.counts["runs killed"] += self.lab.run(node, KILL.format(wait=wait)).ok
+
+    def _must_work(self, nodes):
+        self.lab.apply(nodes).check()
+        self.counts["green runs"] += 1
+        verified = self.lab.salt_call("ctl01", "k8s_cluster.verify", nodes=len(self.lab.nodes))
+        assert verified["ok"], verified
+
+    def _must_fail(self, nodes, unit):
+        run = self.lab.apply(nodes)
+        assert sorted(run.failed) == sorted(nodes), run
+        causes = {node: states["kubernetes.succeeded"] for node, states in run.failed.items()}
+        tried = [node for node in nodes if "so this master did not try it" not in causes[node]]
+        for node in tried:
+            assert changes.error_line(unit) in causes[node], causes[node]
+            assert "The change was undone" in causes[node], causes[node]
+            assert self.lab.run(node, f"systemctl is-active {unit}").ok
+        assert len(set(tried) & set(self.lab.masters)) <= 1, causes
+        self.counts["runs that failed and named the cause"] += 1
+
+    def _say(self, text):
+        print(f"{time.strftime('%T')} {text}", flush=True)
+
+
+def unit_file(unit):
+    return f"{CONFIG}/{unit}.yaml" if unit in changes.NODES_UNITS else f"/etc/default/{unit}"
+
+
+KINDS = {
+    Soak.good_change: 4,
+    Soak.harmful_change: 4,
+    Soak.killed_run: 3,
+    Soak.stopped_unit: 4,
+    Soak.damaged_file: 4,
+    Soak.reboot: 1,
+}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_run_is_green_on_a_working_cluster_or_names_its_cause(boot_lab, capsys, seed):
+    lab = boot_lab(masters=3, workers=1)
+    lab.set_pillar({"kubernetes": {"common": {"min_ready_time": "2s"}}})
+    lab.apply(lab.nodes).check()
+    assert lab.salt_call("ctl01", "k8s_cluster.verify", nodes=len(lab.nodes))["ok"]
+    lab.kubectl("create namespace traffic")
+    soak = Soak(lab, seed)
+
+    with capsys.disabled():
+        print(f"\nSoak with seed {seed}")
+        with load.running(lab, "cmp01") as seen:
+            for step in soak.random.choices(list(KINDS), list(KINDS.values()), k=STEPS):
+                soak.counts[step.__name__.replace("_", " ")] += 1
+                step(soak)
+        assert lab.apply(lab.nodes).check().changed == {}
+        soak.counts.update(
+            {"writes, all kept": len(seen["written"]), "failed requests": len(seen["failed request"])}
+        )
+        print(
+            f"Seed {seed}, {STEPS} steps:",
+            *(f"{count:6} {name}" for name, count in soak.counts.items()),
+            sep="\n",
+        )

@@ -1,0 +1,50 @@
+"""Keeps a lab's cluster under the steady requests of traffic.py."""
+
+import base64
+import collections
+import contextlib
+import json
+
+from _k8s_formula.core.paths import SSL
+from lab import network
+from tests.support.paths import CHECKOUT
+
+FOLDER = "/root/traffic"
+UNIT = """
+[Unit]
+After=kube-apiserver-proxy.service
+[Service]
+ExecStart=/usr/bin/python3 {folder}/traffic.py {folder} {pause} {service} {masters}
+[Install]
+WantedBy=multi-user.target
+"""
+
+
+@contextlib.contextmanager
+def running(lab, node, *, pause=0.5, service="none"):
+    """Yields the outcomes by kind, which are filled in at the end. Every master must then have each write.
+
+    The requests go on after a reboot of the node. The namespace `traffic` must exist.
+    """
+    lab.run(node, f"systemctl stop traffic; rm -rf {FOLDER}", check=True)
+    for file in ("ca-kubernetes.crt", "admin.crt", "admin.key"):
+        lab.write(node, f"{FOLDER}/{file}", lab.read("ctl01", f"{SSL}/{file}"))
+    lab.write(node, f"{FOLDER}/traffic.py", (CHECKOUT / "tests/support/traffic.py").read_text())
+    masters = " ".join(map(network.ipv4, lab.masters))
+    unit = UNIT.format(folder=FOLDER, pause=pause, service=service, masters=masters)
+    lab.write(node, "/etc/systemd/system/traffic.service", unit)
+    lab.run(node, "systemctl enable --now traffic", check=True)
+    lab.wait_for(lambda: lab.run(node, f"grep -q '\"read\"' {FOLDER}/events").ok, 60, "the first requests")
+    seen = collections.defaultdict(list)
+    try:
+        yield seen
+    finally:
+        lab.write(node, f"{FOLDER}/stop", "")
+    lab.wait_for(lambda: not lab.run(node, "systemctl is-active traffic").ok, 120)
+    for kind, text in map(json.loads, lab.read(node, f"{FOLDER}/events").splitlines()):
+        seen[kind].append(text)
+    assert seen["written"]
+    assert seen["unreadable"] == []
+    for master in lab.masters:
+        stored = lab.kubectl("-n traffic get secrets", node=master)["items"]
+        assert set(seen["written"]) <= {base64.b64decode(item["data"]["v"]).decode() for item in stored}
