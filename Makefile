@@ -76,7 +76,7 @@ lint: $(SALT_3008) ## ruff, import-linter, mypy and salt-lint
 	$(BIN)/ruff format --check .
 	PYTHONPATH=_modules $(BIN)/lint-imports --no-cache
 	$(PYTHON) tools/generate.py --check
-	$(BIN)/mypy $(wildcard _modules lab tools)
+	$(BIN)/mypy $(wildcard _modules lab tools) kubernetes/first_sync.py
 	@# Salt loads each folder by itself, so a file name may repeat between them.
 	$(foreach folder,$(wildcard _states _grains),$(BIN)/mypy $(folder) &&) true
 	find kubernetes tests/pillar -name '*.sls' -print0 | xargs -0r $(BIN)/salt-lint
