@@ -6,7 +6,8 @@ import k8s_converge
 from _k8s_formula import minion
 from _k8s_formula.components import plan
 from _k8s_formula.core.parts import File, Part, Unit
-from _k8s_formula.host import owned, systemd
+from _k8s_formula.host import owned, systemd, trials, working
+from _k8s_formula.operations.restarts import Restarts
 from tests.support.nodes import build
 
 
@@ -18,7 +19,9 @@ def empty_a_part(tmp_path, monkeypatch):
     """
     node, file, stopped = build("master"), tmp_path / "file", []
     monkeypatch.setattr(minion, "node", lambda: node)
-    monkeypatch.setattr(owned, "STATE", str(tmp_path / "state"))
+    monkeypatch.setattr(k8s_converge, "_restarts", lambda: Restarts(node, list))
+    for module in (owned, trials, working):
+        monkeypatch.setattr(module, "STATE", str(tmp_path / "state"))
     monkeypatch.setattr(systemd, "retire", stopped.append)
 
     def apply(name, part, test):

@@ -6,14 +6,15 @@ from pathlib import Path
 import pytest
 
 from _k8s_formula.core.parts import File, Link, Part, Unit
-from _k8s_formula.host import owned, systemd
+from _k8s_formula.host import owned, systemd, trials, working
 
 
 @pytest.fixture(autouse=True)
 def retired(tmp_path, monkeypatch):
     """Keep the records in a temporary directory, and return the list of units that get stopped."""
     units = []
-    monkeypatch.setattr(owned, "STATE", str(tmp_path / "state"))
+    for module in (owned, trials, working):
+        monkeypatch.setattr(module, "STATE", str(tmp_path / "state"))
     monkeypatch.setattr(owned, "ADDONS", str(tmp_path / "addons"))
     monkeypatch.setattr(systemd, "retire", units.append)
     return units

@@ -3,6 +3,7 @@ import pytest
 from _k8s_formula.base import api_servers
 from _k8s_formula.operations import cluster_status, health, preflight, unit_status
 from tests.unit.api.fake_api import FakeApi, skip_pauses
+from tests.unit.operations.fake_machine import Machine
 
 
 @pytest.fixture
@@ -18,3 +19,8 @@ def api(monkeypatch, tmp_path):
     for module in (cluster_status, health, preflight):
         monkeypatch.setattr(module, "Client", lambda *_: api)
     return api
+
+
+@pytest.fixture
+def machine(tmp_path, monkeypatch):
+    return Machine(tmp_path, monkeypatch)

@@ -1,0 +1,65 @@
+"""What a restarted unit must show before a run is green."""
+
+import datetime
+
+import pytest
+
+from _k8s_formula.host.systemd import Crashing, NotReady
+from _k8s_formula.operations import proofs
+from tests.unit.api.fake_api import manifest
+
+
+def watch(machine, name, *checks):
+    proofs.watch(machine.node(), [machine.units[name]], {name: checks}, 10)
+
+
+def stamp(machine, ago):
+    return f"{datetime.datetime.fromtimestamp(machine.time() - ago, datetime.UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def report(machine, ready="True", ago=0):
+    condition = machine.api.add_node("ctl01", ready)["status"]["conditions"][-1]
+    condition.update(lastHeartbeatTime=stamp(machine, ago), message="no network")
+
+
+def test_a_unit_passes_once_it_has_been_ready_for_the_whole_time(machine):
+    machine.add("daemon")
+    began = machine.now
+    watch(machine, "daemon")
+    assert machine.now - began == 10
+
+
+def test_a_unit_that_keeps_crashing_within_that_time_fails_with_its_error(machine):
+    machine.add("daemon", release="leak")
+    with pytest.raises(Crashing, match=r"(?s)daemon does not stay up.*Error: daemon dislikes its flags"):
+        watch(machine, "daemon")
+
+
+@pytest.mark.parametrize(
+    ("status", "fault"),
+    [({"ready": "False"}, "ctl01 is not Ready: no network"), ({"ago": 5}, "has not reported the status")],
+)
+def test_a_kubelet_must_report_after_its_start_that_its_node_is_ready(machine, status, fault):
+    machine.add("kubelet")
+    report(machine, **status)
+    with pytest.raises(NotReady, match=f"kubelet runs, but .*{fault}"):
+        watch(machine, "kubelet", "node")
+    watch(machine, "kubelet")
+    report(machine)
+    watch(machine, "kubelet", "node")
+
+
+@pytest.mark.parametrize(("acquired", "renewed", "passed"), [(90, 1, ["leader"]), (2, 1, []), (90, 60, [])])
+def test_a_scheduler_works_if_a_leader_has_kept_its_lease_for_a_while(machine, acquired, renewed, passed):
+    spec = {"acquireTime": stamp(machine, acquired), "renewTime": stamp(machine, renewed)}
+    machine.api.add(manifest("Lease", "kube-scheduler", "kube-system", spec=spec))
+    assert proofs.passed_checks(machine.node(), "kube-scheduler") == passed
+
+
+def test_the_checks_that_fail_or_cannot_be_made_do_not_count_as_passed(machine):
+    report(machine)
+    assert proofs.passed_checks(machine.node(), "containerd") == ["cri", "node"]
+    machine.cri = "error"
+    assert proofs.passed_checks(machine.node(), "containerd") == ["node"]
+    machine.take_api_down()
+    assert proofs.passed_checks(machine.node(), "containerd") == []
