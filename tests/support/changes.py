@@ -19,7 +19,7 @@ _HARMFUL = {
     "etcd": ({"heartbeat-interval": 5000}, "should be at least as 5 times as --heartbeat-interval"),
     "kube-apiserver": ({"min-request-timeout": -1}, "--min-request-timeout can not be negative"),
     "kube-controller-manager": ({"controllers": "nonesuch"}, "is not in the list of known controllers"),
-    "kube-scheduler": ({"leader-elect-renew-deadline": "1h"}, "must be greater than RenewDeadline"),
+    "kube-scheduler": ({"leader-elect-renew-deadline": "1h"}, "must be greater than renewDeadline"),
     "kubelet": ({"imageGCLowThresholdPercent": 101}, "imageGCLowThresholdPercent"),
     "kube-proxy": ({"iptables": {"masqueradeBit": 99}}, "must be within the range [0, 31]"),
 }

@@ -62,8 +62,9 @@ class Turn:
         if not waiting.until(self._try_to_take, _LONGEST_WAIT_SECONDS, pause=1):
             holder = self._read().get("data", {}).get("holder")
             raise Refused(f"{holder} has not ended its turn in {_LONGEST_WAIT_SECONDS // 60} minutes.")
+        attempts = self._attempts_of_others()
         threading.Thread(target=self._renew, args=[threading.current_thread()], daemon=True).start()
-        return self._attempts_of_others()
+        return attempts
 
     def announce(self, attempt: Attempt) -> None:
         """Publish this master's attempt."""

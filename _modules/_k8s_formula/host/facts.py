@@ -159,11 +159,12 @@ def _interface_with_advertised_route() -> str | None:
 
 
 def _installed_version() -> str | None:
-    for program in ("/usr/bin/kubelet", "/usr/bin/hyperkube"):
+    # On a master the API server decides, because a kubelet whose upgrade was undone is older.
+    for program in ("/usr/bin/kube-apiserver", "/usr/bin/kubelet", "/usr/bin/hyperkube"):
         release_directory = re.match(r"/opt/kubernetes/v([^/]+)/", os.path.realpath(program))
         if release_directory:
             return release_directory[1]
-        if os.path.isfile(program):
+        if os.path.isfile(program) and not program.endswith("apiserver"):
             return reported_version(program)
     return None
 

@@ -10,7 +10,7 @@ from typing import Iterable
 from _k8s_formula.core import disk, records
 from _k8s_formula.core.parts import Part
 from _k8s_formula.core.paths import ADDONS, STATE
-from _k8s_formula.host import systemd, trials, working
+from _k8s_formula.host import systemd, trials
 
 FIELDS = {"paths": list, "units": list}
 
@@ -38,7 +38,6 @@ def prune(name: str, part: Part, *, services: bool) -> None:
     for leftover, action in leftovers(name, part, services=services).items():
         if action == "stopped":
             systemd.retire(leftover)
-            working.forget(leftover)
             trials.end(leftover)
             continue
         os.unlink(leftover)

@@ -181,6 +181,19 @@ def runs_its_files(unit: Unit) -> bool:
     return bool(before) and all(_fingerprint(Path(path)) == before[path] for path in before)
 
 
+def distrust_changed_files(unit: Unit) -> None:
+    """Make a unit restart if a file has changed since its start, even if that file is now mended.
+
+    systemd may have restarted the unit in between, and it would then run with the changed file.
+    """
+    before = recorded(unit)
+    now = {
+        path: digest if _fingerprint(Path(path)) == digest else "changed" for path, digest in before.items()
+    }
+    if now != before:
+        disk.write(_record_path(unit.name), json.dumps(now))
+
+
 def uptime(status: Mapping[str, str]) -> float:
     """Return the seconds since a unit last started, given its entry from `statuses`."""
     return time.monotonic() - int(status["ActiveEnterTimestampMonotonic"]) / 1e6

@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import NamedTuple, Sequence
+from typing import Mapping, NamedTuple, Sequence
 
 from _k8s_formula.core import disk, records
 from _k8s_formula.core.paths import STATE
+
+_PRUNED = "pruned"  # No unit has this name.
 
 
 class Trial(NamedTuple):
@@ -36,6 +38,23 @@ def record(unit: str, trial: Trial) -> None:
 def end(unit: str) -> None:
     """Delete the record of a unit's trial."""
     Path(_path(unit)).unlink(missing_ok=True)
+
+
+def pruned() -> dict[str, dict[str, str]]:
+    """Return what each part has lost since the last trial passed, in the form of `owned.leftovers`."""
+    record = records.load(_path(_PRUNED)) or {}
+    return {part: lost for part, lost in record.items() if isinstance(lost, dict)}
+
+
+def record_pruned(part: str, leftovers: Mapping[str, str]) -> None:
+    """Record what a part is about to lose. The earlier files of the units on trial may rely on it."""
+    before = pruned()
+    disk.write(_path(_PRUNED), json.dumps({**before, part: {**before.get(part, {}), **leftovers}}))
+
+
+def end_pruned() -> None:
+    """Delete the record of what the parts have lost."""
+    end(_PRUNED)
 
 
 def _path(unit: str) -> str:

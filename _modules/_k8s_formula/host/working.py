@@ -13,7 +13,7 @@ import json
 import os
 import stat
 from pathlib import Path
-from typing import Collection, Mapping, TypedDict
+from typing import Any, Collection, Mapping, TypedDict
 
 from _k8s_formula.core import disk, records
 from _k8s_formula.core.parts import Unit
@@ -37,22 +37,24 @@ def keep(unit: Unit) -> None:
     """Copy the files of a unit that works, unless they have changed since it started."""
     if not systemd.runs_its_files(unit):
         return
-    files = {path: found for path in unit.reads if (found := _look_at(path))}
+    read = [*unit.reads, *systemd.recorded(unit)]  # Today's pillar may lack a file that it started with.
+    files = {path: found for path in read if (found := _look_at(path))}
     for program in (found["file"] for found in files.values() if _is_download(found["file"])):
         with contextlib.suppress(PermissionError):  # Not every file system has hard links.
             _hard_link(program, _spare(program))
-    disk.write(_copy_path(unit.name), json.dumps({"started": systemd.recorded(unit), "files": files}))
+    copy = {"started": systemd.recorded(unit), "files": files, "checksum": _checksum(files)}
+    disk.write(_copy_path(unit.name), json.dumps(copy))
 
 
 def is_current(unit: Unit) -> bool:
     """Return whether the copy is that of the unit's last start."""
-    copy = records.load(_copy_path(unit.name), started=dict, files=dict)
+    copy = _load(unit.name)
     return copy is not None and copy["started"] == systemd.recorded(unit)
 
 
 def files(name: str) -> dict[str, Kept]:
     """Return the copy of a unit by path. It is empty if the unit has never worked, or the copy is damaged."""
-    copy = records.load(_copy_path(name), started=dict, files=dict)
+    copy = _load(name)
     return dict(copy["files"]) if copy else {}
 
 
@@ -84,6 +86,20 @@ def set_aside(path: str) -> str:
     aside = f"{STATE}/undone{path}"
     disk.write(aside, Path(path).read_bytes())
     return aside
+
+
+def programs_in(copy: Mapping[str, Kept]) -> list[str]:
+    """Return the paths of a copy that lead to a downloaded program."""
+    return [path for path, kept in copy.items() if _is_download(kept["file"])]
+
+
+def _load(name: str) -> dict[str, Any] | None:
+    copy = records.load(_copy_path(name), started=dict, files=dict, checksum=str)
+    return copy if copy and copy["checksum"] == _checksum(copy["files"]) else None
+
+
+def _checksum(files: Mapping[str, Kept]) -> str:
+    return hashlib.sha256(json.dumps(files).encode()).hexdigest()
 
 
 def _put_back(path: str, kept: Kept) -> bool:
@@ -126,7 +142,10 @@ def _lines(kept: Kept | None) -> set[bytes]:
         return set()
     if _is_download(kept["file"]):  # The modification time is that of the download, so it differs.
         return {f"{kept['file']} {kept['contents'].split()[0]}".encode()}
-    return set(base64.b64decode(kept["contents"]).splitlines())
+    contents = base64.b64decode(kept["contents"])
+    return (
+        set() if contents.startswith(b"-----BEGIN") else set(contents.splitlines())
+    )  # Each node has its own.
 
 
 def _is_download(file: str) -> bool:

@@ -13,10 +13,11 @@ from _k8s_formula.core import programs, waiting
 from _k8s_formula.core.errors import EXPECTED
 from _k8s_formula.core.parts import Unit
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG
-from _k8s_formula.host import systemd
+from _k8s_formula.host import running, systemd
 from _k8s_formula.host.systemd import Crashing, NotReady
 from _k8s_formula.pillar.node import Node
 
+_JOINED = "node, if an API server answers"
 _PATIENCE_SECONDS = 60
 _LEASE_SECONDS = 40
 # A controller reads some of its settings only when it has become the leader, and may exit then.
@@ -25,9 +26,16 @@ _LEADING_SECONDS = 4
 _REPORT_SECONDS = 17
 
 
-def passed_checks(node: Node, unit: str) -> list[str]:
-    """Return the names of the checks of a unit's work that it passes now."""
-    return [name for name in _CHECKS.get(unit, ()) if not work_fault(node, unit, [name], since=0)]
+def due_checks(node: Node, unit: str, is_ready: bool) -> list[str]:
+    """Return the names of the checks that a unit must pass after a restart: those that it passes now.
+
+    If it cannot be known now whether a joined node would be Ready, the node must be Ready afterwards too.
+    """
+    names = [name for name in _CHECKS.get(unit, ()) if is_ready and name != _JOINED]
+    passed = [name for name in names if not work_fault(node, unit, [name], since=0)]
+    if unit == "kubelet" and not passed and running.has_joined(node.facts, node.is_master):
+        return [] if _is_known_not_ready(node) else [_JOINED]
+    return passed
 
 
 def work_fault(node: Node, unit: str, checks: Collection[str], since: float) -> str | None:
@@ -75,14 +83,32 @@ def watch(node: Node, units: Sequence[Unit], checks: Mapping[str, Sequence[str]]
         raise NotReady(name, faults[name])
 
 
-def _node_fault(node: Node, unit: str, since: float) -> str | None:
+def _ready_condition(node: Node) -> dict[str, str]:
     # The kubelet's own kubeconfig and the load balancer may be what is broken, so they are not used.
     with api_servers.listening(node) as clients:
         client = next(filter(Client.ready, clients), None)
         if not client:
             raise ApiError(0, "no API server is ready")
         conditions = client.get(draining.node_path(node.name))["status"].get("conditions", ())
-    ready = next((each for each in conditions if each["type"] == "Ready"), None)
+    return next((each for each in conditions if each["type"] == "Ready"), {})
+
+
+def _is_known_not_ready(node: Node) -> bool:
+    try:
+        return _ready_condition(node).get("status", "False") == "False"
+    except EXPECTED as error:
+        return isinstance(error, ApiError) and bool(error.status)
+
+
+def _joined_fault(node: Node, unit: str, since: float) -> str | None:
+    try:
+        return _node_fault(node, unit, since)
+    except ApiError:
+        return None  # The masters may be down, and this node must not depend on their repair.
+
+
+def _node_fault(node: Node, unit: str, since: float) -> str | None:
+    ready = _ready_condition(node)
     # A Node stays Ready for a while after its kubelet's last report.
     if not ready or _seconds(ready["lastHeartbeatTime"]) < int(since):
         return f"it has not reported the status of the node {node.name}"
@@ -137,7 +163,7 @@ def _seconds(timestamp: str | None) -> float:
 
 
 _CHECKS: dict[str, dict[str, Callable[[Node, str, float], str | None]]] = {
-    "kubelet": {"node": _node_fault},
+    "kubelet": {"node": _node_fault, _JOINED: _joined_fault},
     "kube-apiserver": {"heartbeat": _heartbeat_fault},
     "kube-controller-manager": {"leader": _leader_fault},
     "kube-scheduler": {"leader": _leader_fault},

@@ -17,7 +17,7 @@ from _k8s_formula.core.errors import Refused, refuse_if_any
 from _k8s_formula.core.paths import STATE
 from _k8s_formula.etcd.client import EtcdError
 from _k8s_formula.etcd.membership import LocalMember
-from _k8s_formula.host import systemd
+from _k8s_formula.host import systemd, working
 from _k8s_formula.operations import cleanup
 from _k8s_formula.operations.changes import Changes
 from _k8s_formula.operations.options import DrainOptions
@@ -133,4 +133,5 @@ def _stop_units(units: list[str], test: bool) -> Changes:
     running = cleanup.in_service(units)
     for unit in () if test else running:
         systemd.retire(unit)
+        working.forget(unit)
     return dict.fromkeys(running, "stopped")

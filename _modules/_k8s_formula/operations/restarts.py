@@ -13,7 +13,7 @@ from typing import Callable, Iterator, Mapping, Sequence
 from _k8s_formula.core import durations
 from _k8s_formula.core.errors import EXPECTED, FormulaError, Refused
 from _k8s_formula.core.parts import Part, Unit
-from _k8s_formula.host import owned, running, systemd, trials, working
+from _k8s_formula.host import running, systemd, trials, working
 from _k8s_formula.host.systemd import Crashing, NotReady, UnitError
 from _k8s_formula.host.trials import Trial
 from _k8s_formula.host.working import Kept
@@ -38,7 +38,6 @@ class Restarts:
         self._halted = False
         self._api_server_is_paused = False
         self._on_trial: dict[str, Trial] = {}
-        self._pruned: dict[str, tuple[dict[str, str], dict[str, dict[str, Kept]]]] = {}
 
     def before_files(self, name: str, part: Part, leftovers: Mapping[str, str]) -> None:
         """Prepare for the change of a part's files, or refuse it. `leftovers` is what will be pruned."""
@@ -46,16 +45,17 @@ class Restarts:
             self._has_begun = True
             self._keep_what_works()
         if self._halted or self.turns.apply:
-            for unit in (
+            retiring = [Unit(unit) for unit, action in leftovers.items() if action == "stopped"]
+            changing = [
                 unit for unit in part.units if self._is_known(unit) and self._would_change(unit, part)
-            ):
-                with self._stopping_if_refused(unit):
+            ]
+            for unit in (*retiring, *changing):
+                with self._stopping_if_refused():
                     self._require_no_failure(unit)
                     if systemd.is_ready(unit):
                         self.turns.take()
         if leftovers:
-            retired = {unit: working.files(unit) for unit in leftovers if leftovers[unit] == "stopped"}
-            self._pruned[name] = dict(leftovers), retired
+            trials.record_pruned(name, leftovers)
 
     def changes(self, unit: Unit, pending: Sequence[str], status: Mapping[str, str] | None) -> dict[str, str]:
         """Return what must be done to a unit. The arguments are those of `systemd.changes`."""
@@ -98,6 +98,8 @@ class Restarts:
         for unit in tried:
             self._pass(unit)
         self.turns.succeed()
+        if not self._halted and not any(trials.of(unit.name) for unit in self._units()):
+            undo.forget_retired_units()
         systemd.wait_until_ready([unit for unit in units if unit not in tried], timeout)
         for unit in units:
             if not working.is_current(unit):
@@ -105,7 +107,11 @@ class Restarts:
 
     def _keep_what_works(self) -> None:
         """Copy the files that an older formula, a renewal or a killed run has left working."""
+        for unit in self._other_units():
+            if not trials.of(unit.name) and not working.is_current(unit) and systemd.is_ready(unit):
+                working.keep(unit)
         for unit in filter(self._is_known, self._units()):
+            systemd.distrust_changed_files(unit)
             trial = trials.of(unit.name)
             if (working.is_current(unit) and not trial) or (trial and trial.restarting):
                 continue
@@ -127,7 +133,7 @@ class Restarts:
     def _begin_trial(self, unit: Unit, changes: Mapping[str, str]) -> Trial:
         is_paused = unit.name == _API_SERVER and self._api_server_is_paused
         if is_paused or systemd.is_ready(unit):
-            with self._stopping_if_refused(unit):
+            with self._stopping_if_refused():
                 if not is_paused:
                     self._require_no_failure(unit)
                 self.turns.begin_restart(unit.name, working.digest_of_change(unit))
@@ -141,7 +147,7 @@ class Restarts:
         trial = trials.of(unit.name)
         if not trial or not trial.was_ready:
             is_ready = systemd.is_ready(unit)
-            trial = Trial(is_ready, proofs.passed_checks(self.node, unit.name) if is_ready else [])
+            trial = Trial(is_ready, proofs.due_checks(self.node, unit.name, is_ready))
         self._on_trial[unit.name] = trial
         trials.record(unit.name, trial._replace(restarting=True))
         return trial
@@ -175,16 +181,18 @@ class Restarts:
             raise Refused(f"{unit.name} was left as it is, because an earlier change in this run has failed.")
 
     @contextlib.contextmanager
-    def _stopping_if_refused(self, refused: Unit) -> Iterator[None]:
+    def _stopping_if_refused(self) -> Iterator[None]:
         """If a restart may not happen, put back the files that no unit has read yet, as a reboot would."""
         try:
             yield
         except FormulaError:
             self._halted = True
+            undo.revive_retired_units()
             is_paused = self._api_server_is_paused
             for unit in self._units():
                 if unit.name not in self._on_trial or (is_paused and unit.name == _API_SERVER):
-                    self._put_back(unit, working.files(unit.name), is_culprit=unit == refused)
+                    self._put_back(unit, working.files(unit.name), is_culprit=False)
+            self._put_back_other_programs()
             self._resume_api_server()
             raise
 
@@ -196,7 +204,7 @@ class Restarts:
             self._halted = True
             culprit = self._on_trial.get(error.unit)
             # A unit that did not work before either, and still runs, may only be waiting for the others.
-            is_waiting = culprit and not culprit.was_ready and type(error) is NotReady
+            is_waiting = culprit and not (culprit.was_ready or culprit.checks) and type(error) is NotReady
             notes = [] if is_waiting else self._undo(error.unit)
             self._on_trial.clear()
             self.turns.fail(error.unit)
@@ -204,7 +212,8 @@ class Restarts:
 
     def _undo(self, culprit: str) -> list[str]:
         """Put back the files of all units, restart those on trial, and return sentences for the user."""
-        notes, restarting = self._revive_retired_units(), set()
+        notes, restarting = undo.revive_retired_units(), set()
+        self._put_back_other_programs()
         for unit in self._units():
             trial, copy = self._on_trial.get(unit.name), working.files(unit.name)
             if trial and (obstacle := undo.obstacle(unit, copy)):
@@ -226,7 +235,10 @@ class Restarts:
 
     def _restart_again(self, units: Sequence[Unit]) -> list[str]:
         notes, works = [], []
-        for unit in units:
+        checks = {name: trial.checks for name, trial in self._on_trial.items()}
+        for planned in units:
+            # The start must record the files that the earlier flags name, or the next copy would lack them.
+            unit = planned._replace(reads=[*planned.reads, *working.files(planned.name)])
             reloads = unit.reloads and systemd.changes(unit).get("service") == "reloaded"
             try:
                 self._restart(
@@ -234,44 +246,38 @@ class Restarts:
                 )
                 systemd.wait_until_ready([unit], _START_SECONDS / 2)
             except EXPECTED as error:
-                notes.append(f"With its earlier files, {error}")
+                notes.append(undo.failure(error))
             else:
-                works.append(unit.name)
+                works.append(unit)
                 self._pass(unit)
-        names = ", ".join(name for name in works if name in self.undone)
+        try:
+            proofs.watch(self.node, [] if notes else works, checks, 0)
+        except UnitError as error:
+            notes.append(undo.failure(error))
+        names = ", ".join(unit.name for unit in works if unit.name in self.undone)
         done = f"The change was undone. These units run again with their earlier files: {names}."
         return [done, *notes] if names else notes
-
-    def _revive_retired_units(self) -> list[str]:
-        """Bring back the units that this run has removed, because the earlier files may rely on them."""
-        notes = []
-        for part, (leftovers, retired) in self._pruned.items():
-            owned.remember(part, (path for path in leftovers if leftovers[path] == "removed"), retired)
-            for unit, copy in ((Unit(name, list(copy)), copy) for name, copy in retired.items() if copy):
-                self._put_back(unit, copy, is_culprit=False)
-                try:
-                    systemd.run(unit, systemd.changes(unit))
-                except UnitError as error:
-                    notes.append(f"With its earlier files, {error}")
-        return notes
 
     def _put_back(self, unit: Unit, copy: Mapping[str, Kept], *, is_culprit: bool) -> list[str]:
         if undo.obstacle(unit, copy):
             return []
-        certificates = [certificate.base for part in self._parts() for certificate in part.certificates]
-        issued = [f"{base}.{suffix}" for base in certificates for suffix in ("crt", "key")]
-        undone = undo.put_back(unit, copy, issued, is_culprit=is_culprit)
+        undone = undo.put_back(unit, copy, self._parts(), is_culprit=is_culprit)
         if undone.paths:
             self.undone[unit.name] = undone.paths
         return undone.notes
+
+    def _put_back_other_programs(self) -> None:
+        for unit in self._other_units():
+            if paths := undo.put_back_programs(unit):
+                self.undone[unit.name] = paths
 
     def _must_pause_api_server(self, unit: Unit, changes: Mapping[str, str]) -> bool:
         restarts_etcd = unit.name == _ETCD and changes.get("service") == "restarted"
         return restarts_etcd and self.turns.apply and systemd.is_ready(self._unit(_API_SERVER))
 
     def _is_known(self, unit: Unit) -> bool:
-        # A package starts containerd on a new node. An API server may be that of Mirantis' formula.
-        return unit.name == _API_SERVER or running.has_started(self.node.facts, unit.name)
+        # A package starts containerd on a new node. These two may be those of Mirantis' formula.
+        return unit.name in (_API_SERVER, "kubelet") or running.has_started(self.node.facts, unit.name)
 
     def _would_change(self, unit: Unit, part: Part) -> bool:
         return any(
@@ -282,6 +288,10 @@ class Restarts:
 
     def _units(self) -> list[Unit]:
         return [unit for part in self._parts() for unit in part.units]
+
+    def _other_units(self) -> list[Unit]:
+        ours = [unit.name for unit in self._units()]
+        return [unit for unit in systemd.started_units() if unit.name not in ours]
 
     def _unit(self, name: str) -> Unit:
         return next(unit for unit in self._units() if unit.name == name)

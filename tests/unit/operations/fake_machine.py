@@ -125,7 +125,7 @@ class Machine:
         if verb == "show":
             blocks = ("\n".join(map("%s=%s".__mod__, self._status(name).items())) for name in arguments[1:])
             return Finished(0, "\n\n".join(blocks), "")
-        (name,) = arguments
+        name = arguments[-1]
         self.on_step()
         self.jobs.append(f"{verb} {name}")
         self.processes.pop(name, None)

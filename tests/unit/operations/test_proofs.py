@@ -53,13 +53,30 @@ def test_a_kubelet_must_report_after_its_start_that_its_node_is_ready(machine, s
 def test_a_scheduler_works_if_a_leader_has_kept_its_lease_for_a_while(machine, acquired, renewed, passed):
     spec = {"acquireTime": stamp(machine, acquired), "renewTime": stamp(machine, renewed)}
     machine.api.add(manifest("Lease", "kube-scheduler", "kube-system", spec=spec))
-    assert proofs.passed_checks(machine.node(), "kube-scheduler") == passed
+    assert proofs.due_checks(machine.node(), "kube-scheduler", True) == passed
 
 
 def test_the_checks_that_fail_or_cannot_be_made_do_not_count_as_passed(machine):
     report(machine)
-    assert proofs.passed_checks(machine.node(), "containerd") == ["cri", "node"]
+    assert proofs.due_checks(machine.node(), "containerd", True) == ["cri", "node"]
     machine.cri = "error"
-    assert proofs.passed_checks(machine.node(), "containerd") == ["node"]
+    assert proofs.due_checks(machine.node(), "containerd", True) == ["node"]
     machine.take_api_down()
-    assert proofs.passed_checks(machine.node(), "containerd") == []
+    assert proofs.due_checks(machine.node(), "containerd", True) == []
+
+
+@pytest.mark.parametrize(("before", "is_due"), [("Unknown", True), ("False", False), (None, True)])
+def test_a_joined_node_must_be_ready_afterwards_unless_it_is_known_not_to_be_now(
+    machine, monkeypatch, before, is_due
+):
+    monkeypatch.setattr(proofs.running, "has_joined", lambda *_: True)
+    machine.add("kubelet")
+    admit = machine.api.admit
+    report(machine, before) if before else machine.take_api_down()
+    checks = proofs.due_checks(machine.node(), "kubelet", False)
+    assert bool(checks) == is_due
+    if not before:
+        watch(machine, "kubelet", *checks)  # It passes while the masters are still down.
+    machine.api.admit = admit
+    report(machine, "False")
+    assert bool(proofs.work_fault(machine.node(), "kubelet", checks, 0)) == is_due

@@ -9,7 +9,7 @@ import pytest
 from _k8s_formula.core import disk
 from _k8s_formula.core.errors import FormulaError
 from _k8s_formula.core.parts import Certificate, File, Part
-from _k8s_formula.host import trials
+from _k8s_formula.host import systemd, trials, working
 from _k8s_formula.operations.restarts import Restarts
 from _k8s_formula.operations.taking_turns import Turns
 
@@ -20,10 +20,14 @@ class Killed(BaseException):
     """Ends a run as SIGKILL would, because nothing catches it."""
 
 
-def apply(machine, flags=None, masters=1, certificates=()):
-    """Do what the states of one run do, with a part for each unit. Return the errors as one text."""
+def apply(machine, flags=None, masters=1, certificates=(), without=(), pruning=None):
+    """Do what the states of one run do, with a part for each unit. Return the errors as one text.
+
+    The run lacks the units `without`. Its first part prunes the leftovers `pruning`.
+    """
     parts, errors = {}, []
-    for name, unit in machine.units.items():
+    units = {name: unit for name, unit in machine.units.items() if name not in without}
+    for name, unit in units.items():
         file = File(str(machine.flags(name)), (flags or {}).get(name, "good"))
         parts[name] = Part(files=[file], units=[unit], certificates=certificates)
     restarts = Restarts(machine.node(masters=masters), lambda: list(parts.values()))
@@ -35,13 +39,18 @@ def apply(machine, flags=None, masters=1, certificates=()):
         except FormulaError as error:
             errors.append(str(error))
 
+    if pruning:
+        with states():
+            restarts.before_files("pruned", Part(), pruning)
+            for leftover, action in pruning.items():
+                systemd.retire(leftover) if action == "stopped" else Path(leftover).unlink()
     for name, part in parts.items():
         with states():
             restarts.before_files(name, part, {})
             Path(part.files[0].path).write_text(part.files[0].contents)
             restarts.run(part.units[0], restarts.changes(part.units[0], [], None))
     with states():
-        restarts.prove(list(machine.units.values()), 30)
+        restarts.prove(list(units.values()), 30)
     return "\n".join(errors)
 
 
@@ -90,6 +99,45 @@ def test_no_further_unit_is_changed_after_a_failure(machine):
     assert "kubelet was left as it is" in apply(machine, {API: "typo", "kubelet": "better"})
     assert machine.jobs == [f"restart {API}"] * 2
     assert running_flags(machine) == {API: "good", "kubelet": "good"}
+
+
+def test_a_pruned_file_that_the_earlier_flags_name_comes_back_each_time(machine, tmp_path):
+    (policy := tmp_path / "policy").write_text("rules")
+    unit = machine.add(API, policy)
+    found(machine)
+    machine.units[API] = unit._replace(reads=unit.reads[:-1])
+    for _ in range(2):
+        assert "The change was undone" in apply(machine, {API: "typo"}, pruning={str(policy): "removed"})
+        assert policy.read_text() == "rules"
+
+
+def test_a_pruned_unit_comes_back_each_time_and_is_forgotten_once_the_change_works(machine):
+    found(machine, "balancer", "kubelet")
+    removal = {
+        "without": ["balancer"],
+        "pruning": {"balancer": "stopped", str(machine.flags("balancer")): "removed"},
+    }
+    for _ in range(2):
+        assert "The change was undone" in apply(machine, {"kubelet": "typo"}, **removal)
+        assert running_flags(machine) == {"balancer": "good", "kubelet": "good"}
+    assert apply(machine, {"kubelet": "better"}, **removal) == ""
+    assert (machine.answers("balancer"), working.files("balancer"), trials.pruned()) == (False, {}, {})
+
+
+def test_the_programs_of_units_outside_the_run_go_back_too(machine):
+    found(machine, API, "kubelet", release="v1.33.4")
+    for name in machine.units:
+        machine.install(name, "v1.34.3")
+    assert "The change was undone" in apply(machine, {API: "typo"}, without=["kubelet"])
+    assert machine.on_disk(API) == machine.on_disk("kubelet") == ["v1.33.4", "good"]
+
+
+def test_a_unit_that_may_have_read_a_damaged_file_restarts_when_the_file_is_mended(machine):
+    found(machine, "kubelet")
+    machine.flags("kubelet").write_text("edited by hand")
+    machine.processes["kubelet"].read = machine.on_disk("kubelet")  # as after a reboot
+    assert apply(machine) == ""
+    assert running_flags(machine) == {"kubelet": "good"}
 
 
 def test_etcd_is_put_back_across_a_patch_release(machine):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from _k8s_formula.core.parts import Certificate, File, Part
 from _k8s_formula.host import working
 from _k8s_formula.operations import undo
 
@@ -31,7 +32,9 @@ def test_the_encryption_keys_and_issued_certificates_stay_unless_they_are_gone(m
     for file in (keys, issued, machine.flags(unit.name)):
         file.write_text("new")
     lost.unlink()
-    undo.put_back(unit, copy, [str(issued), str(lost)], is_culprit=True)
+    certificates = [Certificate(f"{tmp_path}/{name}", "ca", name) for name in "ab"]
+    part = Part(files=[File(str(machine.flags(unit.name)))], certificates=certificates)
+    undo.put_back(unit, copy, [part], is_culprit=True)
     assert machine.on_disk(unit.name)[1:] == ["good", "new", "new", "old"]
 
 
@@ -49,8 +52,27 @@ def test_a_users_file_goes_back_only_if_its_unit_failed_and_the_edit_is_kept(mac
         assert (undone, policy.read_text()) == (([], []), "edited")
 
 
+@pytest.mark.parametrize(("flags", "certificate"), [("typo", "renewed"), ("good", "old")])
+def test_another_formulas_certificate_goes_back_only_if_nothing_else_changed(
+    machine, tmp_path, flags, certificate
+):
+    (file := tmp_path / "server.crt").write_text("old")
+    copy = kept(unit := machine.add("kubelet", file))
+    file.write_text("renewed")
+    machine.flags("kubelet").write_text(flags)
+    undo.put_back(unit, copy, [Part(files=[File(str(machine.flags("kubelet")))])], is_culprit=True)
+    assert machine.on_disk("kubelet")[1:] == ["good", certificate]
+
+
+def test_a_copy_with_one_altered_character_counts_as_missing(machine, tmp_path):
+    assert kept(unit := machine.add("kubelet"))
+    file = tmp_path / "state/working/kubelet.json"
+    file.write_text(file.read_text().replace("Z29vZA==", "Z29vZQ=="))
+    assert (working.files("kubelet"), working.is_current(unit)) == ({}, False)
+
+
 def test_a_program_that_cannot_be_put_back_is_named(machine, tmp_path):
     copy = kept(unit := machine.add("kubelet"))
     (tmp_path / "kubelet").write_text("damaged in place")
-    note = f"The earlier {tmp_path}/kubelet no longer exists."
+    note = f"The earlier {tmp_path}/kubelet no longer exists, so it was not put back."
     assert undo.put_back(unit, copy, [], is_culprit=True) == ([], [note])
