@@ -215,6 +215,10 @@ class Restarts:
         notes, restarting = undo.revive_retired_units(), set()
         self._put_back_other_programs()
         for unit in self._units():
+            # A killed run may have left a trial, and this failure keeps the unit's own state from running.
+            if unit.name not in self._on_trial and (left := trials.of(unit.name)):
+                self._on_trial[unit.name] = left
+                restarting.update([unit.name] if left.restarting else [])
             trial, copy = self._on_trial.get(unit.name), working.files(unit.name)
             if trial and (obstacle := undo.obstacle(unit, copy)):
                 notes.append(f"The change of {unit.name} was not undone, because {obstacle}.")
@@ -223,7 +227,7 @@ class Restarts:
                 trials.record(unit.name, trial._replace(restarting=True))
             notes += self._put_back(unit, copy, is_culprit=unit.name == culprit)
             # Another unit may have put back a file that this one reads too.
-            if trial and (unit.name == culprit or not systemd.runs_its_files(unit)):
+            if trial and (unit.name in (culprit, *restarting) or not systemd.runs_its_files(unit)):
                 restarting.add(unit.name)
             elif trial:
                 trials.record(unit.name, trial._replace(restarting=False))

@@ -45,6 +45,8 @@ def apply(machine, flags=None, masters=1, certificates=(), without=(), pruning=N
             for leftover, action in pruning.items():
                 systemd.retire(leftover) if action == "stopped" else Path(leftover).unlink()
     for name, part in parts.items():
+        if name == API and errors:  # Its states require those of etcd.
+            continue
         with states():
             restarts.before_files(name, part, {})
             Path(part.files[0].path).write_text(part.files[0].contents)
