@@ -17,7 +17,9 @@ DEBIAN_RELEASE = "trixie"
 VERSIONS = {
     "kubernetes": "1.34.3",
     "etcd": "3.5.16",
-    "cni-plugins": "1.3.0",
+    "cni-plugins": "1.9.1",
+    "containerd": "2.1.9",
+    "runc": "1.3.6",
     "coredns": "1.8.4",
     "helm": "3.19.0",
 }
@@ -27,10 +29,17 @@ DEBIAN_PACKAGES = {
     "busybox": "etcd-server,etcd-client,busybox-static",
     "promtool": "promtool",
 }
+# These come from Debian's testing release, which is served under the versions above even after it moves on.
+TESTING_RELEASE = "forky"
+TESTING_FOLDERS = {"cni-plugins": "usr/lib/cni", "containerd": "usr/bin", "runc": "usr/sbin"}
 
 
 def binaries(name: str, version: str | None = None) -> Path:
     """The directory that holds the programs of a name in VERSIONS or DEBIAN_PACKAGES."""
+    if name in TESTING_FOLDERS:
+        if version not in (None, VERSIONS[name]):
+            raise LabError(f"The lab has only Debian {TESTING_RELEASE}'s {name}, not {version}.")
+        return testing_files() / TESTING_FOLDERS[name]
     if name in DEBIAN_PACKAGES:
         if version not in (None, VERSIONS.get(name)):
             raise LabError(f"The lab has only Debian {DEBIAN_RELEASE}'s {name}, not {version}.")
@@ -40,7 +49,24 @@ def binaries(name: str, version: str | None = None) -> Path:
         raise LabError(f"A version of {name} has three numbers, like {VERSIONS[name]}; not {version}.")
     specs = [f"{package}=={version}" for package in _conda_packages(name, version)]
     prefix = cached(f"{name}-{version}", lambda into: conda_install(into, into, *specs), specs)
-    return prefix / ("lib/cni" if name == "cni-plugins" else "bin")
+    return prefix / "bin"
+
+
+def testing_files() -> Path:
+    """Today's containerd, runc and CNI plugins, without their libraries. They run on a node's."""
+
+    def extract(into: Path) -> None:
+        require_tools("mmdebstrap")
+        download = (
+            'APT_CONFIG="$MMDEBSTRAP_APT_CONFIG" apt-get download containerd runc containernetworking-plugins'
+        )
+        unpack = 'for deb in *.deb; do dpkg-deb --extract "$deb" . && rm "$deb"; done'
+        hook = f'--extract-hook=cd "$1" && {download} && {unpack}'
+        # Its index is valid for only a week, which a caching mirror exceeds. The signature is still checked.
+        any_age = "--aptopt=Acquire::Check-Valid-Until false"
+        call("mmdebstrap", "--variant=extract", "--include=netbase", any_age, hook, TESTING_RELEASE, into)
+
+    return cached("debian-testing", extract, TESTING_RELEASE)
 
 
 def conda_install(prefix: Path, runtime_prefix: Path, *specs: str) -> None:

@@ -93,12 +93,16 @@ class Lab(Nodes):
     def workers(self) -> list[str]:
         return [node for node in self.nodes if not pillar.is_master(node)]
 
-    def add_node(self, node: str) -> None:
-        """Boot one more bare node: a master if its name is ctlNN, a worker if cmpNN."""
+    def add_node(self, node: str, *, emulated: bool = False) -> None:
+        """Boot one more bare node: a master if its name is ctlNN, a worker if cmpNN.
+
+        An `emulated` node runs its own kernel under qemu. Only Salt and the network reach it, not `run`.
+        """
         network.host_number(node)
         if node in ("cfg01", *self.nodes):
             raise LabError(f"The lab already has {node}.")
         self.record.nodes.append(node)
+        self.record.emulated += [node] if emulated else []
         self._write_pillar()
         self.start(node)
 
@@ -189,7 +193,9 @@ class Lab(Nodes):
 
     def _prepare(self) -> None:
         def prepare_system() -> None:
-            self.record.system = str(system.root_file_system())
+            # containerd 2 cannot serve a kubelet before 1.23.
+            is_old = self.record.salt == "3006" or int(self.record.version.split(".")[1]) < 23
+            self.record.system = str(system.root_file_system() if is_old else system.with_containerd_2())
 
         def prepare_salt() -> None:
             self.record.salt_prefix = str(system.salt_prefix(self.record.salt))
@@ -204,6 +210,7 @@ class Lab(Nodes):
                 self.mirror.stage_images,
             ]
         )
+        self.mirror.stage_extras()
         self.mirror.log.touch()
         self._write_pillar()
 

@@ -17,10 +17,10 @@ KUBERNETES_PROGRAMS = (
 
 
 def release(name: str, version: str | None = None) -> Path:
-    """A tree of `<host>/<path>` with one release of kubernetes, etcd, cni-plugins or helm."""
+    """A tree of `<host>/<path>` with one release of a name in _PACKERS."""
     version = (version or VERSIONS[name]).removeprefix("v")
     source = binaries(name, version)
-    pack = {"kubernetes": _kubernetes, "etcd": _etcd, "cni-plugins": _cni_plugins, "helm": _helm}[name]
+    pack = _PACKERS[name]
     recipe = Path(__file__).read_text()
     return cached(f"{name}-{version}-release", lambda into: pack(into, source, f"v{version}"), source, recipe)
 
@@ -59,6 +59,20 @@ def _cni_plugins(into: Path, source: Path, tag: str) -> None:
     _archive(archive, ".", sorted(source.iterdir()), f"{name}.sha256")
 
 
+def _containerd(into: Path, source: Path, tag: str) -> None:
+    name = f"containerd-static-{tag[1:]}-linux-{ARCH}.tar.gz"
+    archive = into / f"github.com/containerd/containerd/releases/download/{tag}/{name}"
+    programs = [source / program for program in ("containerd", "containerd-shim-runc-v2", "ctr")]
+    _archive(archive, "bin", programs, f"{name}.sha256sum")
+
+
+def _runc(into: Path, source: Path, tag: str) -> None:
+    program = into / f"github.com/opencontainers/runc/releases/download/{tag}/runc.{ARCH}"
+    write(program, (source / "runc").read_bytes())
+    rows = f"{'0' * 64}  runc.riscv64\n{sha256(program)}  {program.name}\n"
+    write(program.with_name("runc.sha256sum"), f"-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n{rows}")
+
+
 def _helm(into: Path, source: Path, tag: str) -> None:
     name = f"helm-{tag}-linux-{ARCH}.tar.gz"
     _archive(into / "get.helm.sh" / name, f"linux-{ARCH}", [source / "helm"], f"{name}.sha256sum")
@@ -78,3 +92,13 @@ def _archive(path: Path, folder: str, files: Iterable[Path], checksum_name: str)
 def _executable(member: tarfile.TarInfo) -> tarfile.TarInfo:
     member.mode = 0o755
     return member
+
+
+_PACKERS = {
+    "kubernetes": _kubernetes,
+    "etcd": _etcd,
+    "cni-plugins": _cni_plugins,
+    "containerd": _containerd,
+    "runc": _runc,
+    "helm": _helm,
+}

@@ -54,27 +54,35 @@ class Image:
         with tarfile.open(fileobj=buffer, mode="w") as archive:
             for member, data in self._members.values():
                 archive.addfile(member, io.BytesIO(data))
-        layer = _blob(store, "layer.v1.tar", buffer.getvalue())
-        rootfs = {"type": "layers", "diff_ids": [layer["digest"]]}
+        layer = buffer.getvalue()
+        rootfs = {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]}
         config = {"architecture": ARCH, "os": "linux", "config": self._config, "rootfs": rootfs}
-        manifest = json.dumps(
-            {
-                "schemaVersion": 2,
-                "mediaType": "application/vnd.oci.image.manifest.v1+json",
-                "config": _blob(store, "config.v1+json", json.dumps(config).encode()),
-                "layers": [layer],
-            }
-        ).encode()
-        _blob(store, "manifest.v1+json", manifest)
-        for reference in references:
-            repository, _, tag = re.sub(r"^[^/]*[.:][^/]*/", "", reference).partition(":")
-            write(store / "v2" / repository / "manifests" / (tag or "latest"), manifest)
+        save(store, json.dumps(config).encode(), [layer], references)
 
     def _member(self, path: str, kind: bytes, data: bytes = b"") -> tarfile.TarInfo:
         member = tarfile.TarInfo(path.lstrip("/"))
         member.type, member.mode, member.size = kind, 0o755, len(data)
         self._members[member.name] = (member, data)
         return member
+
+
+def save(store: Path, config: bytes, layers: Iterable[bytes], references: Iterable[str]) -> None:
+    """Publish an image as each of `references`."""
+    manifest = json.dumps(
+        {
+            "schemaVersion": 2,
+            "mediaType": "application/vnd.oci.image.manifest.v1+json",
+            "config": _blob(store, "config.v1+json", config),
+            "layers": [
+                _blob(store, "layer.v1.tar" + ("+gzip" if layer[:2] == b"\x1f\x8b" else ""), layer)
+                for layer in layers
+            ],
+        }
+    ).encode()
+    _blob(store, "manifest.v1+json", manifest)
+    for reference in references:
+        repository, _, tag = re.sub(r"^[^/]*[.:][^/]*/", "", reference).partition(":")
+        write(store / "v2" / repository / "manifests" / (tag or "latest"), manifest)
 
 
 def stand_in(commands: Iterable[str] = ()) -> Image:

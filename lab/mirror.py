@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from lab import downloads, images, network
+from lab import downloads, extras, images, network
 from lab.host import write
 from lab.machine import RUN
 
@@ -23,11 +23,15 @@ class Mirror:
     log = RUN / "mirror.log"
 
     def stage(self, name: str, version: str | None = None) -> None:
-        """Serve a release of kubernetes, etcd, cni-plugins or helm."""
+        """Serve a release of kubernetes, etcd, cni-plugins, containerd, runc or helm."""
         downloads.link_tree(downloads.release(name, version), self.root / "files")
 
     def stage_images(self) -> None:
         downloads.link_tree(images.standard_images(), self.root / "images")
+
+    def stage_extras(self) -> None:
+        """Serve the files and images in the folder that LAB_EXTRAS names, if it names one."""
+        extras.stage(self.root)
 
     def add(self, path: str, content: str | bytes) -> str:
         """Serve `content` at `<host>/<path>`, in place of what was there, and return its address."""

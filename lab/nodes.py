@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lab import machine, network, provision
+from lab import machine, network, provision, system
 from lab.cache import locked
 from lab.host import LabError, in_parallel, wait_for, write
 from lab.machine import RUN, Machine
@@ -33,6 +33,7 @@ class Record:
     system: str = ""
     salt_prefix: str = ""
     nodes: list[str] = field(default_factory=list)
+    emulated: list[str] = field(default_factory=list)  # the nodes that have a kernel of their own
     extra_pillar: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @classmethod
@@ -173,13 +174,20 @@ class Nodes:
         if not node.disk.exists():
             provision.fill_disk(node)
         binds = provision.binds(node, Path(self.record.salt_prefix))
-        pid = node.create(Path(self.record.system), ["/opt/lab/boot.sh"], binds, network.NODE_SYSCTLS)
+        root, init = Path(self.record.system), ["/opt/lab/boot.sh"]
+        if name in self.record.emulated:
+            root = system.with_containerd_2(emulated=True)
+            init = ["/opt/lab/emulate.sh", network.ipv4(name), network.ipv6(name), network.GATEWAY]
+        pid = node.create(root, init, binds, network.NODE_SYSCTLS)
         network.plug(self._switch_pid(), name, pid)
         node.start()
 
     def _wait_for_minions(self, nodes: Sequence[str]) -> None:
         # Watching for the subscription costs nothing, while each `salt` command takes a core for a second.
         for node in nodes:
+            if node in self.record.emulated:
+                self._wait_for_emulated_minion(node)
+                continue
             sockets = Path(f"/proc/{Machine(node).pid}/net/tcp")
             if not sockets.exists():
                 raise LabError(f"{node} did not boot: {(Machine(node).home / 'console.log').read_text()}")
@@ -190,8 +198,27 @@ class Nodes:
             except LabError as error:
                 journals = (self.run(name, "journalctl -n 20 -u 'salt-*'").stdout for name in ("cfg01", node))
                 raise LabError("\n".join([str(error), *journals])) from error
-        ping = ["salt", "--timeout=3", "--list", ",".join(nodes), "test.ping"]
-        wait_for(lambda: self.run("cfg01", ping, check=True), 180, "the minions to answer")
+        ping = [
+            "salt",
+            f"--timeout={30 if self.record.emulated else 3}",
+            "--list",
+            ",".join(nodes),
+            "test.ping",
+        ]
+        wait_for(
+            lambda: self.run("cfg01", ping, check=True),
+            600 if self.record.emulated else 180,
+            "the minions to answer",
+        )
+
+    def _wait_for_emulated_minion(self, node: str) -> None:
+        def is_connected() -> bool:
+            if not self.is_running(node):
+                raise RuntimeError(f"{node} did not boot: {(Machine(node).home / 'console.log').read_text()}")
+            peer = f"sport = :{SALT_PUBLISH_PORT} dst {network.ipv4(node)}"
+            return bool(self.run("cfg01", f"ss --no-header --tcp state established {peer}").stdout)
+
+        wait_for(is_connected, 900, f"the minion on {node} to reach cfg01", every=2)
 
 
 def _subscribed(sockets: Path) -> bool:

@@ -1,22 +1,18 @@
 """The software that every node starts with: a Debian root file system, and Salt."""
 
-import shutil
-from importlib.metadata import Distribution
 from pathlib import Path
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-
-from lab.artifacts import DEBIAN_RELEASE, conda_install
+from lab.artifacts import DEBIAN_RELEASE, binaries, conda_install
 from lab.cache import CACHE, cached
-from lab.host import LabError, call, write
+from lab.host import CHECKOUT, call, write
 
 SALT_PREFIX = Path("/opt/salt")
-SITE_PACKAGES = "lib/python3.11/site-packages"
-SALT_SERIES = ("3006", "3008")
+# Salt 3008's own packages bring Python 3.14.
+PYTHONS = {"3006": "3.11", "3008": "3.14"}
+SALT_SERIES = tuple(PYTHONS)
 PACKAGES = (
     "systemd,systemd-sysv,dbus,containerd,runc,iptables,nftables,ipset,conntrack,iproute2,ethtool,socat,"
-    "haproxy,kmod,procps,mount,curl,ca-certificates,git,python3,busybox"
+    "haproxy,kmod,procps,mount,curl,ca-certificates,git,python3,busybox,firewalld,ufw"
 )
 # These act on the kernel or the terminals, which belong to the host, or only burn its time.
 MASKED_UNITS = (
@@ -37,62 +33,77 @@ for deb in *.deb; do
 done > Packages
 rm -f "$1"/etc/apt/sources.list.d/* "$1/etc/containerd/config.toml"
 echo 'deb [trusted=yes] file:/srv/apt ./' > "$1/etc/apt/sources.list"
-chroot "$1" systemctl disable containerd haproxy
+chroot "$1" systemctl disable containerd haproxy firewalld
 chroot "$1" systemctl mask {MASKED_UNITS}
+"""
+EMULATOR_PACKAGES = "qemu-system-x86,e2fsprogs,apparmor,systemd-resolved"
+# The kernel is only unpacked, because its package would build an initramfs.
+ADD_KERNEL = """
+cd "$1/tmp"
+export APT_CONFIG="$MMDEBSTRAP_APT_CONFIG"
+kernel=$(apt-cache depends linux-image-amd64 | awk '/Depends: linux-image/ {print $2}')
+apt-get download busybox-static "$kernel"
+dpkg-deb --extract busybox-static*.deb "$1/opt/static"
+dpkg-deb --extract linux-image*.deb "$1"
+rm ./*.deb
+chroot "$1" depmod "$(ls "$1/usr/lib/modules")"
 """
 
 
-def root_file_system() -> Path:
+def root_file_system(*, emulated: bool = False) -> Path:
+    """With `emulated`, it also has a kernel, and the qemu that boots it."""
+    packages = f"{PACKAGES},{EMULATOR_PACKAGES}" if emulated else PACKAGES
+    hook = f"set -e{ADD_KERNEL}{CUSTOMIZE}" if emulated else CUSTOMIZE
+
     def bootstrap(into: Path) -> None:
         call(
-            *("unshare", "--mount", "mmdebstrap", "--variant=apt", f"--include={PACKAGES}"),
+            *("unshare", "--mount", "mmdebstrap", "--variant=apt", f"--include={packages}"),
             *("--dpkgopt=force-unsafe-io", "--dpkgopt=path-exclude=/usr/share/locale/*"),
-            *(f"--customize-hook={CUSTOMIZE}", DEBIAN_RELEASE, into),
+            *(f"--customize-hook={hook}", DEBIAN_RELEASE, into),
         )
 
-    return cached("node-system", bootstrap, DEBIAN_RELEASE, PACKAGES, CUSTOMIZE)
+    return cached("node-system", bootstrap, DEBIAN_RELEASE, packages, hook)
+
+
+def with_containerd_2(*, emulated: bool = False) -> Path:
+    """The same root file system, with today's containerd and runc in place of Debian's own."""
+    system, containerd, runc = root_file_system(emulated=emulated), binaries("containerd"), binaries("runc")
+
+    def replace(into: Path) -> None:
+        call("cp", "--archive", "--link", f"{system}/.", into)
+        programs = [containerd / name for name in ("containerd", "containerd-shim-runc-v2", "ctr")]
+        call("cp", "--remove-destination", *programs, into / "usr/bin")
+        call("cp", "--remove-destination", runc / "runc", into / "usr/sbin")
+
+    return cached("node-system-today", replace, system, containerd)
 
 
 def salt_prefix(series: str) -> Path:
-    """Salt with a Python of its own, to be mounted at SALT_PREFIX.
-
-    The packages are copies from the environments of `make setup`, without the development tools.
-    """
-    packages = {**_with_requirements("salt", series), **_with_requirements("reclass-rs", SALT_SERIES[-1])}
+    """Salt with a Python of its own, to be mounted at SALT_PREFIX. Its packages are those of `make setup`."""
+    pins = CHECKOUT / f"requirements/salt-{series}.txt"
 
     def install(into: Path) -> None:
-        conda_install(into, SALT_PREFIX, "python 3.11.*")
-        for package in packages.values():
-            for file in package.files or []:
-                # Salt's own list also names files that only its wheel has.
-                if file.suffix != ".pyc" and Path(file.locate()).exists():
-                    (into / SITE_PACKAGES / file).parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copy(file.locate(), into / SITE_PACKAGES / file)
+        conda_install(into, SALT_PREFIX, f"python {PYTHONS[series]}.*", "python-gil")
+        python = into / "bin/python"
+        write(into / "excluded.txt", "timelib\n")  # It is optional to Salt, and needs a C compiler.
+        call(
+            *(
+                CACHE.parent / "bootstrap/bin/uv",
+                "pip",
+                "install",
+                "--quiet",
+                "--python",
+                python,
+                "--link-mode=copy",
+            ),
+            *("--constraints", pins, "--excludes", into / "excluded.txt", "salt", "reclass-rs"),
+        )
         # The prefix is read-only in the nodes, so what is not compiled now is compiled at every start.
         call(
-            into / "bin/python", "-Im", "compileall", "-qq", "-j0", "-x", "/tests?/", into / "lib/python3.11"
+            python, "-Im", "compileall", "-qq", "-j0", "-x", "/tests?/", into / f"lib/python{PYTHONS[series]}"
         )
         for script in into.glob("bin/salt*"):
             body = script.read_text()
             write(script, f"#!{SALT_PREFIX}/bin/python\n{body[body.index('import ') :]}", 0o755)
 
-    return cached(f"salt-{series}", install, sorted((name, p.version) for name, p in packages.items()))
-
-
-def _with_requirements(name: str, series: str) -> dict[str, Distribution]:
-    site = CACHE.parent / f"venv-{series}" / SITE_PACKAGES
-    installed = {canonicalize_name(p.name): p for p in Distribution.discover(path=[str(site)])}
-    if name not in installed:
-        raise LabError(f"The Salt {series} environment has no {name}. `make setup` builds it.")
-    found: dict[str, Distribution] = {}
-    wanted = [Requirement(name)]
-    while wanted:
-        requirement = wanted.pop()
-        key = canonicalize_name(requirement.name)
-        if key in installed and key not in found:
-            found[key] = installed[key]
-            for needed in map(Requirement, found[key].requires or []):
-                extras = requirement.extras or {""}
-                if not needed.marker or any(needed.marker.evaluate({"extra": extra}) for extra in extras):
-                    wanted.append(needed)
-    return found
+    return cached(f"salt-{series}", install, PYTHONS[series], pins.read_text())

@@ -29,7 +29,8 @@ class Stage:
     def __init__(self, lab: Lab) -> None:
         """Fill one node's disk, by the formula's own downloads and by pulls, and keep what arrived."""
         self.lab = lab
-        self.settings = loader.build(lab.pillar(MASTER), Facts(MASTER, may_lower_oom_score=False))
+        facts = Facts(MASTER, containerd=VERSIONS["containerd"], may_lower_oom_score=False)
+        self.settings = loader.build(lab.pillar(MASTER), facts)
         self.files = templates.from_tree(CHECKOUT)
         self.registry = lab.mirror.registry.removeprefix("http://")
         progress("Staging binaries and images")
