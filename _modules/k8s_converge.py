@@ -18,7 +18,7 @@ from _k8s_formula.api import apply, inventory, node_labels
 from _k8s_formula.api.brake import Listed
 from _k8s_formula.api.client import Client
 from _k8s_formula.base import etcd_unit, trust
-from _k8s_formula.components import addon_manager, plan
+from _k8s_formula.components import addon_manager, open_ports, plan
 from _k8s_formula.core import disk, formats, kubeconfigs
 from _k8s_formula.core.addresses import endpoint
 from _k8s_formula.core.errors import EXPECTED, Refused
@@ -28,14 +28,16 @@ from _k8s_formula.core.results import StateResult, state_result
 from _k8s_formula.etcd import alarms
 from _k8s_formula.etcd.client import Etcd
 from _k8s_formula.host import downloads as host_downloads
+from _k8s_formula.host import firewall as host_firewall
 from _k8s_formula.host import owned, pki, systemd
 from _k8s_formula.operations.restarts import Restarts
-from _k8s_formula.validation import flag_trial
+from _k8s_formula.validation import flag_trial, release_range
 
 __context__: dict[str, Any]
 __load__ = (
     "valid",
     "downloads",
+    "firewall",
     "prune",
     "secret_file",
     "bulk_files",
@@ -57,7 +59,8 @@ def valid() -> StateResult:
     """Fail if the pillar has errors, and show its warnings."""
     node = minion.node()
     comment = "The pillar is valid." if node.is_node else "This minion is not a Kubernetes node."
-    return state_result({}, False, node.findings.errors, comment=comment, warnings=node.findings.warnings)
+    warnings = [*node.findings.warnings, *release_range.end_of_life(node)]
+    return state_result({}, False, node.findings.errors, comment=comment, warnings=warnings)
 
 
 @minion.state
@@ -71,6 +74,13 @@ def downloads(part: str, test: bool) -> StateResult:
         else:
             host_downloads.install(wanted, minion.locate)
     return state_result(changes, test)
+
+
+@minion.state
+def firewall(test: bool) -> StateResult:
+    """Make firewalld or ufw allow what the node needs."""
+    node = minion.valid_node()
+    return state_result(host_firewall.allow(node.facts.firewalls, open_ports.needs(node), test), test)
 
 
 @minion.state

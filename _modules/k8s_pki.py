@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import json
 import os
+import pwd
 import re
 import time
 from pathlib import Path
 from typing import Any, Mapping
 
+import salt.config
 import yaml
 
 import _k8s_formula
@@ -28,6 +30,7 @@ from _k8s_formula.core.paths import KEPT_BUNDLE
 __load__ = ("secrets", "export", "add_key", "promote_key", "retire_keys", "rotate_join_token")
 
 _DIRECTORY = "/srv/pillar/kubernetes"
+_MASTER_CONFIG = "/etc/salt/master"
 _HEADERS = {
     "cluster": "# For every node of the cluster.\n",
     "masters": "# For masters only: it holds the CA keys.\n",
@@ -224,10 +227,21 @@ def _write(directory: str, bundle: Mapping[str, Any]) -> dict[str, str]:
     existing = [path for path in paths.values() if os.path.lexists(path)]
     if existing:
         raise Refused(f"{existing[0]} exists, and a cluster may depend on it. Nothing was written.")
+    new_folders = [folder for folder in Path(paths["cluster"]).parents if not folder.exists()]
     for name, path in paths.items():
         disk.write(path, _text(name, bundle[name]))
-        # Salt's packages run the master as the user who owns the pillar, not as root.
-        owner = next((folder.stat() for folder in Path(path).parents if folder.stat().st_uid), None)
-        if owner and os.geteuid() == 0:
-            os.chown(path, owner.st_uid, owner.st_gid)
+    if os.geteuid() == 0 and (reader := _reader(Path(paths["cluster"]))):
+        for item in (*map(str, new_folders), *paths.values()):
+            os.chown(item, *reader)
     return paths
+
+
+def _reader(path: Path) -> tuple[int, int] | None:
+    """Return the user and group that must own a pillar file. Salt's packages run its master as `salt`."""
+    config = salt.config.load_config(_MASTER_CONFIG, "SALT_MASTER_CONFIG")
+    config.update(salt.config.include_config("master.d/*.conf", _MASTER_CONFIG, verbose=False))
+    user = config.get("user", "root")
+    if user != "root":
+        return pwd.getpwnam(user)[2:4]
+    owner = next((folder.stat() for folder in path.parents if folder.stat().st_uid), None)
+    return (owner.st_uid, owner.st_gid) if owner else None

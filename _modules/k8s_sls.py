@@ -17,7 +17,7 @@ from _k8s_formula import minion
 from _k8s_formula.addons.networks import pod_networks
 from _k8s_formula.addons.retired import virtlet
 from _k8s_formula.base import runtime, units
-from _k8s_formula.components import plan
+from _k8s_formula.components import open_ports, plan
 from _k8s_formula.core import formats
 from _k8s_formula.core.parts import File
 
@@ -46,6 +46,7 @@ def node(saltenv: str = "base", synced: bool = False) -> dict[str, Any]:
         "control": valid and settings.settings.control is not None,
         "client": valid and (settings.settings.client is not None or plan.applies(settings, "helm")),
         "services": enabled and not settings.facts.noservices,
+        "firewall": enabled and open_ports.has_work(settings),
         "networks": pod_networks.with_an_sls(settings) if enabled else [],
         "virtlet_apparmor": enabled and virtlet.uses_apparmor(settings),
         "images": enabled and bool(settings.pool.images),

@@ -28,6 +28,11 @@ def downloaded(name: str) -> dict[str, Any]:
     return _converge(name, "downloads", name)
 
 
+def firewall_opened(name: str) -> dict[str, Any]:
+    """Ensure that firewalld or ufw allows what this node needs, and has no other rule of the formula."""
+    return _converge(name, "firewall")
+
+
 def pruned(name: str) -> dict[str, Any]:
     """Ensure that the files and units that this part no longer has are gone from the node."""
     return _converge(name, "prune", name)

@@ -9,6 +9,13 @@ include:
 # Packages, kernel modules and kernel settings.
 {{ salt['k8s_sls.states']('system', []) }}
 
+{%- if node.firewall %}
+kubernetes.system:firewall:
+  k8s_node.firewall_opened:
+    - require:
+      - kubernetes.system
+{%- endif %}
+
 # The programs of Kubernetes, etcd and CNI. They come together, so that one failed download changes none.
 {{ salt['k8s_sls.states']('binaries', ['kubernetes.system']) }}
 

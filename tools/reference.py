@@ -35,14 +35,19 @@ class Subject(NamedTuple):
 
 SUBJECTS = (
     Subject("cluster", "The cluster", "The release, masters, Service range and mirrors", "common"),
-    Subject("nodes", "Nodes", "Roles, labels, taints, the kubelet and kube-proxy", "master pool"),
+    Subject(
+        "nodes",
+        "Nodes",
+        "Roles, labels, taints, the kubelet, kube-proxy and the firewall",
+        "master pool common:firewall",
+    ),
     Subject(
         "downloads",
         "Downloads",
         "Where the Kubernetes programs and the CNI plugins come from",
         "common:binaries common:hyperkube common:cni",
     ),
-    Subject("runtime", "The container runtime", "containerd and its registry mirrors", "common:containerd"),
+    Subject("runtime", "The container runtime", "containerd, runc and registry mirrors", "common:containerd"),
     Subject(
         "control-plane",
         "The control plane",

@@ -13,6 +13,14 @@ include:
 # Its CNI configuration, the configuration of calicoctl, and the unit file.
 {{ salt['k8s_sls.files']('network', 'calico') }}
 
+{%- for file in calico.files if file.path.startswith('/etc/NetworkManager/') %}
+kubernetes.network:NetworkManager:
+  cmd.run:
+    - name: systemctl try-reload-or-restart NetworkManager
+    - onchanges:
+      - kubernetes.network:{{ file.id }}
+{%- endfor %}
+
 {%- if calico.units %}
 kubernetes.network:calico-node:
   k8s_node.running:

@@ -14,6 +14,12 @@ kubernetes.runtime:packages:
     - pkgs: {{ runtime.packages | tojson }}
     - require:
       - kubernetes.base
+{%- elif runtime.downloads %}
+kubernetes.runtime:packages:
+  k8s_node.downloaded:
+    - name: runtime
+    - require:
+      - kubernetes.base
 {%- endif %}
 
 kubernetes.runtime:
@@ -21,7 +27,7 @@ kubernetes.runtime:
     - name: runtime
     - require:
       - kubernetes.base
-{%- if runtime.packages %}
+{%- if runtime.packages or runtime.downloads %}
       - kubernetes.runtime:packages
 {%- endif %}
 

@@ -1,6 +1,5 @@
 """The README's one machine without a salt master, on the older Salt."""
 
-import json
 import re
 import textwrap
 
@@ -35,7 +34,10 @@ def test_the_readmes_pillar_makes_a_node_that_runs_pods(lab):
     first = lab.apply_masterless("ctl01", pillar).check()
     assert first.changed == predicted.changed
     assert "kubernetes.system:packages" in first.changed["ctl01"]
-    assert '"warnings"' not in json.dumps(first.returns)
+    warnings = [line for state in first.returns["ctl01"].values() for line in state.get("warnings", ())]
+    assert len(warnings) == 2, warnings
+    assert "keeps containerd 1.7.24, whose makers do not support it" in warnings[0]
+    assert "1.34 is past its end of life" in warnings[1]
 
     lab.wait_for(lambda: is_ready(lab, "ctl01"), timeout=120)
     lab.run("ctl01", f"kubectl run hello --image={IMAGE} --restart=Never -- echo hello", check=True)

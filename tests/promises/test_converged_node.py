@@ -22,6 +22,7 @@ PILLARS = (
     "pool_contrail4_0",
 )
 RECORDS = "/var/lib/kubernetes-formula/owned/"
+ADDED_SINCE = (".service.d/50-priority.conf",)
 SYNCED = "/var/cache/salt/minion/extmods/modules"
 
 
@@ -51,7 +52,8 @@ def files(node):
     found = {path: facts for path, facts in written if not path.startswith((f"{LIBRARY}/", FILE_ROOT))}
     for path in [path for path in found if path.startswith(RECORDS)]:
         record = json.loads(node.path(path).read_text())
-        record["paths"] = [listed for listed in record["paths"] if not listed.startswith(f"{LIBRARY}/")]
+        paths = (listed for listed in record["paths"] if not listed.startswith(f"{LIBRARY}/"))
+        record["paths"] = [listed for listed in paths if not listed.endswith(ADDED_SINCE)]
         found[path] = (*found[path][:-1], record)
     return found
 

@@ -49,3 +49,8 @@ def pod_on(lab, node):
     )
     lab.wait_for(lambda: lab.kubectl("get", "pod", name)["status"]["phase"] == "Running", timeout=120)
     return lab.kubectl("get", "pod", name)["status"]["podIP"]
+
+
+def reaches(lab, pod, address):
+    """Whether a pod of `pod_on` gets an answer from another."""
+    return lab.run("ctl01", f"kubectl exec {pod} -- wget -qO- -T 2 http://{address}:8080", timeout=20).ok

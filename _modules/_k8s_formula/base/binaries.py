@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from _k8s_formula.base import units
 from _k8s_formula.base.retired import hyperkube
 from _k8s_formula.core.parts import Download, Part
@@ -66,11 +68,16 @@ def _etcd(node: Node) -> Download:
 
 def _cni_plugins(node: Node) -> Download:
     plugins = node.common.cni.plugins
-    folder = f"https://github.com/containernetworking/plugins/releases/download/v{plugins.version}"
-    url = node.url(plugins.source or f"{folder}/cni-plugins-linux-{node.facts.arch}-v{plugins.version}.tgz")
+    # Calico replaces some plugins with its own builds, but not this one.
+    installed = re.match(f"{RELEASES}/cni-v([0-9.]+)/", node.facts.target(f"{cni_bin_dir(node)}/bridge"))
+    version = plugins.version
+    if "version" not in plugins.given:  # A hash without a version was written for the default of its time.
+        version = installed[1] if installed else "1.8.0" if plugins.hash else version
+    folder = f"https://github.com/containernetworking/plugins/releases/download/v{version}"
+    url = node.url(plugins.source or f"{folder}/cni-plugins-linux-{node.facts.arch}-v{version}.tgz")
     return Download(
         url,
-        f"{RELEASES}/cni-{_archive_name(plugins.source) if plugins.source else 'v' + plugins.version}",
+        f"{RELEASES}/cni-{_archive_name(plugins.source) if plugins.source else 'v' + version}",
         {},
         hash=plugins.hash,
         hash_url=None if plugins.source else f"{url}.sha256",

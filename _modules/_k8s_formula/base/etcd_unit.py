@@ -57,7 +57,7 @@ def part(node: Node, files: Files) -> Part:
         File(_CLAIM_SOCKET, files.render("etcd/claim.socket.jinja", address=address)),
         File(_CLAIM_SERVICE, files.render("etcd/claim.service.jinja")),
     ]
-    return join(daemon, Part(files=claim_files))
+    return join(daemon, units.protected("etcd"), Part(files=claim_files))
 
 
 def flags(member: LocalMember, certificate: str) -> dict[str, Any]:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from _k8s_formula.base import binaries, system
+from _k8s_formula.base import binaries, containerd, system
 from _k8s_formula.base.retired import docker
-from _k8s_formula.core import formats, paths, releases
-from _k8s_formula.core.parts import File, Part, Unit
+from _k8s_formula.core import formats, paths
+from _k8s_formula.core.parts import File, Part, Unit, join
 from _k8s_formula.core.templates import Files
 from _k8s_formula.host import registry
 from _k8s_formula.pillar.node import Node
@@ -22,22 +22,28 @@ KUBELET_CONFIGURATION = f"{paths.CONFIG}/kubelet.yaml"
 
 def part(node: Node, files: Files) -> Part:
     """Return containerd's package, files and unit, unless the node uses another container runtime."""
-    containerd = node.common.containerd
-    has_other_socket = endpoint(node.own.container_runtime_endpoint) != SOCKET
-    if node.uses_docker or (containerd.enabled is False and has_other_socket):
+    if not _is_managed(node):
         return Part()
+    settings, release = node.common.containerd, containerd.release(node)
     config = formats.merged(
-        _version_1_config(node) if _predates_1_3(node) else _version_2_config(node), containerd.configuration
+        _version_1_config(node) if _predates_1_3(node) else _version_2_config(node), settings.configuration
     )
-    return Part(
-        packages=[containerd.package] if containerd.package else system.packages_for(node, "containerd"),
+    written = Part(
         files=[
             File(CONFIG, formats.as_toml(config), secret=True),  # its diff could show registry passwords
             File("/etc/crictl.yaml", formats.as_yaml({"runtime-endpoint": SOCKET}), mode="0644"),
             *_registry_hosts(node),
-        ],
-        units=[Unit("containerd", [CONFIG])],
+        ]
     )
+    if release:
+        return join(written, containerd.part(node, files, release, CONFIG))
+    packages = [settings.package] if settings.package else system.packages_for(node, "containerd")
+    return written._replace(packages=packages, units=[Unit("containerd", [CONFIG])])
+
+
+def _is_managed(node: Node) -> bool:
+    has_other_socket = endpoint(node.own.container_runtime_endpoint) != SOCKET
+    return not node.uses_docker and not (node.common.containerd.enabled is False and has_other_socket)
 
 
 def endpoint(given: str | None) -> str:
@@ -92,14 +98,15 @@ def check(node: Node) -> None:
         if "criproxy" in (socket or "") and not runs_criproxy:
             cause = "names criproxy, which runs only with Virtlet and before 1.26; containerd is used instead"
             node.findings.warn(f"{node.role}:{key}", cause)
+    if _is_managed(node):
+        containerd.check(node)
     if not node.uses_docker:
-        _check_package(node)
         _check_configuration(node)
 
 
 def _check_configuration(node: Node) -> None:
-    containerd, error, key = node.common.containerd, node.findings.error, "common:containerd:configuration"
-    for host, urls in containerd.mirrors.items():
+    settings, error, key = node.common.containerd, node.findings.error, "common:containerd:configuration"
+    for host, urls in settings.mirrors.items():
         if any("@" in url for url in urls):
             advice = f"put it in kubernetes:{key}, under the CRI plugin's registry.configs.<host>.auth"
             error(
@@ -113,9 +120,9 @@ def _check_configuration(node: Node) -> None:
             "remove it, or set the same driver for both",
         )
     version = 1 if _predates_1_3(node) else 2
-    if containerd.configuration.get("version", version) != version:
+    if settings.configuration.get("version", version) != version:
         error(f"{key}:version", f"must be {version}, the version that the formula writes for this containerd")
-    registry = _below(containerd.configuration, "plugins", _CRI, "registry")
+    registry = _below(settings.configuration, "plugins", _CRI, "registry")
     configs = _below(registry, "configs")
     if registry.get("mirrors") or any(_below(configs, host, "tls") for host in configs):
         advice = f"use kubernetes:common:containerd:mirrors, and put a CA in {HOSTS}/<host>"
@@ -124,6 +131,10 @@ def _check_configuration(node: Node) -> None:
             "has registry.mirrors or registry.configs.<host>.tls, "
             f"with which containerd's CRI plugin does not start; {advice}",
         )
+    elif configs and (containerd.version(node) or ()) >= (2, 0):
+        node.findings.warn(
+            key, "has registry.configs, which containerd 2.4 is to remove; use image pull secrets"
+        )
 
 
 def _below(table: Any, *names: str) -> dict[str, Any]:
@@ -131,16 +142,6 @@ def _below(table: Any, *names: str) -> dict[str, Any]:
     for name in names:
         table = table[name] if isinstance(table.get(name), dict) else {}
     return dict(table)
-
-
-def _check_package(node: Node) -> None:
-    pinned = _pinned_version(node)
-    if pinned and pinned < (1, 6) and node.release.has("cri-v1 only"):
-        cause = "pins a containerd without CRI v1, which kubelets need from 1.26; name 1.6 or later"
-        node.findings.error("common:containerd:package", cause)
-    if pinned and pinned >= (2, 0) and not node.release.has("cri-v1"):
-        cause = "pins containerd 2, which serves only CRI v1; kubelets before 1.23 need containerd 1"
-        node.findings.error("common:containerd:package", cause)
 
 
 def pause_image(node: Node) -> str:
@@ -193,13 +194,8 @@ def _version_1_config(node: Node) -> dict[str, Any]:
 
 def _predates_1_3(node: Node) -> bool:
     """containerd 1.3 introduced version 2 of config.toml, and containerd-shim-runc-v2."""
-    pinned, has = _pinned_version(node), node.facts.has_command
-    return pinned < (1, 3) if pinned else has("containerd") and not has("containerd-shim-runc-v2")
-
-
-def _pinned_version(node: Node) -> tuple[int, ...] | None:
-    found = re.search(r"=(?:[0-9]+:)?([0-9]+\.[0-9]+)", node.common.containerd.package or "")
-    return releases.numbers(found[1]) if found else None
+    known, has = containerd.version(node), node.facts.has_command
+    return known < (1, 3) if known else has("containerd") and not has("containerd-shim-runc-v2")
 
 
 def _mirrors(node: Node) -> dict[str, list[str]]:

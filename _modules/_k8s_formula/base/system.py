@@ -38,11 +38,20 @@ def part(node: Node, files: Files) -> Part:
         written.append(File("/etc/logrotate.d/kubernetes", rotation, mode="0644"))
     tools = ("conntrack", "ip", "iptables", "sysctl", *_PROXY_TOOLS[node.pool.proxy.mode])
     return Part(
-        packages=[*packages_for(node, *tools), *node.common.pkgs],
+        packages=[*packages_for(node, *tools), *_module_packages(node), *node.common.pkgs],
         kernel_modules=[name for name, path in _MODULES.items() if not node.facts.exists(path)],
         sysctls=[(name, value) for name, value in sysctls.items() if node.facts.may_set(name)],
         files=written,
     )
+
+
+def _module_packages(node: Node) -> list[str]:
+    """From RHEL 10 on, br_netfilter and iptables' matches are in a package of their own for each kernel."""
+    facts = node.facts
+    module = f"/lib/modules/{facts.kernel}/kernel/net/bridge/br_netfilter.ko.xz"
+    if facts.os_family != "RedHat" or ".el10" not in facts.kernel or facts.exists(module):
+        return []
+    return [f"kernel-modules-extra={facts.kernel.rpartition('.')[0]}"]  # The last part is the architecture.
 
 
 def packages_for(node: Node, *commands: str) -> list[str]:

@@ -6,7 +6,7 @@ import re
 from typing import Any, Iterable, Mapping, Sequence
 
 from _k8s_formula.core import formats
-from _k8s_formula.core.parts import File, Part, Unit
+from _k8s_formula.core.parts import File, Part, Unit, join
 from _k8s_formula.core.paths import LIBRARY
 from _k8s_formula.core.templates import Files
 from _k8s_formula.daemons import sources as daemons_sources
@@ -93,7 +93,7 @@ def component(
         if flag in daemon_opts and (name, flag) != ("kubelet", "kubeconfig")
     }
     command = f"/usr/bin/hyperkube {name}" if uses_hyperkube(node) else f"/usr/bin/{name}"
-    return daemon(
+    service_part = daemon(
         files,
         name,
         f"Kubernetes {name.replace('kube-', '')}",
@@ -107,6 +107,7 @@ def component(
         ready=ready,
         first_waits_for=first_waits_for,
     )
+    return service_part if name in ("kubelet", "kube-proxy") else join(service_part, protected(name))
 
 
 def overridden(ours: Mapping[str, Any], daemon_opts: Mapping[str, Any]) -> dict[str, Any]:
@@ -130,6 +131,15 @@ def arguments(flags: Mapping[str, Any]) -> list[str]:
 def quoted(argument: str) -> str:
     """Return a word quoted twice: systemd unquotes as it reads the file, and as it splits $DAEMON_ARGS."""
     return re.sub(r'["\\$`]', r"\\\g<0>", re.sub(r"""[ \t"'\\]""", r"\\\g<0>", argument))
+
+
+def protected(name: str) -> Part:
+    """Return a drop-in that makes the kernel favour a unit of the control plane when memory or CPU is short.
+
+    It is not among the files that the unit reads, so it takes effect at the next restart and causes none.
+    """
+    text = f"{formats.HEADER}[Service]\nOOMScoreAdjust=-997\nCPUWeight=1000\n"
+    return Part(files=[File(f"/etc/systemd/system/{name}.service.d/50-priority.conf", text)])
 
 
 def uses_hyperkube(node: Node) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from _k8s_formula.addons import metallb
 from _k8s_formula.addons.networks import pod_networks
 from _k8s_formula.base import trust, units
 from _k8s_formula.core import formats
@@ -49,6 +50,8 @@ def _configuration(node: Node) -> dict[str, Any]:
     }
     if not node.facts.may_tune_conntrack:
         fields["conntrack"] = {"maxPerCore": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"}
+    if _needs_strict_arp(node):
+        fields["ipvs"] = {"strictARP": True}
     return formats.merged(fields, node.pool.proxy.configuration)
 
 
@@ -58,8 +61,15 @@ def _flags(node: Node) -> dict[str, Any]:
         "hostname-override": node.name,
         "proxy-mode": node.pool.proxy.mode,
         "cluster-cidr": pod_networks.known_pod_ranges(node) or None,
+        "ipvs-strict-arp": _needs_strict_arp(node) or None,
     }
     if not node.facts.may_tune_conntrack:
         limits = ("max-per-core", "tcp-timeout-established", "tcp-timeout-close-wait")
         flags.update({f"conntrack-{limit}": 0 for limit in limits})
     return flags
+
+
+def _needs_strict_arp(node: Node) -> bool:
+    """With IPVS every node has each Service's address, and would answer ARP requests in place of MetalLB."""
+    is_announced = metallb.Settings.of(node).enabled
+    return node.pool.proxy.mode == "ipvs" and is_announced and node.release.has("strict arp")

@@ -4,15 +4,23 @@ from __future__ import annotations
 
 import email.utils
 import os
+import ssl
 import time
 from typing import Any
 
 import requests
+import urllib3
 
 from _k8s_formula.core import waiting
 
 # By itself, requests trusts only the public CAs. These files also hold those that a company has added.
-SYSTEM_CAS = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
+SYSTEM_CAS = (
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+)
+# OpenSSL's codes for certificates that break RFC 5280. Python rejects those from its version 3.13 on.
+_STRICT_ERRORS = range(80, 95)
 _BUSY = (408, 429, 500, 502, 503, 504)
 _PAUSES = (1, 2, 4)  # the seconds before each further attempt, unless the server names a time
 _LONGEST_PAUSE = 120
@@ -33,6 +41,19 @@ class _RetryingSession(requests.Session):
         return answer
 
 
+class _ClusterConnection(urllib3.connection.HTTPSConnection):
+    """Verifies a server as the Kubernetes programs do. Python 3.13 also rejects a CA without keyUsage."""
+
+    def connect(self) -> None:
+        self.ssl_context = urllib3.util.ssl_.create_urllib3_context()
+        self.ssl_context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        super().connect()
+
+
+class _ClusterPool(urllib3.HTTPSConnectionPool):
+    ConnectionCls = _ClusterConnection
+
+
 def cluster_session(
     ca_file: str | None = None, certificate: tuple[str, str] | None = None
 ) -> requests.Session:
@@ -41,6 +62,9 @@ def cluster_session(
     `certificate` holds the paths of a client certificate and of its key.
     """
     session = requests.Session()
+    adapter = requests.adapters.HTTPAdapter()
+    adapter.poolmanager.pool_classes_by_scheme = {"https": _ClusterPool}
+    session.mount("https://", adapter)
     session.trust_env = False
     session.headers["User-Agent"] = "salt-formula-kubernetes"
     session.verify = ca_file or True
@@ -68,6 +92,12 @@ def refusal(answer: requests.Response) -> str:
 def cause(error: BaseException) -> str:
     """Say why a request failed. The text of requests' own errors is left out, as it may hold a password."""
     inner = underlying(error)
+    if isinstance(inner, ssl.SSLCertVerificationError) and inner.verify_code in _STRICT_ERRORS:
+        return (
+            f"{inner.verify_message}; curl accepts such a certificate, but Salt's Python does not. "
+            "Issue the CA's certificate again with the same key, and with critical basicConstraints, "
+            "keyUsage=keyCertSign and a subjectKeyIdentifier. The server's needs an authorityKeyIdentifier"
+        )
     return type(inner).__name__ if isinstance(inner, requests.RequestException) else str(inner)
 
 

@@ -11,4 +11,5 @@ KEPT_BUNDLE = f"{CONFIG}/secrets.json"
 ENCRYPTION = f"{CONFIG}/encryption.yaml"
 
 RELEASES = "/opt/kubernetes"  # has a directory for each release of a downloaded program
+CONTAINERD_LINKS = "/usr/local/bin"  # precedes a package's programs in systemd's PATH
 LIBRARY = "/usr/local/lib/kubernetes-formula"

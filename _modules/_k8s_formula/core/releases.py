@@ -13,6 +13,9 @@ from typing import NamedTuple
 OLDEST = 10
 NEWEST = 37
 PROVEN = "1.34.3"  # This is the default, because it is the newest version that the lab runs.
+# A version such as 1.36 gets the newest patch release that is known here.
+NEWEST_PATCHES = ("1.30.14", "1.33.10", "1.34.9", "1.35.9", "1.36.4", "1.37.4")
+OLDEST_MAINTAINED = 35
 
 # These are the SHA-256 of manifests/calico.yaml in Calico 3.26.5 and 3.32.1.
 _CALICO_26 = "2468a8c939658b959860b0e78c3d2f420c53bb08af7511f3d335e051f9db8b22"
@@ -38,6 +41,7 @@ TABLE = (
     ReleaseRow("basic auth", until=19),
     ReleaseRow("insecure port", until=20),
     ReleaseRow("dual stack", since=21),
+    ReleaseRow("strict arp", since=15),
     ReleaseRow("nftables proxy", since=31),
     ReleaseRow("role labels by kubelet", until=16),
     ReleaseRow("priority classes", since=11),
@@ -62,6 +66,16 @@ TABLE = (
     # A new node gets this cgroup driver. kubeadm changed its default in the same release.
     ReleaseRow("cgroup driver", "cgroupfs", until=22),
     ReleaseRow("cgroup driver", "systemd", since=22),
+    # containerd's RELEASES.md supports these patch releases, and any minor release after the last.
+    ReleaseRow("oldest containerd", "1.2.0", until=26),
+    ReleaseRow("oldest containerd", "1.6.15", since=26, until=32),
+    ReleaseRow("oldest containerd", "1.6.36 1.7.24 2.0.1", since=32, until=33),
+    ReleaseRow("oldest containerd", "1.6.36 1.7.24 2.0.4", since=33, until=34),
+    ReleaseRow("oldest containerd", "1.6.39 1.7.28 2.0.6 2.1.3", since=34, until=35),
+    ReleaseRow("oldest containerd", "1.7.28 2.1.5", since=35, until=36),
+    ReleaseRow("oldest containerd", "2.2.0", since=36),
+    ReleaseRow("version containerd", "1.7.34", until=32),
+    ReleaseRow("version containerd", "2.3.4", since=32),
     # dl.k8s.io has a checksum file of this kind next to each program.
     ReleaseRow("checksum file", "sha1", until=12),
     ReleaseRow("checksum file", "sha512", since=12, until=16),

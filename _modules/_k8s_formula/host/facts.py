@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Mapping, NamedTuple
 
 from _k8s_formula.core import programs
+from _k8s_formula.core.paths import RELEASES
 
 RESOLVED = "/run/systemd/resolve/resolv.conf"
 _CAP_SYS_RESOURCE = 24
@@ -32,6 +33,10 @@ class Facts(NamedTuple):
     addresses: tuple[str, ...] = ()  # the addresses of the default route's interface, IPv4 first
     python: str = "/usr/bin/python3"
     installed_version: str | None = None
+    kernel: str = ""
+    containerd: str | None = None  # the installed version, or "unknown"
+    offered_containerd: str | None = None  # the version of the distribution's package, if none is installed
+    firewalls: tuple[str, ...] = ()  # those of firewalld and ufw that are active
     swap: bool = False
     resolv_conf: str = "/etc/resolv.conf"
     resolver_is_local: bool = False  # whether resolv_conf names a loopback address
@@ -59,8 +64,7 @@ class Facts(NamedTuple):
 
     def has_command(self, name: str) -> bool:
         """Return whether a program is installed in one of the system's usual directories."""
-        search = os.pathsep.join((os.defpath, "/usr/local/bin", "/usr/local/sbin", "/usr/sbin", "/sbin"))
-        return self.on_disk and shutil.which(name, path=search) is not None
+        return self.on_disk and _find(name) is not None
 
     def source_towards(self, host: str, ipv6: bool) -> str | None:
         """Return the address of one family from which the node reaches a host. The host gets no packet."""
@@ -96,15 +100,21 @@ def gather(grains: Mapping[str, Any]) -> Facts:
     capabilities = re.search(r"CapBnd:\s*(\w+)", _text("/proc/self/status"))
     conntrack = Path("/proc/sys/net/netfilter/nf_conntrack_max")
     resolv_conf = resolver(_text("/etc/resolv.conf"), os.path.exists(RESOLVED))
+    noservices = str(grains.get("noservices")).lower() in ("true", "yes", "on", "1")
+    containerd = _containerd_version()
     return Facts(
         minion_id=str(grains["id"]),
-        noservices=str(grains.get("noservices")).lower() in ("true", "yes", "on", "1"),
+        noservices=noservices,
         os_family=grains.get("os_family", "Debian"),
         os_major=int(grains.get("osmajorrelease") or 0),
         arch="arm64" if grains.get("cpuarch") in ("aarch64", "arm64") else "amd64",
         addresses=_default_route_addresses(grains),
         python=_python(),
         installed_version=_installed_version(),
+        kernel=os.uname().release,
+        containerd=containerd,
+        offered_containerd=None if containerd or noservices else _offered_version("containerd"),
+        firewalls=_active_firewalls(),
         swap=len(_text("/proc/swaps").splitlines()) > 1,
         resolv_conf=resolv_conf,
         resolver_is_local=is_local(_text(resolv_conf)),
@@ -128,6 +138,36 @@ def resolver(resolv_conf: str, has_resolved: bool) -> str:
 def is_local(resolv_conf: str) -> bool:
     """Return whether the text of a resolv.conf names a name server on a loopback address."""
     return bool(re.search(r"(?m)^\s*nameserver\s+(127\.|::1\s*$)", resolv_conf))
+
+
+def _find(command: str) -> str | None:
+    return shutil.which(command, path="/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
+
+
+def _containerd_version() -> str | None:
+    if not (program := _find("containerd")):
+        return None
+    if os.path.realpath(program).startswith(f"{RELEASES}/"):  # It may be damaged, so it is not run.
+        return "unknown"
+    found = re.search(r" v?([0-9]+\.[0-9]+\.[0-9]+)", programs.run(program, "--version", check=False).stdout)
+    return found[1] if found else "unknown"
+
+
+def _offered_version(package: str) -> str | None:
+    """Ask only apt, because the RHEL family's own repositories have no containerd."""
+    if not (program := _find("apt-cache")):
+        return None
+    answer = programs.run(program, "show", "--no-all-versions", package, check=False).stdout
+    found = re.search(r"(?m)^Version: (?:[0-9]+:)?([0-9]+\.[0-9]+\.[0-9]+)", answer)
+    return found[1] if found else None
+
+
+def _active_firewalls() -> tuple[str, ...]:
+    is_active = {
+        "firewalld": os.path.lexists("/run/systemd/units/invocation:firewalld.service"),
+        "ufw": re.search(r"(?mi)^ENABLED=\W?yes", _text("/etc/ufw/ufw.conf")) and _find("ufw"),
+    }
+    return tuple(name for name in is_active if is_active[name])
 
 
 def _probe(ipv6: bool) -> socket.socket:

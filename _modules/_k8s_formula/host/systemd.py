@@ -23,7 +23,8 @@ from _k8s_formula.core.paths import STATE
 from _k8s_formula.host import journal
 
 _PROPERTIES = (
-    "LoadState,ActiveState,SubState,UnitFileState,NeedDaemonReload,NRestarts,ActiveEnterTimestampMonotonic"
+    "LoadState,ActiveState,SubState,UnitFileState,NeedDaemonReload,NRestarts,ActiveEnterTimestampMonotonic,"
+    "FragmentPath"
 )
 _LARGEST_HASHED_BYTES = 1 << 20
 _CRASH_LOOP_RESTARTS = 3
@@ -87,7 +88,11 @@ def run(unit: Unit, planned: Mapping[str, str]) -> None:
     is_new = "boot" in planned and status["ActiveState"] == "inactive"
     if "service" in planned:
         # A daemon-reload is slow, and systemd reads the file of a new unit without one.
-        if status["LoadState"] != "loaded" or (status["NeedDaemonReload"] == "yes" and not is_new):
+        is_stale = status["NeedDaemonReload"] == "yes" and not is_new
+        # systemd does not notice by itself that a file of ours has taken the place of a package's.
+        own_file = f"/etc/systemd/system/{unit.name}.service"
+        is_replaced = own_file in unit.reads and status.get("FragmentPath", own_file) != own_file
+        if status["LoadState"] != "loaded" or is_stale or is_replaced:
             reload()
         if is_new:
             # A program that starts too early backs off, and is then ready later than one that waited.

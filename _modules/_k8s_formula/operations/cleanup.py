@@ -10,12 +10,13 @@ import time
 from pathlib import Path
 from typing import Any, Iterable, Sequence
 
+from _k8s_formula.base import units as unit_files
 from _k8s_formula.base.binaries import cni_bin_dir
 from _k8s_formula.core import disk, programs, records
 from _k8s_formula.core.errors import Refused
-from _k8s_formula.core.paths import CONFIG, KEPT_BUNDLE, LIBRARY, RELEASES, STATE
+from _k8s_formula.core.paths import CONFIG, CONTAINERD_LINKS, KEPT_BUNDLE, LIBRARY, RELEASES, STATE
 from _k8s_formula.daemons import bridge_network
-from _k8s_formula.host import owned, systemd
+from _k8s_formula.host import firewall, owned, systemd
 from _k8s_formula.operations.changes import Changes
 from _k8s_formula.pillar.node import Node
 
@@ -28,7 +29,7 @@ _CTR = ("ctr", "--namespace", "k8s.io")
 def clean(node: Node, test: bool) -> Changes:
     """Stop and remove all that the formula installed on this node, and return the changes.
 
-    The container runtime and its images, packages, logs and etcd snapshots are kept.
+    Packages, images, logs and etcd snapshots are kept, and so is a containerd that came as a package.
     """
     ours = [unit for unit in units() if unit not in ETCD_UNITS]
     ours += ETCD_UNITS if _etcd_data(node) else ()
@@ -46,6 +47,9 @@ def clean(node: Node, test: bool) -> Changes:
         remove_containers(node, containers_on(node))
         unmount_below(KUBELET)
         _remove_network()
+        if _has_own_containerd():
+            systemd.retire("containerd")
+        firewall.allow(node.facts.firewalls, firewall.Needs(), test=False)
         if os.path.exists(KEPT_BUNDLE):  # The Secrets in the snapshots cannot be decrypted without it.
             kept = f"{node.master.backup.directory}/secrets-{time.strftime('%Y%m%dT%H%M%S')}.json"
             disk.write(kept, Path(KEPT_BUNDLE).read_text())
@@ -133,6 +137,7 @@ def _paths(node: Node) -> list[str]:
     folders = [os.path.realpath(KUBELET), "/var/lib/cni", CONFIG, LIBRARY, RELEASES]
     files = [path for record in _records() for path in record["paths"]]
     files += ["/run/kubelet.kubeconfig", "/etc/sysctl.d/90-kubernetes.conf"]
+    files += [f"{_UNIT_FILES}/containerd.service"] if _has_own_containerd() else []
     if bridge := records.parse(node.facts.read(bridge_network.STATE), conflist=str):
         files.append(bridge["conflist"])
     if os.path.realpath("/root/.kube/config").startswith(f"{CONFIG}/"):
@@ -142,6 +147,7 @@ def _paths(node: Node) -> list[str]:
             data,
             "/etc/default/etcd",
             f"{_UNIT_FILES}/etcd.service",
+            *(file.path for file in unit_files.protected("etcd").files),
             *glob.glob(f"{_UNIT_FILES}/etcd-claim*"),
         ]
     loose = [path for path in sorted({*links, *files}) if not path.startswith((f"{CONFIG}/", f"{LIBRARY}/"))]
@@ -150,6 +156,10 @@ def _paths(node: Node) -> list[str]:
         for path in (*loose, *folders, STATE)
         if os.path.lexists(path) and not (_is_mount_point(Path(path)) and not os.listdir(path))
     ]
+
+
+def _has_own_containerd() -> bool:
+    return os.path.realpath(f"{CONTAINERD_LINKS}/containerd").startswith(f"{os.path.realpath(RELEASES)}/")
 
 
 def _records() -> list[dict[str, Any]]:

@@ -91,10 +91,10 @@ class Node:
         return None, self.facts.installed_version or releases.PROVEN
 
     def _with_patch(self, version: str) -> str:
-        """Complete a version such as 1.34 with the installed patch release, the tested one, or else .0."""
+        """Complete a version such as 1.34 with the installed patch release, the newest known, or else .0."""
         if version.count(".") > 1:
             return version
-        known = (self.facts.installed_version or "", releases.PROVEN, f"{version}.0")
+        known = (self.facts.installed_version or "", *releases.NEWEST_PATCHES, f"{version}.0")
         return next(candidate for candidate in known if candidate.startswith(f"{version}."))
 
     def _qualified_name(self, host: str) -> str:
@@ -258,7 +258,10 @@ class Node:
     def etcd_version(self) -> str:
         """The release of etcd to run. A member keeps its own, so that a new default restarts nothing."""
         etcd = self.master.etcd
-        return etcd.version if "version" in etcd.given else self.etcd_running or etcd.version
+        if "version" in etcd.given:
+            return etcd.version
+        # A hash or a source without a version was written for the default of its time.
+        return self.etcd_running or ("3.6.5" if etcd.hash or etcd.source else etcd.version)
 
     @property
     def uses_docker(self) -> bool:

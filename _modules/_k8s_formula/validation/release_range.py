@@ -31,6 +31,16 @@ def check(node: Node) -> None:
             node.findings.warn(key(node), cause)
 
 
+def end_of_life(node: Node) -> list[str]:
+    """Return a warning if the node's release gets no more fixes."""
+    if not node.is_node or node.release.minor >= releases.OLDEST_MAINTAINED:
+        return []
+    return [
+        f"Kubernetes 1.{node.release.minor} is past its end of life and gets no security fixes. "
+        f"The oldest release that is maintained is 1.{releases.OLDEST_MAINTAINED}."
+    ]
+
+
 def check_upgrade(node: Node) -> None:
     """Refuse to skip a minor release, or to take a master back to an earlier one."""
     installed = node.facts.installed_version

@@ -1,5 +1,8 @@
 """k8s_pki.secrets writes a new secrets bundle once, and shows its keys to nobody."""
 
+import os
+import pwd
+
 import pytest
 import yaml
 from salt.exceptions import CommandExecutionError
@@ -34,3 +37,13 @@ def test_an_existing_bundle_is_never_replaced(tmp_path, name):
     with pytest.raises(CommandExecutionError, match="Nothing was written"):
         k8s_pki.secrets(str(tmp_path))
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {name: "in use"}
+
+
+def test_the_user_that_runs_the_salt_master_gets_the_files_and_their_new_folder(tmp_path, monkeypatch):
+    (tmp_path / "master").write_text("user: nobody\n")
+    monkeypatch.setattr(k8s_pki, "_MASTER_CONFIG", str(tmp_path / "master"))
+    owners = {}
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    monkeypatch.setattr(os, "chown", lambda path, user, group: owners.update({str(path): user}))
+    paths = k8s_pki.secrets(str(tmp_path / "new"))
+    assert owners == dict.fromkeys([str(tmp_path / "new"), *paths.values()], pwd.getpwnam("nobody").pw_uid)

@@ -40,7 +40,7 @@ def test_one_setting_redirects_every_download_and_one_every_image():
         "master", {"common": {"mirror": "https://mirror.test/k8s/", "registry": "images.test:5000/k8s"}}
     )
     downloads = [item for part in plan.summary(node, FILES).values() for item in part.downloads]
-    assert len(downloads) == 8
+    assert len(downloads) == 10
     assert all(
         url.startswith("https://mirror.test/k8s/") for item in downloads for url in (item.url, item.hash_url)
     )

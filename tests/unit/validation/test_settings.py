@@ -186,7 +186,7 @@ THREE = at("common:masters", {"ctl02": "192.0.2.12", "ctl03": "192.0.2.13"})
             [at("pool:taints", {"key": "a", "vaule": "b", "effect": "NoExecute"})],
             "did you mean value?",
         ),
-        ("pool", [at("common:containerd:package", "containerd=1.5.9-0ubuntu1")], "without CRI v1"),
+        ("pool", [at("common:containerd:package", "containerd=1.5.9-0ubuntu1")], "lacks the CRI v1"),
         (
             "pool",
             [at(RUNC, {"SystemdCgroup": False}), at("pool:kubelet:daemon_opts:cgroup-driver", "systemd")],
@@ -323,7 +323,9 @@ def test_an_upper_case_or_numeric_name_is_text_in_lower_case():
         ({}, "1.33.4", "1.33.4", True),
         ({}, None, "1.34.3", True),
         ({"version": "1.33"}, "1.33.4", "1.33.4", True),
-        ({"version": "1.30"}, None, "1.30.0", True),
+        ({"version": "1.30"}, None, "1.30.14", True),
+        ({"version": "1.36"}, None, "1.36.4", True),
+        ({"version": "1.29"}, None, "1.29.0", True),
     ],
 )
 def test_where_the_release_comes_from(common, installed, version, warned):

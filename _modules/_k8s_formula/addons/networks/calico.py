@@ -11,7 +11,8 @@ from _k8s_formula.addons.framework.addon import Addon, Pin, pinned
 from _k8s_formula.addons.networks import calico_common, cni
 from _k8s_formula.addons.networks.calico_common import ImageKey, pools, uses_etcd
 from _k8s_formula.addons.networks.retired import calico_etcd
-from _k8s_formula.core.parts import Object, Part, join
+from _k8s_formula.core.formats import HEADER
+from _k8s_formula.core.parts import File, Object, Part, join
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar import pod_ranges
@@ -19,6 +20,7 @@ from _k8s_formula.pillar.node import Node
 from _k8s_formula.pillar.schema.networks import CALICO_POD_KEYS
 
 _BLOCK_SIZE = 64
+_DEVICES = ("cali*", "tunl*", "vxlan*.calico", "wireguard.cali", "wg-v6.cali")
 # The containers of the publisher's manifest that run each image.
 _CONTAINERS: Mapping[ImageKey, tuple[str, ...]] = {
     "image": ("calico-node", "mount-bpffs", "ebpf-bootstrap"),
@@ -29,8 +31,18 @@ _CONTAINERS: Mapping[ImageKey, tuple[str, ...]] = {
 
 def part(node: Node, files: Files) -> Part:
     """Return what Calico puts on the node."""
-    if uses_etcd(node):
-        return calico_etcd.part(node, files)
+    own = calico_etcd.part(node, files) if uses_etcd(node) else _beside_the_pods(node)
+    if not node.facts.exists("/etc/NetworkManager/NetworkManager.conf"):
+        return own
+    # NetworkManager would change the addresses and routes of Calico's devices.
+    devices = ";".join(f"interface-name:{name}" for name in _DEVICES)
+    unmanaged = f"{HEADER}[keyfile]\nunmanaged-devices+={devices}\n"
+    return join(
+        own, Part(files=[File("/etc/NetworkManager/conf.d/kubernetes-calico.conf", unmanaged, "0644")])
+    )
+
+
+def _beside_the_pods(node: Node) -> Part:
     if not _pin(node):
         return Part()
     # Calico's pods write these. They are listed so that they are removed when Calico is disabled.

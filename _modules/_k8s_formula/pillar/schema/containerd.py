@@ -16,6 +16,15 @@ class Crictl(Section):
     hash = Key(t.checksum, "The crictl archive must have this checksum.")
 
 
+class Runc(Section):
+    """A node that gets containerd from its publisher gets runc in the same way."""
+
+    version = Key(
+        t.exact_version, "This release of runc is installed. If the key is unset, a node keeps its own."
+    )
+    hash = Key(t.checksum, "runc must have this checksum. By default it is read beside the download.")
+
+
 class Containerd(Section):
     """containerd runs the containers of every node.
 
@@ -39,8 +48,17 @@ class Containerd(Section):
     package = Key(
         t.package,
         "containerd is installed from this package. By default a node that has no containerd gets the "
-        "distribution's package.",
+        "distribution's package if that suits the Kubernetes release, and otherwise the publisher's release.",
     )
+    version = Key(
+        t.exact_version,
+        "This release of containerd is installed from its publisher, also in place of the one that the node "
+        "has. If the key is unset, a node keeps its containerd.",
+    )
+    hash = Key(
+        t.checksum, "The publisher's archive must have this checksum. By default it is read beside it."
+    )
+    runc = Group(Runc)
     mirrors = MapOf(
         ListOf(Key(t.base_url, "containerd tries these mirrors before the registry with this host name.")),
         names=_registry_host,

@@ -71,7 +71,12 @@ class CniPlugins(ProgramSource):
                 version: 1.7.1
     """
 
-    version = Key(t.exact_version, "This release of the CNI plugins is installed.", "1.8.0")
+    version = Key(
+        t.exact_version,
+        "This release of the CNI plugins is installed. If the key is unset, a node keeps its release. "
+        "With a hash, the default is 1.8.0.",
+        "1.9.1",
+    )
 
 
 class Cni(Section):

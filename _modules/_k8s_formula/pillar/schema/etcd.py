@@ -73,12 +73,14 @@ class EtcdSettings(Section):
     version = Key(
         t.version,
         "The formula runs this release of etcd. If the key is unset, an existing member keeps its release.",
-        "3.6.5",
+        "3.6.14",
         cluster_wide=True,
     )
     source = Key(t.url, "etcd's archive is downloaded from this URL. By default it is the official release.")
     hash = Key(
-        t.checksum, "etcd's archive must have this checksum. By default it is read from SHA256SUMS beside it."
+        t.checksum,
+        "etcd's archive must have this checksum. By default it is read from SHA256SUMS beside it. "
+        "With a hash or a source, the default version is 3.6.5.",
     )
     data_dir = Key(t.path, "The formula's etcd keeps its data in this directory.", "/var/lib/etcd/kubernetes")
     daemon_opts = program_options.daemon_opts("etcd")

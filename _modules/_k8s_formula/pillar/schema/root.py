@@ -20,6 +20,7 @@ from _k8s_formula.pillar.schema.control_plane import (
 )
 from _k8s_formula.pillar.schema.downloads import Binaries, Cni, Hyperkube
 from _k8s_formula.pillar.schema.etcd import Backup, EtcdSettings
+from _k8s_formula.pillar.schema.firewall import Firewall
 from _k8s_formula.pillar.schema.kube_proxy import KubeProxy, KubeProxySwitch
 from _k8s_formula.pillar.schema.kubelet import Host, Kubelet
 from _k8s_formula.pillar.schema.master_objects import Namespace, NodeLabel, Pruning, Registry
@@ -105,6 +106,7 @@ class Common(Section):
     hyperkube = Group(Hyperkube)
     cni = Group(Cni)
     containerd = Group(Containerd)
+    firewall = Group(Firewall)
     min_ready_time = Key(
         t.duration,
         "After a restart, a unit must stay ready for this long. Otherwise the change is undone.",

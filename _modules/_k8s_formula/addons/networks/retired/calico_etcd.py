@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from _k8s_formula.addons.networks import calico_common, cni
-from _k8s_formula.base import runtime, trust, units
+from _k8s_formula.base import containerd, runtime, trust, units
 from _k8s_formula.core import formats
 from _k8s_formula.core.addresses import endpoint
 from _k8s_formula.core.parts import File, Part, join
@@ -167,15 +167,15 @@ def _unit(node: Node, files: Files) -> Part:
         options += [f"--volume {':'.join(mount)}" for mount in _mounts(node)]
         words = [f"/usr/bin/docker run --net=host --privileged --name={_UNIT}", *options, image]
     else:
-        image = registry.in_full(image)
-        remove = [f"/usr/bin/ctr tasks delete --force {_UNIT}", f"/usr/bin/ctr containers delete {_UNIT}"]
+        image, ctr = registry.in_full(image), containerd.ctr(node)
+        remove = [f"{ctr} tasks delete --force {_UNIT}", f"{ctr} containers delete {_UNIT}"]
         # A failed pull is ignored, so the unit can start from the local image while the registry is down.
-        service.append(("ExecStartPre", " ".join(["-/usr/bin/ctr images pull", *_pull_options(node), image])))
+        service.append(("ExecStartPre", " ".join([f"-{ctr} images pull", *_pull_options(node), image])))
         options += [
             f"--mount type=bind,src={source},dst={target},options=rbind:{mode}"
             for source, target, mode in _mounts(node)
         ]
-        words = ["/usr/bin/ctr run --net-host --privileged", *options, f"{image} {_UNIT}"]
+        words = [f"{ctr} run --net-host --privileged", *options, f"{image} {_UNIT}"]
     service += [(when, f"-{command}") for when in ("ExecStartPre", "ExecStop") for command in remove]
     return units.daemon(
         files,
