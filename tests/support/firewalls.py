@@ -6,6 +6,7 @@ from tests.support.cluster import pod_on
 def start(lab, *, firewalld, ufw):
     lab.run(firewalld, "systemctl enable --now firewalld && firewall-cmd --state", check=True)
     lab.run(ufw, "ufw --force enable", check=True)
+    lab.reboot(firewalld, ufw)  # A new firewall drops the connections that the minions already have.
 
 
 def assert_only_kubernetes_is_open(lab, address_of):
