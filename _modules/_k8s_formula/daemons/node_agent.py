@@ -6,6 +6,7 @@ It keeps the node's labels and taints as the pillar has them, and maintains the 
 from __future__ import annotations
 
 import logging
+import os
 import threading
 from typing import Iterator, TypedDict
 
@@ -13,7 +14,7 @@ from _k8s_formula.api import node_labels
 from _k8s_formula.api.client import Client
 from _k8s_formula.api.watch import follow
 from _k8s_formula.core.parts import Object
-from _k8s_formula.daemons import bridge_network, loop
+from _k8s_formula.daemons import bridge_network, calico_registration, loop
 from _k8s_formula.daemons.bridge_network import BridgeConfig
 from _k8s_formula.daemons.loop import Task
 
@@ -62,8 +63,26 @@ def _bridge_task(bridge: BridgeConfig, node_name: str) -> Task:
     return Task("bridge", step, wake)
 
 
+def _calico_task(config: AgentConfig) -> Task:
+    client, name, wake = Client(config["kubeconfig"]), config["node"], threading.Event()
+    follower = follow(client, "", "Node", wake, _identity, fieldSelector=f"metadata.name={name}")
+
+    def step() -> None:
+        node = (follower.items() or {}).get(name)
+        if node and calico_registration.restart_if_early(node):
+            log.info("node %s has registered, so calico-node restarts", name)
+
+    return Task("calico", step, wake)
+
+
+def _identity(node: Object) -> Object:
+    return {"metadata": {key: node["metadata"][key] for key in ("name", "creationTimestamp")}}
+
+
 def _tasks(config: AgentConfig) -> Iterator[Task]:
     yield _labels_task(config)
+    if os.path.exists(calico_registration.UNIT_FILE):
+        yield _calico_task(config)
     if bridge := config.get("bridge"):
         yield _bridge_task(bridge, config["node"])
     else:
