@@ -32,6 +32,7 @@ def test_pods_reach_each_other_and_a_policy_denies_then_allows(boot_lab, tmp_pat
         kubernetes_calico_enabled=True,
         kubernetes_calico_policy_enabled=True,
         kubernetes_bridge_enabled=False,
+        kubernetes_common_overrides={"containerd": {"mirrors": {"docker.io": [lab.mirror.registry]}}},
         **IMAGES,
     )
     site.hold_vip()
