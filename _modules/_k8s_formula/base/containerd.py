@@ -24,7 +24,7 @@ def release(node: Node) -> str | None:
     settings, facts = node.common.containerd, node.facts
     if wanted := settings.version or _installed(node, "containerd"):
         return wanted
-    if settings.package or facts.containerd or facts.noservices:
+    if settings.package or facts.containerd or facts.has_command("containerd") or facts.noservices:
         return None
     offered = facts.offered_containerd
     return None if offered and fits(node, offered) else node.release["version containerd"]
