@@ -28,6 +28,9 @@ def test_a_run_fails_while_etcd_is_full_and_the_runbook_cures_it(tmp_path, monke
                 master.etcd.call("kv/put", put, 60)
         monkeypatch.setattr(k8s_converge, "_own_etcd", lambda: master.etcd)
         monkeypatch.setattr(k8s_converge, "_units", list)
+        monkeypatch.setattr(
+            k8s_converge, "_attempt", lambda *_: {"result": True}
+        )  # There is no unit to prove.
         for test in (True, False):
             result = k8s_converge.healthy(["etcd"], False, 1, test)
             assert result["result"] is False
