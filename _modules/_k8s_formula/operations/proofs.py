@@ -52,6 +52,8 @@ def watch(node: Node, units: Sequence[Unit], checks: Mapping[str, Sequence[str]]
 
     Raise NotReady for the first that does not. One crash is forgiven, as it may be another unit's fault.
     """
+    if not units:
+        return
     at_first = systemd.statuses(units)
     ready_since: dict[str, tuple[int, float]] = {}
 
@@ -77,7 +79,7 @@ def watch(node: Node, units: Sequence[Unit], checks: Mapping[str, Sequence[str]]
         faults.update({unit.name: found for unit in units if (found := fault(unit, statuses[unit.name]))})
         return not faults
 
-    if units and not waiting.until(all_work, seconds + _PATIENCE_SECONDS, pause=0.7):
+    if not waiting.until(all_work, seconds + _PATIENCE_SECONDS, pause=0.7):
         # The later units depend on the earlier ones, but only the kubelet's fault explains a missing lease.
         name = "kubelet" if "kubelet" in faults else next(iter(faults))
         raise NotReady(name, faults[name])
