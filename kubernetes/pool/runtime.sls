@@ -15,11 +15,17 @@ kubernetes.runtime:packages:
     - require:
       - kubernetes.base
 {%- elif runtime.downloads %}
-kubernetes.runtime:packages:
+# The publisher's release takes the place of the package. A site's states may require either id.
+kubernetes.runtime:downloads:
   k8s_node.downloaded:
     - name: runtime
     - require:
       - kubernetes.base
+
+kubernetes.runtime:packages:
+  test.nop:
+    - require:
+      - kubernetes.runtime:downloads
 {%- endif %}
 
 kubernetes.runtime:
