@@ -47,7 +47,8 @@ def test_an_annotated_service_resolves_from_a_pod_and_its_record_goes_with_it(la
 
     lab.wait_for(lambda: f"Address: {address}\n" in answer(), PATIENCE, "the record")
     lab.run("ctl01", "kubectl delete service shop", check=True)
-    lab.wait_for(lambda: "NXDOMAIN" in answer(), PATIENCE, "the record to go")
+    # CoreDNS then asks the upstream resolver, which the lab lacks, so the error is not NXDOMAIN.
+    lab.wait_for(lambda: "can't find shop.apps.test" in answer(), PATIENCE, "the record to go")
 
 
 def test_kubectl_top_shows_every_node(lab):
