@@ -8,7 +8,7 @@ from tests.support import firewalls, real_software
 from tests.support.cluster import pod_on
 from tests.support.real_software import PATIENCE, addons
 
-pytestmark = real_software.MARKS
+pytestmark = [pytest.mark.slow, pytest.mark.soak]
 
 COREDNS = "registry.k8s.io/coredns/coredns:v1.12.1"
 ADDRESS = "192.168.77.200"

@@ -1,10 +1,12 @@
 """The default release of etcd: founding, growth, backup and restore, and the upgrade from 3.5."""
 
+import pytest
+
 from _k8s_formula.pillar.schema.etcd import EtcdSettings
 from lab.host import ARCH
 from tests.support import load, real_software, runbook
 
-pytestmark = real_software.MARKS
+pytestmark = [pytest.mark.slow, pytest.mark.soak]
 
 DEFAULT = EtcdSettings.declarations["version"].default
 LAST_3_5 = "3.5.33"

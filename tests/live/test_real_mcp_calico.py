@@ -1,11 +1,13 @@
 """The Calico of MCP's time, on etcd with TLS and on Kubernetes 1.15, from the pillar of a reclass model."""
 
+import pytest
+
 from lab.artifacts import binaries
 from lab.images import Image
 from tests.support import real_software
 from tests.support.mcp import Site
 
-pytestmark = real_software.MARKS
+pytestmark = [pytest.mark.slow, pytest.mark.soak]
 
 VERSION = "1.15.4"
 IMAGES = {

@@ -1,9 +1,11 @@
 """Calico and flannel themselves, from the formula's own manifests and defaults, behind firewalls."""
 
+import pytest
+
 from tests.support import firewalls, real_software
 from tests.support.cluster import pod_on, reaches
 
-pytestmark = real_software.MARKS
+pytestmark = [pytest.mark.slow, pytest.mark.soak]
 
 CALICO = (
     *(f"quay.io/calico/{name}:v3.32.1" for name in ("node", "cni", "kube-controllers", "ctl")),

@@ -5,7 +5,6 @@ import pytest
 from lab import extras
 from tests.support.cluster import pod_on, reaches
 
-MARKS = [pytest.mark.slow, pytest.mark.soak]
 PATIENCE = 300
 
 
