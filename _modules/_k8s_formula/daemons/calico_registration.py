@@ -7,10 +7,9 @@ the record.
 
 from __future__ import annotations
 
-import calendar
 import time
 
-from _k8s_formula.core import programs
+from _k8s_formula.core import durations, programs
 from _k8s_formula.core.parts import Object, Unit
 from _k8s_formula.host import systemd
 
@@ -22,7 +21,7 @@ _CLOCK_SKEW_SECONDS = 5
 
 def restart_if_early(node: Object) -> bool:
     """Restart the unit if it started before this Node was created, and return whether it did."""
-    created = calendar.timegm(time.strptime(node["metadata"]["creationTimestamp"], "%Y-%m-%dT%H:%M:%SZ"))
+    created = durations.since_epoch(node["metadata"]["creationTimestamp"])
     if time.time() - created > _NEW_SECONDS:  # An update of the formula must not restart it on an old node.
         return False
     status = systemd.statuses([Unit(UNIT)])[UNIT]

@@ -49,9 +49,10 @@ def allow(active: Sequence[str], needs: Needs, test: bool) -> dict[str, list[str
         "closed": closed,
         "reloaded": ["firewalld"] if reloads else [],
     }
+    changes = {action: what for action, what in changes.items() if what}
     if test:
-        return {action: what for action, what in changes.items() if what}
-    if any(changes.values()):
+        return changes
+    if changes:
         disk.write(RECORD, "")
     before = {path: _text(path) for path in written}
     _store({path: files[path] for path in written})
@@ -70,7 +71,7 @@ def allow(active: Sequence[str], needs: Needs, test: bool) -> dict[str, list[str
         Path(RECORD).unlink(missing_ok=True)
     elif _text(RECORD) != " ".join(active):
         disk.write(RECORD, " ".join(active))
-    return {action: what for action, what in changes.items() if what}
+    return changes
 
 
 def _store(files: Mapping[str, str | None]) -> None:

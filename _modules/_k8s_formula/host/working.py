@@ -143,9 +143,8 @@ def _lines(kept: Kept | None) -> set[bytes]:
     if _is_download(kept["file"]):  # The modification time is that of the download, so it differs.
         return {f"{kept['file']} {kept['contents'].split()[0]}".encode()}
     contents = base64.b64decode(kept["contents"])
-    return (
-        set() if contents.startswith(b"-----BEGIN") else set(contents.splitlines())
-    )  # Each node has its own.
+    is_credential = contents.startswith(b"-----BEGIN")  # Each node has its own.
+    return set() if is_credential else set(contents.splitlines())
 
 
 def _is_download(file: str) -> bool:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import datetime
 import time
 from typing import Callable, Collection, Mapping, Sequence
 
 from _k8s_formula.api import draining
 from _k8s_formula.api.client import ApiError, Client
 from _k8s_formula.base import api_servers, trust
-from _k8s_formula.core import programs, waiting
+from _k8s_formula.core import durations, programs, waiting
 from _k8s_formula.core.errors import EXPECTED
 from _k8s_formula.core.parts import Unit
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG
@@ -112,7 +111,7 @@ def _joined_fault(node: Node, unit: str, since: float) -> str | None:
 def _node_fault(node: Node, unit: str, since: float) -> str | None:
     ready = _ready_condition(node)
     # A Node stays Ready for a while after its kubelet's last report.
-    if not ready or _seconds(ready["lastHeartbeatTime"]) < int(since):
+    if not ready or durations.since_epoch(ready["lastHeartbeatTime"]) < int(since):
         return f"it has not reported the status of the node {node.name}"
     return None if ready["status"] == "True" else f"the node {node.name} is not Ready: {ready.get('message')}"
 
@@ -127,7 +126,7 @@ def _heartbeat_fault(node: Node, unit: str, since: float) -> str | None:
     if systemd.statuses([Unit("kubelet")])["kubelet"]["ActiveState"] != "active":
         return None
     lease = _lease("kube-node-lease", node.name)
-    if _seconds(lease.get("renewTime")) < (since or time.time() - _LEASE_SECONDS):
+    if durations.since_epoch(lease.get("renewTime")) < (since or time.time() - _LEASE_SECONDS):
         return "it receives no heartbeat from this master's kubelet"
     return None
 
@@ -137,8 +136,8 @@ def _leader_fault(node: Node, unit: str, since: float) -> str | None:
     if any(flag == "leader-elect" or flag.startswith("leader-elect-resource") for flag in opts):
         return None
     lease = _lease("kube-system", unit)
-    settled = _seconds(lease.get("acquireTime")) + _LEADING_SECONDS
-    if _seconds(lease.get("renewTime")) < max(since or time.time() - _LEASE_SECONDS, settled):
+    settled = durations.since_epoch(lease.get("acquireTime")) + _LEADING_SECONDS
+    if durations.since_epoch(lease.get("renewTime")) < max(since or time.time() - _LEASE_SECONDS, settled):
         return "no instance of it stays the leader"
     return None
 
@@ -158,10 +157,6 @@ def _balancer_fault(node: Node, unit: str, since: float) -> str | None:
 def _lease(namespace: str, name: str) -> dict[str, str]:
     path = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}"
     return dict(Client(ADMIN_KUBECONFIG).get(path)["spec"])
-
-
-def _seconds(timestamp: str | None) -> float:
-    return datetime.datetime.fromisoformat(timestamp.replace("Z", "+00:00")).timestamp() if timestamp else 0
 
 
 _CHECKS: dict[str, dict[str, Callable[[Node, str, float], str | None]]] = {

@@ -40,10 +40,9 @@ def put_back(unit: Unit, copy: Mapping[str, Kept], parts: Sequence[Part], *, is_
     """
     issued = [f"{each.base}.{end}" for part in parts for each in part.certificates for end in ("crt", "key")]
     written = [*(file.path for part in parts for file in part.files), *working.programs_in(copy)]
-    changed = working.changed(copy)
-    existing = [path for path in changed if os.path.exists(path)]
-    changed = [path for path in changed if not (path in existing and path in (ENCRYPTION, *issued))]
-    foreign = [path for path in changed if path in existing and path not in written]
+    staying = {path for path in (ENCRYPTION, *issued) if os.path.exists(path)}
+    changed = [path for path in working.changed(copy) if path not in staying]
+    foreign = [path for path in changed if path not in written and os.path.exists(path)]
     wanted = [path for path in changed if path not in foreign]
     if is_culprit:
         wanted = [*wanted, *(path for path in foreign if path in unit.named)] or foreign
