@@ -36,6 +36,8 @@ _ON_MASTERS_UNLESS_CONTRAIL = (
     "dns",
     "dns-autoscaler",
     "netchecker",
+    "local-path",
+    "traefik",
 )
 # These addons tolerate it with any network.
 _ON_MASTERS = ("cloudprovider",)

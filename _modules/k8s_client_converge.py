@@ -15,6 +15,7 @@ _k8s_formula.forget_if_updated()
 from _k8s_formula import minion
 from _k8s_formula.api import node_labels
 from _k8s_formula.api.client import Client
+from _k8s_formula.base import proxy
 from _k8s_formula.control import client_settings
 from _k8s_formula.control.helm_releases import HelmRun, WantedRelease, installed_helm
 from _k8s_formula.core.errors import Refused
@@ -49,7 +50,8 @@ def charts(pending: Sequence[str], test: bool) -> StateResult:
     """Give Helm the repositories and releases of ``kubernetes:client:helm``."""
     node = minion.valid_node()
     kubeconfig = client_settings.kubeconfig(node)
-    helm = installed_helm(kubeconfig, node.common.helm_home, node.addons.helm.namespace)
+    variables = proxy.environment(node, kubeconfig)
+    helm = installed_helm(kubeconfig, node.common.helm_home, node.addons.helm.namespace, proxy=variables)
     run = HelmRun(helm, test, awaits_setup=client_settings.HELM in pending or "kube-apiserver" in pending)
     run.manage_repositories(*client_settings.repositories(node))
     for key, chart in sorted(client_settings.charts(node).items()) if kubeconfig else ():

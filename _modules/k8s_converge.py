@@ -7,6 +7,8 @@ lists the paths and units that earlier states of the dry run would have changed.
 
 from __future__ import annotations
 
+import functools
+import os
 from typing import Any, Callable, Mapping, Sequence
 
 import _k8s_formula
@@ -17,10 +19,9 @@ from _k8s_formula import minion
 from _k8s_formula.api import apply, inventory, node_labels
 from _k8s_formula.api.brake import Listed
 from _k8s_formula.api.client import Client
-from _k8s_formula.base import etcd_unit, trust
+from _k8s_formula.base import etcd_unit, proxy, registries, trust
 from _k8s_formula.components import addon_manager, open_ports, plan
 from _k8s_formula.core import disk, formats, kubeconfigs
-from _k8s_formula.core.addresses import endpoint
 from _k8s_formula.core.errors import EXPECTED, Refused
 from _k8s_formula.core.parts import File, ObjectSet, Unit
 from _k8s_formula.core.paths import ADDONS, ADMIN_KUBECONFIG
@@ -36,6 +37,7 @@ from _k8s_formula.validation import flag_trial, release_range
 __context__: dict[str, Any]
 __load__ = (
     "valid",
+    "behind_proxy",
     "downloads",
     "firewall",
     "prune",
@@ -63,16 +65,27 @@ def valid() -> StateResult:
     return state_result({}, False, node.findings.errors, comment=comment, warnings=warnings)
 
 
+def behind_proxy(state: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Run one of Salt's own states with the proxy in its environment. Later states do not inherit that."""
+    before = dict(os.environ)
+    os.environ.update(proxy.environment(minion.node()))
+    try:
+        result = state()
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+    return {**result, "comment": host_downloads.without_passwords(result["comment"])}
+
+
 @minion.state
 def downloads(part: str, test: bool) -> StateResult:
     """Download the programs of a part, check them, and link them into place."""
     wanted = plan.in_this_job(part).downloads
     changes = {path: change for item in wanted for path, change in host_downloads.changes(item).items()}
     if changes and not test:
-        if part == "binaries":
-            host_downloads.install(wanted, minion.locate, lambda: flag_trial.check_downloaded(minion.node()))
-        else:
-            host_downloads.install(wanted, minion.locate)
+        node = minion.node()
+        check = functools.partial(flag_trial.check_downloaded, node) if part == "binaries" else lambda: None
+        host_downloads.install(wanted, minion.locate, check, registries.access(node))
     return state_result(changes, test)
 
 
@@ -141,11 +154,9 @@ def certificate(name: str, part: str, test: bool) -> StateResult:
 def exported_kubeconfig(name: str, pending: Sequence[str], test: bool) -> StateResult:
     """Write a kubeconfig for the administrator that holds its credentials, and so works on any machine."""
     node = minion.valid_node()
-    vip = node.master.apiserver.vip_address
-    outside = f"https://{endpoint(vip, node.api_port)}" if vip else node.local_api_url
     config = kubeconfigs.self_contained(
         node.common.cluster_name,
-        node.api_url if node.pool.apiserver.host else outside,
+        node.outside_api_url,
         node.local_api_url,
         node.ca_file,
         trust.credential(node, "admin"),

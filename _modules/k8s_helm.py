@@ -28,6 +28,7 @@ import _k8s_formula
 _k8s_formula.forget_if_updated()
 
 from _k8s_formula import minion
+from _k8s_formula.base import proxy
 from _k8s_formula.control import helm_cli
 from _k8s_formula.control.helm_cli import Helm
 from _k8s_formula.control.helm_releases import HelmRun, WantedRelease, installed_helm
@@ -265,7 +266,9 @@ def release_delete(name: str, namespace: str | None = None, **options: Any) -> S
 def _helm(options: Mapping[str, Any]) -> Helm:
     own = ADMIN_KUBECONFIG if os.path.exists(ADMIN_KUBECONFIG) else None
     names = ("helm_home", "tiller_namespace", "tiller_host")
-    return installed_helm(options.get("kube_config") or own, *map(options.get, names))
+    kubeconfig = options.get("kube_config") or own
+    variables = proxy.environment(minion.node(), kubeconfig or os.path.expanduser("~/.kube/config"))
+    return installed_helm(kubeconfig, *map(options.get, names), proxy=variables)
 
 
 def _start_run(options: Mapping[str, Any]) -> HelmRun:

@@ -1,7 +1,7 @@
-"""Generate the secrets bundle, and rotate its encryption keys and its join token.
+"""Generate the secrets bundle, rotate its encryption keys and its join token, and issue people's credentials.
 
-The bundle is two pillar files: ``cluster.sls`` for every node, and ``masters.sls`` for masters only. These
-functions need no pillar themselves. None of them returns a secret, because Salt keeps the result of a job.
+The bundle is two pillar files: ``cluster.sls`` for every node, and ``masters.sls`` for masters only. Its
+functions need no pillar themselves. No function returns a secret, because Salt keeps the result of a job.
 """
 
 from __future__ import annotations
@@ -26,8 +26,9 @@ from _k8s_formula.base import secrets_bundle
 from _k8s_formula.core import disk, formats
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.paths import KEPT_BUNDLE
+from _k8s_formula.operations import user_credentials
 
-__load__ = ("secrets", "export", "add_key", "promote_key", "retire_keys", "rotate_join_token")
+__load__ = ("secrets", "export", "add_key", "promote_key", "retire_keys", "rotate_join_token", "kubeconfig")
 
 _DIRECTORY = "/srv/pillar/kubernetes"
 _MASTER_CONFIG = "/etc/salt/master"
@@ -169,6 +170,31 @@ def rotate_join_token(directory: str = _DIRECTORY) -> dict[str, str]:
     path, cluster = _read(directory, "cluster", "join_token")
     _save(path, "cluster", {**cluster, "join_token": secrets_bundle.new_token()}, like=path)
     return {"cluster": path}
+
+
+@minion.command
+def kubeconfig(user: str, groups: str | list[str] | None = None, ttl: str = "8h") -> str:
+    """Write a kubeconfig with a short-lived certificate for a person, and return its path.
+
+    Run this on a master. Only root can read the file. The person may do only what RBAC allows the user or
+    the groups. A name that starts with ``system:`` is refused.
+
+    user
+        The name of the user.
+
+    groups
+        The user's groups, as a list or separated by commas.
+
+    ttl
+        How long the certificate is valid, such as ``8h`` or ``7d``. It may be 30 days at most.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt ctl01 k8s_pki.kubeconfig user=ada groups=shop-team ttl=8h
+    """
+    return user_credentials.write(minion.valid_node(), user, groups, ttl)
 
 
 def _generation(key: Mapping[str, str]) -> int:

@@ -20,6 +20,8 @@ from _k8s_formula.base import runtime, units
 from _k8s_formula.components import open_ports, plan
 from _k8s_formula.core import formats
 from _k8s_formula.core.parts import File
+from _k8s_formula.core.paths import STATE
+from _k8s_formula.pillar.node import Node
 
 __context__: dict[str, Any]
 __load__ = ("node", "part", "states", "files", "image_pulls")
@@ -46,6 +48,7 @@ def node(saltenv: str = "base", synced: bool = False) -> dict[str, Any]:
         "control": valid and settings.settings.control is not None,
         "client": valid and (settings.settings.client is not None or plan.applies(settings, "helm")),
         "services": enabled and not settings.facts.noservices,
+        "vip": enabled and _has_virtual_address(settings),
         "firewall": enabled and open_ports.has_work(settings),
         "networks": pod_networks.with_an_sls(settings) if enabled else [],
         "virtlet_apparmor": enabled and virtlet.uses_apparmor(settings),
@@ -63,10 +66,12 @@ def part(name: str, piece: str | None = None) -> dict[str, Any] | None:
         return None
     found = plan.piece(name, piece) if piece else plan.in_this_job(name)
     own_states = [_file(file) for file in found.files if not file.bulk]
+    has_proxy = bool(minion.node().common.http_proxy.url)
     has_bulk = any(file.bulk for file in found.files)
     names = [*(file["id"] for file in own_states), *(["files"] if has_bulk else [])]
     return {
         "packages": [dict([item.split("=", 1)]) if "=" in item else item for item in found.packages],
+        "installer": "k8s_node.packages_installed" if has_proxy else "pkg.installed",
         "kernel_modules": found.kernel_modules,
         "sysctls": found.sysctls,
         "downloads": bool(found.downloads),
@@ -97,6 +102,11 @@ def files(name: str, piece: str | None = None) -> str:
 def image_pulls() -> list[dict[str, Any]]:
     """Return the commands that pull and find each image of pool:images."""
     return runtime.image_pulls(minion.node())
+
+
+def _has_virtual_address(settings: Node) -> bool:
+    """Return whether the master holds the API's address, or has done so and may have files to remove."""
+    return settings.master.apiserver.vip_managed or settings.facts.exists(f"{STATE}/owned/vip.json")
 
 
 def _file(file: File) -> dict[str, Any]:

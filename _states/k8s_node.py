@@ -13,6 +13,7 @@ __lowstate__: list[dict[str, Any]]
 __opts__: dict[str, Any]
 __running__: dict[str, Any]
 __salt__: dict[str, Any]
+__states__: dict[str, Any]
 
 _TIMEOUT = 180
 _SKIPPED = "One or more requisite failed"
@@ -21,6 +22,12 @@ _SKIPPED = "One or more requisite failed"
 def valid(name: str) -> dict[str, Any]:
     """Ensure that the pillar has no errors, and show its warnings."""
     return _result(name, __salt__["k8s_converge.valid"]())
+
+
+def packages_installed(name: str, pkgs: list[Any]) -> dict[str, Any]:
+    """Do what pkg.installed does, through the proxy of common:http_proxy."""
+    installed = __states__["pkg.installed"]  # An execution function cannot look it up.
+    return dict(__salt__["k8s_converge.behind_proxy"](lambda: installed(name, pkgs=pkgs, refresh=True)))
 
 
 def downloaded(name: str) -> dict[str, Any]:

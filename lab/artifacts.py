@@ -22,6 +22,7 @@ VERSIONS = {
     "runc": "1.3.6",
     "coredns": "1.8.4",
     "helm": "3.19.0",
+    "traefik": "3.7.1",
 }
 # conda-forge's etcd ends at 3.4, which has no etcdutl, and its prometheus has no promtool.
 DEBIAN_PACKAGES = {

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from lab import host, machine, network, pillar, provision, system
+from lab import downloads, host, machine, network, pillar, provision, system
 from lab.artifacts import VERSIONS
 from lab.host import LabError, progress
 from lab.mirror import Mirror
@@ -137,6 +137,14 @@ class Lab(Nodes):
         self.mirror.stage("kubernetes", version)
         self.record.version = version.removeprefix("v")
         self._write_pillar()
+
+    def offer_packages(self, *packages: str) -> None:
+        """Let apt on every node, and on cfg01, install these packages of Debian from the mirror."""
+        downloads.link_tree(system.apt_repository(*packages), self.mirror.file("debian"))
+        for node in ("cfg01", *self.nodes):
+            self.write(
+                node, "/etc/apt/sources.list.d/lab.list", f"deb [trusted=yes] {self.mirror.url}/debian ./\n"
+            )
 
     def serve(self, formula: Path) -> None:
         """Serve a copy of another tree, as an update of the formula on the salt master does."""

@@ -48,6 +48,16 @@ dpkg-deb --extract linux-image*.deb "$1"
 rm ./*.deb
 chroot "$1" depmod "$(ls "$1/usr/lib/modules")"
 """
+# This makes the packages in the current folder a repository.
+INDEX = """
+for deb in *.deb; do
+    name=$(echo "$deb" | tr -d '%~+')
+    [ "$name" = "$deb" ] || mv "$deb" "$name"
+    dpkg-deb --field "$name"
+    printf 'Filename: ./%s\\nSize: %s\\n' "$name" "$(stat -c %s "$name")"
+    printf 'SHA256: %.64s\\n\\n' "$(sha256sum "$name")"
+done > Packages
+"""
 
 
 def root_file_system(*, emulated: bool = False) -> Path:
@@ -76,6 +86,19 @@ def with_containerd_2(*, emulated: bool = False) -> Path:
         call("cp", "--remove-destination", runc / "runc", into / "usr/sbin")
 
     return cached("node-system-today", replace, system, containerd)
+
+
+def apt_repository(*packages: str) -> Path:
+    """A repository with these packages of Debian, and with what they need that a node lacks."""
+    status = root_file_system() / "var/lib/dpkg/status"
+
+    def download(into: Path) -> None:
+        options = f'-o Dir::State::status={status} -o Dir::Cache::archives="$1/debs" --no-install-recommends'
+        fetch = f'APT_CONFIG="$MMDEBSTRAP_APT_CONFIG" apt-get {options} install -dy {" ".join(packages)}'
+        hook = f'--extract-hook=set -e; mkdir -p "$1/debs/partial"; cd "$1/debs"; {fetch}\n{INDEX}'
+        call("mmdebstrap", "--variant=extract", "--include=netbase", hook, DEBIAN_RELEASE, into)
+
+    return cached("packages", download, status, packages, INDEX) / "debs"
 
 
 def salt_prefix(series: str) -> Path:

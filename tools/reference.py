@@ -34,7 +34,7 @@ class Subject(NamedTuple):
 
 
 SUBJECTS = (
-    Subject("cluster", "The cluster", "The release, masters, Service range and mirrors", "common"),
+    Subject("cluster", "The cluster", "The release, masters, Service range, proxy and registries", "common"),
     Subject(
         "nodes",
         "Nodes",
@@ -59,13 +59,13 @@ SUBJECTS = (
         "access",
         "Access and secrets",
         "Authentication, authorization and the secrets bundle",
-        "master:auth master:admin master:token secrets",
+        "master:auth master:pod_security master:admin master:token secrets",
     ),
     Subject("networks", "Pod networks", "The bridge, Calico, flannel and other networks", "master:network"),
     Subject(
         "addons",
         "Addons",
-        "What all addons share, MetalLB, KubeVirt, metrics-server, the dashboard and your own manifests",
+        "What all addons share, MetalLB, Traefik, policies, metrics, the dashboard and your own manifests",
         "common:addons common:monitoring",
     ),
     Subject(
@@ -78,7 +78,7 @@ SUBJECTS = (
         "storage",
         "Storage and clouds",
         "Storage classes, GlusterFS and the cloud provider",
-        "common:addons:storageclass common:cloudprovider master:storage",
+        "common:addons:local-path common:addons:storageclass common:cloudprovider master:storage",
     ),
     Subject(
         "opencontrail",

@@ -55,6 +55,12 @@ kubernetes.apiserver:kube-apiserver:
     - require: {{ apiserver.written | tojson }}
 {%- endif %}
 
+{%- if node.vip %}
+
+# keepalived, which holds master:apiserver:vip_address.
+{{ salt['k8s_sls.states']('vip', ['kubernetes.base']) }}
+{%- endif %}
+
 kubernetes.access:
   k8s_node.pruned:
     - name: access

@@ -11,7 +11,7 @@ include:
 
 {%- if balancer.packages %}
 kubernetes.balancer:packages:
-  pkg.installed:
+  {{ balancer.installer }}:
     - pkgs: {{ balancer.packages | tojson }}
     - require:
       - kubernetes.base

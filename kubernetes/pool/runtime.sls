@@ -10,7 +10,7 @@ include:
 
 {%- if runtime.packages %}
 kubernetes.runtime:packages:
-  pkg.installed:
+  {{ runtime.installer }}:
     - pkgs: {{ runtime.packages | tojson }}
     - require:
       - kubernetes.base

@@ -13,7 +13,7 @@ from tests.support.old_cluster import ADDONS, DNS
 pytestmark = pytest.mark.slow
 
 VERSION = "1.15.4"
-ADOPTED = ("service/coredns", "deployment/coredns", "configmap/motd", "serviceaccount/viewer")
+ADOPTED = ("service/coredns", "configmap/motd", "serviceaccount/viewer")
 
 
 def uids(lab):

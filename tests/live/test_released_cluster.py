@@ -30,6 +30,12 @@ DAEMONS = {
 ADDONS = "/etc/kubernetes/addons"
 ROLE = "node-role.kubernetes.io/"
 WORD = "kept"
+# Each lookup gets one attempt, so that a lost query shows.
+LOOKUPS = """
+until [ -e /tmp/stop ]; do
+  nslookup -type=a -retry=1 -timeout=3 kubernetes.default.svc.cluster.local. >/dev/null; echo $?; sleep 0.1
+done >/tmp/lookups 2>&1 &
+"""
 
 
 def config_maps(*names):
@@ -62,13 +68,14 @@ def pods(lab):
             (container.get("containerID"), container["restartCount"], container["state"])
             for container in pod["status"].get("containerStatuses", [])
         ]
-        for pod in lab.kubectl("get pods --all-namespaces")["items"]
+        for pod in lab.kubectl("get pods")["items"]
     }
 
 
 def containers(lab):
-    """The processes that containerd runs. A pod's status would show a restart only a little later."""
-    listing = "ctr --namespace k8s.io tasks list"
+    """The processes of the users' pods. A pod's status would show a restart only a little later."""
+    ours = """containers list -q 'labels."io.kubernetes.pod.namespace"==default'"""
+    listing = f"ctr --namespace k8s.io tasks list | grep -Ff <(ctr --namespace k8s.io {ours})"
     return {node: sorted(lab.run(node, listing, check=True).stdout.splitlines()) for node in NODES}
 
 
@@ -150,6 +157,7 @@ def update(before):
     lab.set_pillar(config_maps("stays"), "ctl01")
     predicted = lab.apply(NODES, test=True).check()
     assert (invocations(lab, NODES), programs(lab)) == (before.units, before.programs)
+    lab.run("ctl01", ["kubectl", "exec", "on-cmp01", "--", "sh", "-c", LOOKUPS], check=True)
     return predicted, lab.apply(NODES).check()
 
 
@@ -161,6 +169,16 @@ def lab(before, update):
 def test_a_dry_run_predicts_the_update(update):
     predicted, real = update
     assert predicted.changed == real.changed
+
+
+def test_coredns_gets_the_name_kube_dns_and_loses_no_query(lab):
+    lab.wait_for(lambda: not lab.kubectl("-n kube-system get pods -l k8s-app=coredns")["items"], 60)
+    ended = lab.run("ctl01", "kubectl exec on-cmp01 -- sh -c 'sleep 2; touch /tmp/stop; cat /tmp/lookups'")
+    assert set(ended.stdout.split()) == {"0"}
+    print(f"{len(ended.stdout.split())} lookups succeeded.")
+    assert lab.kubectl("-n kube-system get service coredns")["spec"]["clusterIP"] == "10.254.0.10"
+    slices = lab.kubectl("-n kube-system get endpointslices -l kubernetes.io/service-name=kube-dns")["items"]
+    assert slices[0]["endpoints"]
 
 
 def test_the_update_restarts_only_daemons_whose_code_changed(lab, before):
@@ -219,7 +237,7 @@ def test_the_running_minion_reports_a_healthy_cluster(lab, before):
     assert minion_processes(lab) == before.minions
 
 
-def test_no_pod_and_no_other_unit_has_restarted(lab, before):
+def test_no_pod_of_a_user_and_no_other_unit_has_restarted(lab, before):
     assert len(before.pods) >= len(NODES)
     assert (pods(lab), containers(lab)) == (before.pods, before.containers)
     assert restarted(before.units, invocations(lab, NODES)) <= DAEMONS.keys()

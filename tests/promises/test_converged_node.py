@@ -23,6 +23,8 @@ PILLARS = (
 )
 RECORDS = "/var/lib/kubernetes-formula/owned/"
 ADDED_SINCE = (".service.d/50-priority.conf",)
+# CoreDNS has got the label kube-dns. tests/live/test_released_cluster.py shows that no query is lost by that.
+REWRITTEN_SINCE = ("/etc/kubernetes/addons/coredns/coredns.yaml",)
 SYNCED = "/var/cache/salt/minion/extmods/modules"
 
 
@@ -50,6 +52,7 @@ def files(node):
     """The mode, owner and contents of all that the formula wrote, apart from the copies of its own Python."""
     written = node.snapshot().items()
     found = {path: facts for path, facts in written if not path.startswith((f"{LIBRARY}/", FILE_ROOT))}
+    found.update({path: found[path][:-1] for path in REWRITTEN_SINCE if path in found})
     for path in [path for path in found if path.startswith(RECORDS)]:
         record = json.loads(node.path(path).read_text())
         paths = (listed for listed in record["paths"] if not listed.startswith(f"{LIBRARY}/"))

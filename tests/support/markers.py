@@ -11,6 +11,8 @@ from tests.support.nodes import at
 # What makes each secret setting take effect.
 IN_USE = {
     "common": {
+        "http_proxy": {"no_proxy": "192.168.77.0/24"},
+        "registries": {"one": {"username": "user"}},
         "addons": {
             "externaldns": {"enabled": True, "provider": "aws", "domain": "example.org"},
             "storageclass": {
@@ -53,6 +55,8 @@ def _value(key, kind, marker):
     if key == "common:containerd:configuration":
         configs = {"registry.invalid": {"auth": {"username": "user", "password": marker}}}
         return {"plugins": {"io.containerd.grpc.v1.cri": {"registry": {"configs": configs}}}}
+    if key == "common:http_proxy:url":
+        return f"http://user:{marker}@127.0.0.1:9"
     if key.endswith(":repository"):
         return f"https://user:{marker}@charts.invalid"
     return {"word": marker} if kind == "mapping" else f"{marker}-{key.split(':')[-1].strip('<>')}-{len(key)}"
@@ -61,6 +65,8 @@ def _value(key, kind, marker):
 def _branch(path, value):
     if not path:
         return value
+    if path[1:] == ["files", "<name>"]:
+        return {path[0]: {"files": {f"/etc/kubernetes/site/{path[0]}": value}}}
     below = _branch(path[1:], value)
     required = {
         "container": {"image": "busybox"},

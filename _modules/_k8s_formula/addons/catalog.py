@@ -64,10 +64,13 @@ from _k8s_formula.addons import (
     dns_autoscaler,
     externaldns,
     kubevirt,
+    local_path,
     metallb,
     metrics_server,
     monitoring,
+    network_policies,
     storageclass,
+    traefik,
 )
 from _k8s_formula.addons.framework.addon import Addon
 from _k8s_formula.addons.networks import pod_networks
@@ -94,10 +97,13 @@ ADDONS = (
     externaldns.ADDON,
     cloudprovider.ADDON,
     metallb.ADDON,
+    network_policies.ADDON,
+    traefik.ADDON,
     ingress_nginx.ADDON,
     dashboard.ADDON,
     metrics_server.ADDON,
     monitoring.ADDON,
+    local_path.ADDON,
     storageclass.ADDON,
     glusterfs.ADDON,
     kubevirt.ADDON,

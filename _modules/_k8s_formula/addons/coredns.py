@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import re
+from typing import Any
+
 from _k8s_formula.addons import coredns_etcd, dns_autoscaler
 from _k8s_formula.addons.framework import build, cluster_dns, images
 from _k8s_formula.addons.framework.addon import Addon, AddonSection
 from _k8s_formula.addons.framework.images import Image
+from _k8s_formula.core.addresses import endpoint
 from _k8s_formula.pillar import types as t
-from _k8s_formula.pillar.declarations import Key
+from _k8s_formula.pillar.declarations import Invalid, Key, MapOf
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.pillar.schema.addons import (
     Coredns,
@@ -22,6 +26,16 @@ IMAGE = Image(
         36: "registry.k8s.io/coredns/coredns:v1.14.2",
     },
 )
+_MOST_RESOLVERS = 15
+
+
+@t.described("a list of IP addresses, each with an optional port")
+def _resolvers(value: Any) -> list[str]:
+    words = t.words(value)
+    if not 1 <= len(words) <= _MOST_RESOLVERS:
+        raise Invalid(f"must list from 1 to {_MOST_RESOLVERS} addresses")
+    with_ports = (re.fullmatch(r"(\[.*\]|[^:]*):([0-9]+)", word) or (word, word, 53) for word in words)
+    return [endpoint(t.machine_address(found[1]), t.port(found[2])) for found in with_ports]
 
 
 class Settings(AddonSection, Coredns):
@@ -34,13 +48,17 @@ class Settings(AddonSection, Coredns):
             addons:
               coredns:
                 replicas: 3
-                tolerate_masters: false
+                upstreams: [192.0.2.53, 192.0.2.54]
+                zones:
+                  corp.example.org: 198.51.100.53
     """
 
     branch = "common:addons:coredns"
 
     server = Key(t.address, "If this is set, it must equal dns:server, which is the address that pods use.")
     domain = Key(t.domain, "CoreDNS serves the names of Services in this domain as well as in dns:domain.")
+    upstreams = Key(_resolvers, "These servers answer for all other names. By default those of the node do.")
+    zones = MapOf(Key(_resolvers, "These servers answer for this zone.", required=True), names=t.dns_name)
 
 
 def _is_enabled(node: Node) -> bool:
@@ -61,6 +79,8 @@ def _values(node: Node) -> dict[str, object]:
         "address": node.dns_address,
         "domains": domains,
         "has_ready": version >= (1, 5),
+        "has_loop": version >= (1, 3),
+        "upstreams": settings.upstreams or ["/etc/resolv.conf"],
         "needs_upstream": is_known and version < (1, 4),
         "zone": zone,
         "zone_is_inside": any(f".{zone}".endswith(f".{domain}") for domain in domains),
@@ -79,6 +99,19 @@ def _check(node: Node) -> None:
         and (settings.enabled or node.conventions.dns_key_asks_for_any_dns)
     ):
         warn("common:addons:dns:enabled", "kube-dns is not deployed, because CoreDNS replaces it")
+    forwarded = {
+        "upstreams": settings.upstreams,
+        **{f"zones:{zone}": to for zone, to in settings.zones.items()},
+    }
+    for key, servers in forwarded.items():
+        for server in servers or ():
+            if server == endpoint(node.dns_address, 53) or re.fullmatch(r"(127\..*|\[::1\]):\d+", server):
+                cause = f"has {server}, at which CoreDNS would ask its own pod"
+                node.findings.error(f"{Settings.branch}:{key}", cause)
+    for zone in settings.zones:
+        if f".{node.dns_domain}".endswith(f".{zone}"):
+            cause = f"would hide the cluster's own domain, {node.dns_domain}"
+            node.findings.error(f"{Settings.branch}:zones:{zone}", cause)
     if settings.server not in (None, node.dns_address):
         cause = f"is not used: pods send their queries to {node.dns_address}, which dns:server sets"
         warn(f"{Settings.branch}:server", cause)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Callable, Dict, List, NamedTuple
 
-from _k8s_formula.addons import catalog, vanished
+from _k8s_formula.addons import catalog, pod_security, vanished
 from _k8s_formula.addons.framework import build
 from _k8s_formula.addons.framework.addon import Addon
 from _k8s_formula.addons.framework.published import Unavailable
@@ -100,6 +100,10 @@ def _with_namespaces(node: Node, folders: dict[str, _Folder]) -> dict[str, _Fold
         if folder and name and name not in existing:
             existing.add(name)
             folder[_NAMESPACE] = [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}]
+    for item in (item for folder in folders.values() for objects in folder.values() for item in objects):
+        metadata = item["metadata"]
+        if item["kind"] == "Namespace" and (labels := pod_security.namespace_labels(node, metadata["name"])):
+            metadata["labels"] = {**labels, **(metadata.get("labels") or {})}
     return folders
 
 

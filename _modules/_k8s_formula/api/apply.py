@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import fcntl
+import functools
 import logging
 import os
 import re
 from typing import Iterable, Mapping
 
-from _k8s_formula.api import brake, inventory, manifest_files, object_data, pruning
+from _k8s_formula.api import brake, dns_names, inventory, manifest_files, object_data, pruning
 from _k8s_formula.api.brake import Brake, Directory, Listed
 from _k8s_formula.api.client import ApiError, Client, Outcome
 from _k8s_formula.api.object_data import CRD
@@ -84,18 +85,19 @@ def sync_directory(
         files, problems = manifest_files.read_by_file(path, overrides)
         source = Directory(path, files, brake.written_files(record, overrides or {}))
         objects = [item for items in files.values() for item in items]
-        outcome = sync(
+        apply = functools.partial(
+            sync,
             client,
             "addons",
             holder,
-            objects,
-            test,
+            test=test,
             complete=not problems,
             namespaces=namespaces,
             settings=settings,
             source=source,
             warnings=warnings,
         )
+        outcome = dns_names.sync(client, objects, apply, test, [] if warnings is None else warnings)
         return Outcome(outcome.changes, problems + outcome.errors)
 
     if test:

@@ -14,7 +14,7 @@ def named_by(node: Node, flag: str) -> Mapping[str, Any]:
     """Return the fields of the file that a flag in `daemon_opts` names, or none if it cannot be read."""
     path = node.master.apiserver.daemon_opts.get(flag)
     try:
-        documents = formats.documents((path and node.facts.read(path)) or "")
+        documents = formats.documents((path and node.file(path)) or "")
     except (OSError, ValueError, yaml.YAMLError):
         return {}
     return documents[0] if documents and isinstance(documents[0], dict) else {}

@@ -51,14 +51,14 @@ def ctr(node: Node) -> str:
     return f"{CONTAINERD_LINKS if release(node) else '/usr/bin'}/ctr"
 
 
-def part(node: Node, files: Files, wanted: str, config: str) -> Part:
-    """Return the downloads and the unit of a release from the publisher. `config` is its config.toml."""
+def part(node: Node, files: Files, wanted: str, reads: list[str]) -> Part:
+    """Return the downloads and the unit of a release from the publisher. `reads` are its other files."""
     daemon = units.daemon(
         files,
         "containerd",
         "containerd for Kubernetes",
         f"{CONTAINERD_LINKS}/containerd",
-        reads=[config, f"{CONTAINERD_LINKS}/containerd-shim-runc-v2"],
+        reads=[*reads, f"{CONTAINERD_LINKS}/containerd-shim-runc-v2"],
         service=[
             ("Type", "notify"),
             ("Delegate", "yes"),

@@ -44,6 +44,7 @@ def part(node: Node, files: Files) -> Part:
         "etcd for Kubernetes",
         f"{PROGRAMS}/etcd",
         flags=units.overridden(flags(member, ETCD_MEMBER), opts),
+        config=units.given(node.master.etcd.files),
         reads=[f"{ETCD_CA}.crt"],  # etcd rereads its own certificate for each connection
         named=files_read(opts),
         service=[

@@ -5,17 +5,18 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from _k8s_formula.base import binaries, containerd, system
+from _k8s_formula.base import binaries, containerd, proxy, registries, runtime_handlers, system
 from _k8s_formula.base.retired import docker
 from _k8s_formula.core import formats, paths
 from _k8s_formula.core.parts import File, Part, Unit, join
 from _k8s_formula.core.templates import Files
 from _k8s_formula.host import registry
+from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.node import Node
 
 SOCKET = "unix:///run/containerd/containerd.sock"
 CONFIG = "/etc/containerd/config.toml"
-HOSTS = "/etc/containerd/certs.d"
+HOSTS = registries.HOSTS
 _CRI = "io.containerd.grpc.v1.cri"
 KUBELET_CONFIGURATION = f"{paths.CONFIG}/kubelet.yaml"
 
@@ -25,20 +26,36 @@ def part(node: Node, files: Files) -> Part:
     if not _is_managed(node):
         return Part()
     settings, release = node.common.containerd, containerd.release(node)
-    config = formats.merged(
-        _version_1_config(node) if _predates_1_3(node) else _version_2_config(node), settings.configuration
-    )
+    proxied = proxy.containerd_files(node)
+    reads = [CONFIG, *(file.path for file in proxied)]
     written = Part(
         files=[
-            File(CONFIG, formats.as_toml(config), secret=True),  # its diff could show registry passwords
+            File(
+                CONFIG, formats.as_toml(_config(node)), secret=True
+            ),  # its diff could show registry passwords
             File("/etc/crictl.yaml", formats.as_yaml({"runtime-endpoint": SOCKET}), mode="0644"),
-            *_registry_hosts(node),
+            *(() if _predates_1_3(node) else registries.hosts_files(node)),
+            *proxied,
         ]
     )
     if release:
-        return join(written, containerd.part(node, files, release, CONFIG))
+        return join(written, containerd.part(node, files, release, reads))
     packages = [settings.package] if settings.package else system.packages_for(node, "containerd")
-    return written._replace(packages=packages, units=[Unit("containerd", [CONFIG])])
+    return written._replace(packages=packages, units=[Unit("containerd", reads)])
+
+
+def _config(node: Node) -> dict[str, Any]:
+    given = node.common.containerd.configuration
+    if _predates_1_3(node):
+        return formats.merged(_version_1_config(node), given)
+    config = formats.merged(_version_2_config(node), given)
+    if cgroup_driver(node) == "systemd" and (runtimes := _below(config, "plugins", _CRI, "containerd")):
+        inherited = runtime_handlers.inherit_systemd_cgroups(_below(runtimes, "runtimes"))
+        config = formats.merged(config, {"plugins": {_CRI: {"containerd": {"runtimes": inherited}}}})
+    own = t.listed(given.get("imports"))
+    if kept := [item for item in runtime_handlers.imports(node, CONFIG) if item not in own]:
+        config["imports"] = [*own, *kept]
+    return config
 
 
 def _is_managed(node: Node) -> bool:
@@ -102,17 +119,20 @@ def check(node: Node) -> None:
         containerd.check(node)
     if not node.uses_docker:
         _check_configuration(node)
+    registries.check(node)
+    runtime_handlers.check(node)
+    lacking: dict[str, object] = {} if _is_managed(node) else {"http_proxy:url": node.common.http_proxy.url}
+    if not _is_managed(node) or _predates_1_3(node):
+        lacking.update(
+            {"registries": node.common.registries, "containerd:runtimes": runtime_handlers.tables(node)}
+        )
+    for key in filter(lacking.get, lacking):
+        cause = "does not reach this node's container runtime, which is too old or not the formula's"
+        node.findings.warn(f"common:{key}", f"{cause}; configure the runtime yourself")
 
 
 def _check_configuration(node: Node) -> None:
     settings, error, key = node.common.containerd, node.findings.error, "common:containerd:configuration"
-    for host, urls in settings.mirrors.items():
-        if any("@" in url for url in urls):
-            advice = f"put it in kubernetes:{key}, under the CRI plugin's registry.configs.<host>.auth"
-            error(
-                f"common:containerd:mirrors:{host}",
-                f"holds a user name or password, which containerd ignores; {advice}",
-            )
     if _configured_driver(node) not in (None, cgroup_driver(node)):
         error(
             key,
@@ -125,16 +145,15 @@ def _check_configuration(node: Node) -> None:
     registry = _below(settings.configuration, "plugins", _CRI, "registry")
     configs = _below(registry, "configs")
     if registry.get("mirrors") or any(_below(configs, host, "tls") for host in configs):
-        advice = f"use kubernetes:common:containerd:mirrors, and put a CA in {HOSTS}/<host>"
+        advice = "use kubernetes:common:containerd:mirrors, and put a CA in kubernetes:common:registries"
         error(
             key,
             "has registry.mirrors or registry.configs.<host>.tls, "
             f"with which containerd's CRI plugin does not start; {advice}",
         )
     elif configs and (containerd.version(node) or ()) >= (2, 0):
-        node.findings.warn(
-            key, "has registry.configs, which containerd 2.4 is to remove; use image pull secrets"
-        )
+        cause = "has registry.configs, which containerd 2.4 is to remove"
+        node.findings.warn(key, f"{cause}; use kubernetes:common:registries")
 
 
 def _below(table: Any, *names: str) -> dict[str, Any]:
@@ -161,6 +180,8 @@ def image_pulls(node: Node) -> list[dict[str, Any]]:
             ctr, name = ["ctr", "--namespace", "k8s.io", "images"], registry.in_full(image)
             hosts = [] if _predates_1_3(node) else ["--hosts-dir", HOSTS]
             pull, find = [*ctr, "pull", *hosts, name], [*ctr, "label", name]
+            if proxy.containerd_files(node):  # Before containerd 2, ctr pulls by itself.
+                pull = ["set", "-a;", ".", f"{proxy.ENVIRONMENT_FILE};", *pull]
         pulls.append({"image": image, "pull": " ".join(pull), "find": " ".join(find)})
     return pulls
 
@@ -171,12 +192,16 @@ def _version_2_config(node: Node) -> dict[str, Any]:
         "runtime_type": "io.containerd.runc.v2",
         "options": {"SystemdCgroup": cgroup_driver(node) == "systemd"},
     }
+    logins = registries.cri_logins(node) if (containerd.version(node) or ()) < (2, 1) else {}
     cri = {
         "sandbox_image": pause_image(node),
         "restrict_oom_score_adj": not node.facts.may_lower_oom_score,
-        "containerd": {"default_runtime_name": "runc", "runtimes": {"runc": runc}},
+        "containerd": {
+            "default_runtime_name": "runc",
+            "runtimes": {"runc": runc, **runtime_handlers.tables(node)},
+        },
         "cni": {"bin_dir": binaries.cni_bin_dir(node), "conf_dir": "/etc/cni/net.d"},
-        "registry": {"config_path": HOSTS},
+        "registry": {"config_path": HOSTS, **({"configs": logins} if logins else {})},
     }
     return {"version": 2, "plugins": {_CRI: cri}}
 
@@ -188,7 +213,7 @@ def _version_1_config(node: Node) -> dict[str, Any]:
         "systemd_cgroup": cgroup_driver(node) == "systemd",
         "cni": {"bin_dir": binaries.cni_bin_dir(node), "conf_dir": "/etc/cni/net.d"},
     }
-    mirrors = {registry: {"endpoint": urls} for registry, urls in _mirrors(node).items()}
+    mirrors = {registry: {"endpoint": urls} for registry, urls in registries.mirrors(node).items()}
     return {"plugins": {"cri": {**cri, "registry": {"mirrors": mirrors}} if mirrors else cri}}
 
 
@@ -196,23 +221,3 @@ def _predates_1_3(node: Node) -> bool:
     """containerd 1.3 introduced version 2 of config.toml, and containerd-shim-runc-v2."""
     known, has = containerd.version(node), node.facts.has_command
     return known < (1, 3) if known else has("containerd") and not has("containerd-shim-runc-v2")
-
-
-def _mirrors(node: Node) -> dict[str, list[str]]:
-    mirrors = dict(node.common.containerd.mirrors)
-    if node.common.registry and node.common.registry.startswith("http://"):
-        host = node.common.registry.split("/")[2]
-        mirrors.setdefault(host, [f"http://{host}"])
-    return mirrors
-
-
-def _registry_hosts(node: Node) -> list[File]:
-    """Return the hosts.toml files. containerd reads them at every pull, so a change needs no restart."""
-    mirrors = {} if _predates_1_3(node) else _mirrors(node)
-    return [
-        File(
-            f"{HOSTS}/{registry}/hosts.toml",
-            formats.as_toml({"host": {url: {"capabilities": ["pull", "resolve"]} for url in urls}}),
-        )
-        for registry, urls in mirrors.items()
-    ]

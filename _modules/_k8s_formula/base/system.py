@@ -11,10 +11,12 @@ from _k8s_formula.pillar.node import Node
 _PACKAGES = {
     "conntrack": ("conntrack", "conntrack-tools"),
     "containerd": ("containerd", "containerd.io"),
+    "curl": ("curl", "curl"),
     "haproxy": ("haproxy", "haproxy"),
     "ip": ("iproute2", "iproute"),
     "ipset": ("ipset", "ipset"),
     "iptables": ("iptables", "iptables"),
+    "keepalived": ("keepalived", "keepalived"),
     "nft": ("nftables", "nftables"),
     "sysctl": ("procps", "procps-ng"),
 }

@@ -87,7 +87,7 @@ def component(
         if node.release.knows(f"{name} --{flag}")
     }
     # A kubelet that bootstraps writes its own kubeconfig.
-    given = {
+    of_pillar = {
         flag: known[flag]
         for flag in known
         if flag in daemon_opts and (name, flag) != ("kubelet", "kubeconfig")
@@ -101,7 +101,7 @@ def component(
         flags=known,
         config=config,
         reads=reads,
-        named=[*named, *files_read(given)],
+        named=[*named, *files_read(of_pillar)],
         after=after,
         service=service,
         ready=ready,
@@ -110,13 +110,18 @@ def component(
     return service_part if name in ("kubelet", "kube-proxy") else join(service_part, protected(name))
 
 
+def given(files: Mapping[str, str]) -> list[File]:
+    """Return the files in a component's `files`. They may hold credentials."""
+    return [File(path, text, secret=True) for path, text in files.items()]
+
+
 def overridden(ours: Mapping[str, Any], daemon_opts: Mapping[str, Any]) -> dict[str, Any]:
     """Return the formula's flags, overridden by the pillar's.
 
     A flag without a value does not override one of the formula's: --anonymous-auth alone would mean true.
     """
-    given = {flag: value for flag, value in daemon_opts.items() if value is not None or flag not in ours}
-    return {**ours, **given}
+    theirs = {flag: value for flag, value in daemon_opts.items() if value is not None or flag not in ours}
+    return {**ours, **theirs}
 
 
 def arguments(flags: Mapping[str, Any]) -> list[str]:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from _k8s_formula.addons import pod_security
 from _k8s_formula.addons.networks import pod_networks
-from _k8s_formula.base import encryption, trust
+from _k8s_formula.base import encryption, runtime_handlers, trust
+from _k8s_formula.components import single_sign_on
 from _k8s_formula.core.parts import Object, ObjectSet, Part
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.node import Node
@@ -15,13 +17,21 @@ _RBAC = "rbac.authorization.k8s.io"
 
 
 def part(node: Node, files: Files) -> Part:
-    """Return the objects that the formula needs, and the pillar's namespaces and pull secrets."""
-    namespaces = [(item.enabled, _object("Namespace", name)) for name, item in node.master.namespace.items()]
+    """Return the objects that the formula needs, and those that the pillar's master branch asks for."""
+    namespaces = [(item.enabled, _namespace(node, name)) for name, item in node.master.namespace.items()]
     secrets = [(item.enabled, _pull_secret(name, item)) for name, item in node.master.registry.secret.items()]
     wanted = [item for enabled, item in namespaces + secrets if enabled]
     absent = [item for enabled, item in namespaces + secrets if not enabled]
     ours = [*_credentials(node), *_bridge_access(node), *encryption.record(node)]
+    wanted += [*single_sign_on.bindings(node), *runtime_handlers.runtime_classes(node)]
     return Part(objects=[ObjectSet("cluster", [*ours, *wanted], absent)])
+
+
+def _namespace(node: Node, name: str) -> Object:
+    namespace = _object("Namespace", name)
+    if labels := pod_security.namespace_labels(node, name):
+        namespace["metadata"]["labels"] = labels
+    return namespace
 
 
 def _credentials(node: Node) -> list[Object]:

@@ -6,13 +6,15 @@ import csv
 import io
 from typing import Any, Sequence
 
-from _k8s_formula.addons import catalog
+from _k8s_formula.addons import catalog, pod_security
 from _k8s_formula.base import access_files, etcd_unit, pki_paths, secrets_bundle, trust, units
+from _k8s_formula.components import single_sign_on
 from _k8s_formula.core import formats
 from _k8s_formula.core.parts import File, Part
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG, CONFIG, ENCRYPTION
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.node import Node
+from _k8s_formula.pillar.program_options import with_gates
 from _k8s_formula.pillar.schema.authentication import PasswordUser, TokenUser
 
 _AUDIT_POLICY = f"{CONFIG}/audit-policy.yaml"
@@ -33,8 +35,14 @@ _AUDIT_RULES = (
 def part(node: Node, files: Files) -> Part:
     """Return the API server's files and unit. It restarts when a certificate or key in its flags changes."""
     flags = {**_serving(node), **etcd_unit.client_flags(node), **_authentication(node), **_front_proxy(node)}
-    config: list[File] = []
-    for feature_flags, feature_files in (_static_users(node, files), _encryption(node), _audit(node)):
+    config = units.given(node.master.apiserver.files)
+    for feature_flags, feature_files in (
+        _static_users(node, files),
+        _encryption(node),
+        _audit(node),
+        single_sign_on.apiserver_settings(node),
+        pod_security.apiserver_settings(node),
+    ):
         flags.update(feature_flags)
         config += feature_files
     flags.update(catalog.program_flags(node, "kube-apiserver"))
@@ -49,14 +57,14 @@ def part(node: Node, files: Files) -> Part:
     certificates_and_keys = [
         value
         for value in flags.values()
-        if isinstance(value, str) and value.endswith((".crt", ".key", ".pem"))
+        if isinstance(value, str) and value.endswith((".crt", ".key", ".pem")) and value.startswith("/")
     ]
     return units.component(
         node,
         files,
         "kube-apiserver",
         flags,
-        _with_node_restriction(node, opts),
+        with_gates(node.common.feature_gates, _with_node_restriction(node, opts)),
         config=config,
         reads=certificates_and_keys,
         after=["etcd.service"],

@@ -10,6 +10,8 @@ from _k8s_formula.base import trust, units
 from _k8s_formula.core.parts import Part
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.node import Node
+from _k8s_formula.pillar.program_options import with_gates
+from _k8s_formula.pillar.schema.control_plane import ControllerManager, Scheduler
 
 _SIGNERS = ("kubelet-serving", "kubelet-client", "kube-apiserver-client", "legacy-unknown")
 
@@ -34,24 +36,32 @@ def controller_manager_part(node: Node, files: Files) -> Part:
         "kube-api-qps": 100,
         "kube-api-burst": 100,
     }
-    opts = node.master.controller_manager.daemon_opts
-    if any(opts.get(f"cluster-signing-{signer}-cert-file") for signer in _SIGNERS):
+    settings = node.master.controller_manager
+    if any(settings.daemon_opts.get(f"cluster-signing-{signer}-cert-file") for signer in _SIGNERS):
         # It refuses the pair for all signers beside that of one, so each signer gets the formula's pair.
         for kind in ("cert", "key"):
             ours = flags.pop(f"cluster-signing-{kind}-file") or None
             flags.update({f"cluster-signing-{signer}-{kind}-file": ours for signer in _SIGNERS})
-    return _controller(node, files, "kube-controller-manager", flags, opts, [source.service_account_key])
+    return _controller(node, files, "kube-controller-manager", flags, settings, [source.service_account_key])
 
 
 def scheduler_part(node: Node, files: Files) -> Part:
     """Return the scheduler's kubeconfig and unit."""
-    return _controller(node, files, "kube-scheduler", {}, node.master.scheduler.daemon_opts, [])
+    return _controller(node, files, "kube-scheduler", {}, node.master.scheduler, [])
 
 
 def _controller(
-    node: Node, files: Files, name: str, flags: dict[str, Any], opts: dict[str, Any], reads: list[str]
+    node: Node,
+    files: Files,
+    name: str,
+    flags: dict[str, Any],
+    settings: ControllerManager | Scheduler,
+    reads: list[str],
 ) -> Part:
-    kubeconfig = trust.kubeconfig_path(name)
+    kubeconfig, opts = (
+        trust.kubeconfig_path(name),
+        with_gates(node.common.feature_gates, settings.daemon_opts),
+    )
     shared = {
         "kubeconfig": kubeconfig,
         "authentication-kubeconfig": kubeconfig,
@@ -71,7 +81,7 @@ def _controller(
         name,
         {**shared, **flags, **catalog.program_flags(node, name)},
         opts,
-        config=[trust.kubeconfig(node, kubeconfig, server, name)],
+        config=[trust.kubeconfig(node, kubeconfig, server, name), *units.given(settings.files)],
         reads=[*trust.credential_files(node, name), *reads],
         after=["kube-apiserver.service"],
         ready=None if listens_elsewhere else f"tcp://127.0.0.1:{node.release[f'{name} port']}",

@@ -12,6 +12,7 @@ from _k8s_formula.core.parts import File, Part
 from _k8s_formula.core.paths import CONFIG
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.node import Node
+from _k8s_formula.pillar.program_options import with_gates
 
 _KUBECONFIG = trust.kubeconfig_path("kube-proxy")
 _CONFIGURATION = f"{CONFIG}/kube-proxy.yaml"
@@ -26,15 +27,15 @@ def part(node: Node, files: Files) -> Part:
     # formula passes its own settings as flags too, and writes no such file.
     flags: dict[str, Any] = {"config": _CONFIGURATION}
     config = [kubeconfig, File(_CONFIGURATION, formats.as_yaml(_configuration(node)))]
-    if node.pool.proxy.daemon_opts:
-        flags, config = _flags(node), [kubeconfig]
+    if opts := node.pool.proxy.daemon_opts:
+        flags, config, opts = _flags(node), [kubeconfig], with_gates(node.common.feature_gates, opts)
     return units.component(
         node,
         files,
         "kube-proxy",
         flags,
-        node.pool.proxy.daemon_opts,
-        config=config,
+        opts,
+        config=[*config, *units.given(node.pool.proxy.files)],
         reads=trust.credential_files(node, "kube-proxy"),
     )
 
@@ -50,6 +51,8 @@ def _configuration(node: Node) -> dict[str, Any]:
     }
     if not node.facts.may_tune_conntrack:
         fields["conntrack"] = {"maxPerCore": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"}
+    if node.common.feature_gates:
+        fields["featureGates"] = node.common.feature_gates
     if _needs_strict_arp(node):
         fields["ipvs"] = {"strictARP": True}
     return formats.merged(fields, node.pool.proxy.configuration)

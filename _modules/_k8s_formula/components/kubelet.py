@@ -38,6 +38,7 @@ def _configuration(node: Node) -> dict[str, Any]:
     """Return the fields of the KubeletConfiguration. The pillar's kubelet:configuration overrides them."""
     kubelet, source = node.own.kubelet, trust.source(node)
     needs_gate = source.kubelet_joins and node.release.has("serving certificate gate")
+    own_gates = {"RotateKubeletServerCertificate": True} if needs_gate else {}
     return {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
@@ -65,7 +66,7 @@ def _configuration(node: Node) -> dict[str, Any]:
         "tlsCipherSuites": source.cipher_suites,
         "rotateCertificates": source.kubelet_joins or None,
         "serverTLSBootstrap": source.kubelet_joins or None,
-        "featureGates": {"RotateKubeletServerCertificate": True} if needs_gate else None,
+        "featureGates": {**own_gates, **node.common.feature_gates} or None,
         "tlsCertFile": f"{source.kubelet_server}.crt" if source.kubelet_server else None,
         "tlsPrivateKeyFile": f"{source.kubelet_server}.key" if source.kubelet_server else None,
     }
@@ -96,6 +97,7 @@ def part(node: Node, files: Files) -> Part:
     config = [
         File(runtime.KUBELET_CONFIGURATION, formats.as_yaml(configuration)),
         trust.kubeconfig(node, KUBECONFIG, node.api_url, "kubelet"),
+        *units.given(node.own.kubelet.files),
     ]
     before_start = [f"/bin/mkdir -p {_STATIC_PODS}"]
     if joins:

@@ -44,6 +44,8 @@ def _openings(node: Node) -> Iterator[Opening]:
     for address in others if node.runs_etcd else ():
         for port in (Ports().client, Ports().peer, Ports().claim):
             yield Opening("tcp", str(port), str(ipaddress.ip_address(address)))
+    for address in others if node.master.apiserver.vip_managed else ():
+        yield Opening("vrrp", source=str(ipaddress.ip_address(address)))
     if node.pool.kube_proxy.enabled:
         node_ports = node.common.firewall.node_ports or node.master.apiserver.node_port_range or "30000-32767"
         yield from (Opening(protocol, node_ports) for protocol in ("tcp", "udp"))

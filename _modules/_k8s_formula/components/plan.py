@@ -22,6 +22,7 @@ from _k8s_formula.components import (
     kubelet,
     maintenance,
     node_agent,
+    virtual_address,
 )
 from _k8s_formula.control import branches
 from _k8s_formula.core.parts import Part, join
@@ -54,6 +55,7 @@ PARTS = {
     "addon-support": PartDefinition(_every_node, catalog.node_part, pieces=_addon_support_pieces),
     "etcd": PartDefinition(_masters, etcd_unit.part, pruned=False),
     "apiserver": PartDefinition(_masters, apiserver.part),
+    "vip": PartDefinition(_masters, virtual_address.part),
     "controller-manager": PartDefinition(_masters, controllers.controller_manager_part),
     "scheduler": PartDefinition(_masters, controllers.scheduler_part),
     "access": PartDefinition(_masters, access.part),

@@ -8,7 +8,7 @@ import re
 import shutil
 import urllib.parse
 from pathlib import Path
-from typing import Any, ClassVar, Iterator, NamedTuple
+from typing import Any, ClassVar, Iterator, Mapping, NamedTuple
 
 from _k8s_formula.core import formats, programs
 from _k8s_formula.core.errors import FormulaError
@@ -61,9 +61,9 @@ class Helm:
     _UPGRADE_FLAGS: ClassVar[tuple[str, ...]] = ("--create-namespace",)
     _ADD_REPOSITORY_FLAGS: ClassVar[tuple[str, ...]] = ("--force-update",)
 
-    def __init__(self, kubeconfig: str | None = None) -> None:
+    def __init__(self, kubeconfig: str | None = None, proxy: Mapping[str, str] | None = None) -> None:
         # A minion under systemd has no HOME, and Helm would then write into its working directory.
-        self._environment = {**os.environ, "HOME": os.path.expanduser("~")}
+        self._environment = {**os.environ, **(proxy or {}), "HOME": os.path.expanduser("~")}
         if kubeconfig:
             self._environment["KUBECONFIG"] = kubeconfig
 

@@ -39,10 +39,12 @@ def installed_helm(
     home: str | None = None,
     tiller_namespace: str | None = None,
     tiller_host: str | None = None,
+    *,
+    proxy: Mapping[str, str] | None = None,
 ) -> Helm:
-    """Return the commands for the minion's helm program. Only Helm 2 uses the last three arguments."""
-    helm2 = Helm2(kubeconfig, home, tiller_namespace, tiller_host)
-    return helm2 if helm2.is_installed() else Helm(kubeconfig)
+    """Return the commands for the minion's helm program. Only Helm 2 has a home and a Tiller."""
+    helm2 = Helm2(kubeconfig, home, tiller_namespace, tiller_host, proxy)
+    return helm2 if helm2.is_installed() else Helm(kubeconfig, proxy)
 
 
 class HelmRun:

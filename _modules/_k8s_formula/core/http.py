@@ -6,7 +6,8 @@ import email.utils
 import os
 import ssl
 import time
-from typing import Any
+import urllib.request
+from typing import Any, Mapping
 
 import requests
 import urllib3
@@ -28,6 +29,18 @@ _LONGEST_PAUSE = 120
 
 class _RetryingSession(requests.Session):
     """Repeats a request that a server is too busy for, after the time in its Retry-After header."""
+
+    proxy: Mapping[str, str] = {}
+
+    def send(self, request: requests.PreparedRequest, **kwargs: Any) -> requests.Response:
+        """Choose the proxy for each request, since a redirect may lead to a host that needs none."""
+        if self.proxy:
+            url, direct = str(request.url), self.proxy["no_proxy"]
+            is_direct = direct == "*" or requests.utils.should_bypass_proxies(url, direct)
+            proxy = None if is_direct else self.proxy.get(f"{url.partition(':')[0]}_proxy")
+            kwargs["proxies"] = {"all": proxy} if proxy else {}
+            request.headers.pop("Proxy-Authorization", None)  # The adapter sends it, to the proxy alone.
+        return super().send(request, **kwargs)
 
     def request(self, *args: Any, **kwargs: Any) -> requests.Response:
         answer = super().request(*args, **kwargs)
@@ -72,14 +85,20 @@ def cluster_session(
     return session
 
 
-def download_session() -> requests.Session:
-    """Return a session for downloads. It uses the minion's proxy settings and the machine's CAs.
+def download_session(proxy: Mapping[str, str] | None = None) -> requests.Session:
+    """Return a session for downloads. It uses the machine's CAs, and the variables of `proxy`.
 
     It tries again, up to three times, if a server answers that it is busy.
     """
     session = _RetryingSession()
+    session.proxy = proxy or {}
     session.verify = next(filter(os.path.exists, SYSTEM_CAS), True)
     return session
+
+
+def proxies_in_environment() -> dict[str, str]:
+    """Return http_proxy, https_proxy and no_proxy, in whichever letter case this process has them."""
+    return {f"{name}_proxy": value for name, value in urllib.request.getproxies_environment().items()}
 
 
 def refusal(answer: requests.Response) -> str:
@@ -98,7 +117,8 @@ def cause(error: BaseException) -> str:
             "Issue the CA's certificate again with the same key, and with critical basicConstraints, "
             "keyUsage=keyCertSign and a subjectKeyIdentifier. The server's needs an authorityKeyIdentifier"
         )
-    return type(inner).__name__ if isinstance(inner, requests.RequestException) else str(inner)
+    text = type(inner).__name__ if isinstance(inner, requests.RequestException) else str(inner)
+    return f"at the proxy: {text}" if isinstance(error, requests.exceptions.ProxyError) else text
 
 
 def underlying(error: BaseException) -> BaseException:

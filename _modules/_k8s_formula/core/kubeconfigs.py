@@ -34,12 +34,22 @@ def self_contained(
 
     It has a second context, named local, for the API server at the address `local`.
     """
-    config = build(cluster, server, ca_file, "admin", _embedded(user))
-    outside = config["clusters"][0]["cluster"] = _embedded(config["clusters"][0]["cluster"])
+    config = embedded(build(cluster, server, ca_file, "admin", user))
+    outside = config["clusters"][0]["cluster"]
     if cluster != "local":
         config["clusters"].append({"name": "local", "cluster": {**outside, "server": local}})
         config["contexts"].append({"name": "local", "context": {"cluster": "local", "user": "admin"}})
     return config
+
+
+def embedded(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a kubeconfig of `build` with the data of the files that it names."""
+    (cluster,), (user,) = config["clusters"], config["users"]
+    return {
+        **config,
+        "clusters": [{**cluster, "cluster": _embedded(cluster["cluster"])}],
+        "users": [{**user, "user": _embedded(user["user"])}],
+    }
 
 
 def _embedded(entry: Mapping[str, str]) -> dict[str, str]:

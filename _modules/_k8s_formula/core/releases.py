@@ -20,6 +20,7 @@ OLDEST_MAINTAINED = 35
 # These are the SHA-256 of manifests/calico.yaml in Calico 3.26.5 and 3.32.1.
 _CALICO_26 = "2468a8c939658b959860b0e78c3d2f420c53bb08af7511f3d335e051f9db8b22"
 _CALICO_32 = "a1df919d9721cf667accdc3e72848911b0cb25cfab7d2478ad0c996302c95744"
+_POD_SECURITY = "pod-security.admission.config.k8s.io"
 
 
 class ReleaseRow(NamedTuple):
@@ -62,6 +63,11 @@ TABLE = (
     ReleaseRow("volume glusterfs", until=26),
     ReleaseRow("volume aws-ebs", until=27),
     ReleaseRow("volume rbd", until=31),
+    ReleaseRow("runtime classes", since=20),
+    ReleaseRow("unprivileged port sysctl", since=22),  # A pod may set it without the kubelet's leave.
+    ReleaseRow("gateway api", since=31),
+    ReleaseRow("readiness path", "healthz", until=16),
+    ReleaseRow("readiness path", "readyz", since=16),
     ReleaseRow("mcp era", until=16),  # The addons and networks of MCP's time still work.
     # A new node gets this cgroup driver. kubeadm changed its default in the same release.
     ReleaseRow("cgroup driver", "cgroupfs", until=22),
@@ -104,6 +110,8 @@ TABLE = (
     ReleaseRow("api CronJob", "batch/v1", since=21),
     ReleaseRow("api EncryptionConfiguration", "v1 EncryptionConfig", until=13),
     ReleaseRow("api EncryptionConfiguration", "apiserver.config.k8s.io/v1 EncryptionConfiguration", since=13),
+    ReleaseRow("api PodSecurityConfiguration", f"{_POD_SECURITY}/v1beta1", since=23, until=25),
+    ReleaseRow("api PodSecurityConfiguration", f"{_POD_SECURITY}/v1", since=25),
     # Default images
     ReleaseRow("image pause", "registry.k8s.io/pause:3.1", until=19),
     ReleaseRow("image pause", "registry.k8s.io/pause:3.10.1", since=19),

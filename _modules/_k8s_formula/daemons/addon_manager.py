@@ -21,7 +21,7 @@ from _k8s_formula.api.ledger import Ledger
 from _k8s_formula.api.node_labels import NODES
 from _k8s_formula.api.watch import follow
 from _k8s_formula.core.parts import Object
-from _k8s_formula.daemons import approval, loop
+from _k8s_formula.daemons import approval, dns_spread, loop
 from _k8s_formula.daemons.approval import APPROVE, DENY, WAIT, Policy, PolicyConfig, Verdict
 from _k8s_formula.daemons.loop import Task
 
@@ -56,6 +56,7 @@ class _Addons:
         self.lock = config.get("lock", apply.LOCK)
         self.brake = Brake(**config.get("pruning", {}))
         self.reported: list[str] = []
+        self.spreader = dns_spread.Spreader()
 
     def step(self) -> float:
         self.brake.copies().expire()
@@ -77,6 +78,7 @@ class _Addons:
             if error not in self.reported:
                 log.error("%s", error)
         self.reported = outcome.errors
+        self.spreader.step(self.client)
         return ADDON_SECONDS
 
 

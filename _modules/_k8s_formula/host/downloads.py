@@ -13,7 +13,7 @@ import re
 import shutil
 import tarfile
 from pathlib import Path
-from typing import Any, Callable, Iterable, Iterator, Sequence
+from typing import Any, Callable, Iterable, Iterator, Mapping, Sequence
 
 import requests
 
@@ -22,9 +22,10 @@ from _k8s_formula.core.errors import FormulaError
 from _k8s_formula.core.parts import Download
 from _k8s_formula.host import receipts, registry
 from _k8s_formula.host.facts import reported_version
-from _k8s_formula.host.registry import ImageError
+from _k8s_formula.host.registry import Access, ImageError
 
 _CHUNK = 1 << 20
+_DIRECT = Access()
 
 # Returns the local path of a salt:// or file:// address, or "" if there is no such file.
 Locate = Callable[[str], str]
@@ -67,13 +68,18 @@ def is_fetched(download: Download) -> bool:
     return _installed(download) is not None
 
 
-def install(downloads: Sequence[Download], locate: Locate, check: Callable[[], None] = lambda: None) -> None:
+def install(
+    downloads: Sequence[Download],
+    locate: Locate,
+    check: Callable[[], None] = lambda: None,
+    access: Access = _DIRECT,
+) -> None:
     """Download the programs that are missing or damaged, and then point the symlinks at them.
 
     No symlink changes until every download has succeeded, so a failure never leaves a mix of releases.
     `check` is called just before they change, and may still refuse the programs.
     """
-    fetched = [(download, _installed(download) or _fetch(download, locate)) for download in downloads]
+    fetched = [(download, _installed(download) or _fetch(download, locate, access)) for download in downloads]
     check()
     for download, programs in fetched:
         for path, target in _links(download, programs).items():
@@ -101,9 +107,9 @@ def _require_executable(directory: str) -> None:
         )
 
 
-def _fetch(download: Download, locate: Locate) -> list[str]:
+def _fetch(download: Download, locate: Locate, access: Access) -> list[str]:
     try:
-        return _fetch_and_check(download, locate)
+        return _fetch_and_check(download, locate, access)
     except OSError as cause:  # The error of a write to a full disk has no path.
         advice = "; free some space there" if cause.errno in (errno.ENOSPC, errno.EDQUOT) else ""
         raise DownloadError(
@@ -111,15 +117,16 @@ def _fetch(download: Download, locate: Locate) -> list[str]:
         ) from None
 
 
-def _fetch_and_check(download: Download, locate: Locate) -> list[str]:
+def _fetch_and_check(download: Download, locate: Locate, access: Access) -> list[str]:
     is_image = download.url.startswith(registry.SCHEME)  # An image's manifest holds the digests.
-    expected = None if is_image else download.hash or _published_hash(download, locate)
+    expected = None if is_image else download.hash or _published_hash(download, locate, access.proxy)
     stage = Path(f"{download.directory}.partial")
     shutil.rmtree(stage, ignore_errors=True)
     stage.mkdir(parents=True)
     try:
         fetched = stage / (".archive" if download.archive else next(iter(download.links.values())))
-        data = registry.program(download.url, fetched) if is_image else chunks(download.url, locate)
+        url = download.url
+        data = registry.program(url, fetched, access) if is_image else chunks(url, locate, access.proxy)
         hashes = _save(download.url, data, fetched, expected)
         programs = _unpack(fetched, download) if download.archive else [fetched.name]
         for program in programs:
@@ -151,16 +158,16 @@ def _save(url: str, data: Iterable[bytes], target: Path, expected: str | None) -
     return hashes
 
 
-def _published_hash(download: Download, locate: Locate) -> str:
+def _published_hash(download: Download, locate: Locate, proxy: Mapping[str, str]) -> str:
     path, mark, query = download.url.partition("?")
     url = download.hash_url or f"{path}.sha256{mark}{query}"
     try:
-        rows = [row.split() for row in b"".join(chunks(url, locate)).decode(errors="replace").splitlines()]
+        text = b"".join(chunks(url, locate, proxy)).decode(errors="replace")
     except DownloadError as cause:
         raise DownloadError(
             f"{cause}; check the version and the mirror, or set the hash in the pillar"
         ) from None
-    rows = [row for row in rows if row]
+    rows = [row.split() for row in text.splitlines() if row.strip()]
     named = [row for row in rows if row[-1].lstrip("*").rpartition("/")[2] == _file_name(download)]
     candidates = named or (rows if len(rows) == 1 else [])
     digest = checksums.parse(candidates[0][0]) if candidates else None
@@ -171,7 +178,7 @@ def _published_hash(download: Download, locate: Locate) -> str:
     return digest
 
 
-def chunks(url: str, locate: Locate) -> Iterator[bytes]:
+def chunks(url: str, locate: Locate, proxy: Mapping[str, str]) -> Iterator[bytes]:
     """Yield the contents of an http://, https://, salt:// or file:// address, piece by piece."""
     if not url.startswith("http"):
         path = locate(url)
@@ -181,7 +188,7 @@ def chunks(url: str, locate: Locate) -> Iterator[bytes]:
             yield from iter(lambda: file.read(_CHUNK), b"")
         return
     try:
-        with http.download_session() as session, session.get(
+        with http.download_session(proxy) as session, session.get(
             url, stream=True, timeout=(15, 120), headers={"Accept-Encoding": "identity"}
         ) as answer:
             if not answer.ok:

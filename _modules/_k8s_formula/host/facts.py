@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import glob
 import os
 import re
 import shutil
@@ -11,7 +12,7 @@ import sys
 from pathlib import Path
 from typing import Any, Mapping, NamedTuple
 
-from _k8s_formula.core import programs
+from _k8s_formula.core import http, programs
 from _k8s_formula.core.paths import RELEASES
 
 RESOLVED = "/run/systemd/resolve/resolv.conf"
@@ -31,6 +32,9 @@ class Facts(NamedTuple):
     os_major: int = 0
     arch: str = "amd64"
     addresses: tuple[str, ...] = ()  # the addresses of the default route's interface, IPv4 first
+    interfaces: Mapping[str, str] = {}  # the interface that has each address
+    proxy: Mapping[str, str] = {}  # http_proxy, https_proxy and no_proxy, from the job's environment
+    is_salt_call: bool = False
     python: str = "/usr/bin/python3"
     installed_version: str | None = None
     kernel: str = ""
@@ -57,6 +61,10 @@ class Facts(NamedTuple):
     def exists(self, path: str) -> bool:
         """Return whether a path exists on the node."""
         return self.on_disk and os.path.exists(path)
+
+    def glob(self, pattern: str) -> list[str]:
+        """Return the paths on the node that match a pattern."""
+        return sorted(glob.glob(pattern)) if self.on_disk else []
 
     def target(self, path: str) -> str:
         """Return what a symbolic link on the node points to, or "" if the path is not a link."""
@@ -109,6 +117,13 @@ def gather(grains: Mapping[str, Any]) -> Facts:
         os_major=int(grains.get("osmajorrelease") or 0),
         arch="arm64" if grains.get("cpuarch") in ("aarch64", "arm64") else "amd64",
         addresses=_default_route_addresses(grains),
+        interfaces={
+            address: name.partition(":")[0]
+            for name, addresses in grains.get("ip_interfaces", {}).items()
+            for address in addresses
+        },
+        proxy={} if noservices else http.proxies_in_environment(),
+        is_salt_call=any(os.path.basename(word) == "salt-call" for word in sys.argv[:1]),
         python=_python(),
         installed_version=_installed_version(),
         kernel=os.uname().release,

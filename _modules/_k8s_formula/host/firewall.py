@@ -126,14 +126,16 @@ def _ufw_changes(needs: Needs) -> tuple[list[str], list[str]]:
 
 def _ufw_rules(needs: Needs) -> Iterator[str]:
     """Yield the rules as `ufw show added` prints them."""
-    # ufw cannot name IP in IP. Calico allows that itself, in the iptables chain that ufw uses too.
-    for protocol, ports, source in (opening for opening in needs.openings if opening.ports):
+    for protocol, ports, source in needs.openings:
         span = ports.replace("-", ":")
-        yield (
-            f"allow from {source} to any port {span} proto {protocol}"
-            if source
-            else f"allow {span}/{protocol}"
-        )
+        if ports:
+            yield (
+                f"allow from {source} to any port {span} proto {protocol}"
+                if source
+                else f"allow {span}/{protocol}"
+            )
+        elif source:  # ufw cannot name IP in IP, which has none. Calico allows that itself.
+            yield f"allow from {source} proto {protocol}"
     for addresses in needs.pod_ranges:
         yield from (f"allow from {addresses}", f"route allow from {addresses}", f"route allow to {addresses}")
 

@@ -46,6 +46,15 @@ def load(certificate: str) -> x509.Certificate:
     return x509.load_pem_x509_certificate(certificate.encode())
 
 
+def is_certificate(text: str) -> bool:
+    """Return whether a text holds one or more certificates in PEM format, and no private key."""
+    try:
+        load(text)
+    except ValueError:
+        return False
+    return "PRIVATE KEY" not in text
+
+
 def time_left(certificate: x509.Certificate) -> datetime.timedelta:
     """Return the time until a certificate expires. It is negative for an expired certificate."""
     # not_valid_after_utc needs cryptography 42, and early packages of Salt 3006 have version 38.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import json
 import platform
@@ -10,8 +11,9 @@ import posixpath
 import re
 import tarfile
 import tempfile
+import urllib.parse
 from pathlib import Path
-from typing import IO, Any, Iterator
+from typing import IO, Any, Iterator, Mapping, NamedTuple, Sequence
 
 import requests
 
@@ -33,6 +35,22 @@ class ImageError(FormulaError):
     """An image could not be used. The message continues a sentence that starts with the image's address."""
 
 
+class Login(NamedTuple):
+    """What one registry or mirror demands of its clients."""
+
+    user: str | None = None
+    password: str | None = None
+    ca: str | None = None
+
+
+class Access(NamedTuple):
+    """How a node reaches the outside. The mirrors and logins are by the host name of a registry."""
+
+    proxy: Mapping[str, str] = {}
+    mirrors: Mapping[str, Sequence[str]] = {}
+    logins: Mapping[str, Login] = {}
+
+
 def in_full(image: str) -> str:
     """Return an image's name with the registry and the tag that Docker's short forms leave out."""
     host, slash, _ = image.partition("/")
@@ -50,27 +68,90 @@ def address(image: str, plain: bool = False) -> str:
     return f"{SCHEME}{'http' if plain else 'https'}://{host}/v2/{repository}/manifests/{digest or tag}"
 
 
-def program(url: str, target: Path) -> Iterator[bytes]:
-    """Yield the contents of the program that has the name of `target`, from the top layer that has it."""
-    repository, _, reference = url[len(SCHEME) :].rpartition("/manifests/")
+def api_root(mirror: str) -> str:
+    """Return the URL below which a mirror has its repositories. A path with /v2 in it is taken as it is."""
+    url = mirror.rstrip("/")
+    return url if "/v2/" in urllib.parse.urlsplit(f"{url}/").path else f"{url}/v2"
+
+
+def program(url: str, target: Path, access: Access) -> Iterator[bytes]:
+    """Yield the contents of the program that has the name of `target`, from the top layer that has it.
+
+    Like containerd, this asks the registry's mirrors first, and goes on to the next if one lacks the image.
+    """
+    origin, _, path = url[len(SCHEME) :].partition("/v2/")
+    name, _, reference = path.rpartition("/manifests/")
+    host = _host(origin)
+    mirrors = access.mirrors.get(host) or access.mirrors.get("_default") or ()
+    faults = []
+    for root in dict.fromkeys([*map(api_root, mirrors), f"{origin}/v2"]):
+        repository = f"{root}/{name}"
+        with _session(root, host, access) as session:
+            try:
+                with _explained():
+                    layers = _layers(session, repository, reference)
+            except ImageError as error:
+                faults.append(f"{error} at the mirror {root}" if _host(root) != host else str(error))
+                continue
+            with _explained():
+                yield from _from_layers(session, repository, layers, target)
+            return
+    raise ImageError("; it ".join(faults))
+
+
+def _host(url: str) -> str:
+    host = urllib.parse.urlsplit(url).netloc.lower()
+    return "docker.io" if host == "registry-1.docker.io" else host
+
+
+class _Session(NamedTuple):
+    """The connection to one registry or mirror."""
+
+    http: requests.Session
+    login: requests.auth.HTTPBasicAuth | None
+    query: Mapping[str, str]
+
+
+@contextlib.contextmanager
+def _session(root: str, registry: str, access: Access) -> Iterator[_Session]:
+    user, password, ca = access.logins.get(_host(root), Login())
+    with http.download_session(access.proxy) as session, tempfile.NamedTemporaryFile("w") as trusted:
+        if ca:  # The registry may send its layers from a public server.
+            public = (
+                session.verify if isinstance(session.verify, str) else requests.utils.DEFAULT_CA_BUNDLE_PATH
+            )
+            trusted.write(f"{Path(public).read_text(encoding='utf-8')}\n{ca}")
+            trusted.flush()
+            session.verify = trusted.name
+        login = requests.auth.HTTPBasicAuth(user.encode(), password.encode()) if user and password else None
+        # With this, one mirror can serve several registries.
+        yield _Session(session, login, {"ns": registry} if _host(root) != registry else {})
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
     try:
-        with http.download_session() as session:
-            for layer in reversed(_layers(session, repository, reference)):
-                with tempfile.TemporaryFile(dir=target.parent) as blob:
-                    _save_blob(session, f"{repository}/blobs/{layer['digest']}", blob)
-                    with tarfile.open(fileobj=blob) as archive:
-                        found = _member(archive, target.name)
-                        if found:
-                            yield from iter(lambda: found.read(_CHUNK), b"")  # noqa: B023
-                            return
+        yield
     except requests.RequestException as cause:
         raise ImageError(f"could not be fetched ({http.cause(cause)})") from None
     except (LookupError, TypeError, ValueError, tarfile.TarError):
         raise ImageError("is not a Docker schema 2 or OCI image with tar layers") from None
+
+
+def _from_layers(
+    session: _Session, repository: str, layers: list[dict[str, Any]], target: Path
+) -> Iterator[bytes]:
+    for layer in reversed(layers):
+        with tempfile.TemporaryFile(dir=target.parent) as blob:
+            _save_blob(session, f"{repository}/blobs/{layer['digest']}", blob)
+            with tarfile.open(fileobj=blob) as archive:
+                if found := _member(archive, target.name):
+                    yield from iter(lambda: found.read(_CHUNK), b"")
+                    return
     raise ImageError(f"contains no program named {target.name}")
 
 
-def _layers(session: requests.Session, repository: str, reference: str) -> list[dict[str, Any]]:
+def _layers(session: _Session, repository: str, reference: str) -> list[dict[str, Any]]:
     answer = _get(session, f"{repository}/manifests/{reference}")
     digest = reference if ":" in reference else answer.headers.get("Docker-Content-Digest")
     manifest = json.loads(answer.content)
@@ -85,7 +166,7 @@ def _layers(session: requests.Session, repository: str, reference: str) -> list[
     raise ImageError(f"has no image for linux/{arch}")
 
 
-def _save_blob(session: requests.Session, url: str, file: IO[bytes]) -> None:
+def _save_blob(session: _Session, url: str, file: IO[bytes]) -> None:
     digest = url.rpartition("/")[2]
     seen = hashlib.new(digest.partition(":")[0])
     with _get(session, url) as answer:
@@ -112,17 +193,24 @@ def _member(archive: tarfile.TarFile, name: str) -> IO[bytes] | None:
     return None
 
 
-def _get(session: requests.Session, url: str) -> requests.Response:
-    """Send a GET request, with an anonymous token if the registry asks for one, as most of them do."""
+def _get(session: _Session, url: str) -> requests.Response:
+    """Send a GET request. Log in or get a token if the registry asks for that, as most always do."""
     headers = {"Accept": ", ".join(_MANIFEST_TYPES), "Accept-Encoding": "identity"}
-    answer = session.get(url, headers=headers, stream=True, timeout=(15, 120))
-    challenge = dict(re.findall(r'(\w+)="([^"]*)"', answer.headers.get("WWW-Authenticate", "")))
-    if answer.status_code == 401 and "scope" in challenge:
-        granted = session.get(challenge.pop("realm"), params=challenge, timeout=(15, 120))
+    get = functools.partial(session.http.get, timeout=(15, 120), verify=session.http.verify)
+    ask = functools.partial(get, url, params=session.query, stream=True)
+    answer = ask(headers=headers)
+    demand = answer.headers.get("WWW-Authenticate", "") if answer.status_code == 401 else ""
+    challenge = dict(re.findall(r'(\w+)="([^"]*)"', demand))
+    if demand.lower().startswith("bearer"):
+        name = re.split("/(?:manifests|blobs)/[^/]*$", url)[0].partition("/v2/")[2]
+        challenge.setdefault("scope", f"repository:{name}:pull")
+        granted = get(challenge.pop("realm"), params=challenge, auth=session.login)
         if granted.ok:
             token = granted.json().get("token") or granted.json()["access_token"]
-            headers["Authorization"] = f"Bearer {token}"
-            answer = session.get(url, headers=headers, stream=True, timeout=(15, 120))
+            answer = ask(headers={**headers, "Authorization": f"Bearer {token}"})
+    elif demand and session.login:
+        answer = ask(headers=headers, auth=session.login)
     if not answer.ok:
-        raise ImageError(f"answered {http.refusal(answer)}")
+        advice = "; check its login in kubernetes:common:registries" if answer.status_code == 401 else ""
+        raise ImageError(f"answered {http.refusal(answer)}{advice}")
     return answer

@@ -74,8 +74,14 @@ def changes(
     before, now = recorded(unit), _fingerprints(unit)
     counted = [path for path in now if path in before or path not in unit.named]
     changed = sorted(path for path in counted if path in pending or before.get(path) != now[path])
+    changed += [path for path in before if path not in now and _is_going(path, before[path], pending)]
     action = "reloaded" if set(changed) <= set(unit.reloads) else "restarted"
     return {**result, "service": action, "because of": ", ".join(changed)} if changed else result
+
+
+def _is_going(path: str, fingerprint: str, pending: Collection[str]) -> bool:
+    """Return whether a file that a unit started with, and no longer reads, has been or would be removed."""
+    return fingerprint != "absent" and (path in pending or not os.path.exists(path))
 
 
 def run(unit: Unit, planned: Mapping[str, str]) -> None:
@@ -192,8 +198,12 @@ def distrust_changed_files(unit: Unit) -> None:
     systemd may have restarted the unit in between, and it would then run with the changed file.
     """
     before = recorded(unit)
+    # The old fingerprint stays in the text, because that of a program tells which release has run.
     now = {
-        path: digest if _fingerprint(Path(path)) == digest else "changed" for path, digest in before.items()
+        path: digest
+        if digest.startswith("changed") or _fingerprint(Path(path)) == digest
+        else f"changed {digest}"
+        for path, digest in before.items()
     }
     if now != before:
         disk.write(_record_path(unit.name), json.dumps(now))

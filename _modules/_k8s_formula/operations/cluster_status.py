@@ -6,6 +6,7 @@ import datetime
 import os
 from typing import Any, Callable, Mapping, TypedDict, TypeVar
 
+from _k8s_formula.addons import network_policies
 from _k8s_formula.api import draining, held_objects, skew
 from _k8s_formula.api.client import Client
 from _k8s_formula.api.node_labels import MASTER_ROLES, NODES
@@ -88,6 +89,7 @@ def gather(node: Node) -> ClusterStatus:
         problems += held_objects.problems(api_servers.admin(node))
     except EXPECTED as error:
         problems.append(f"pruning: {error}")
+    section("policies", lambda: _policies(node, problems))
     status["ok"] = not problems
     return status
 
@@ -154,6 +156,16 @@ def addons(client: Client, problems: list[str]) -> dict[str, AddonStatus]:
     return rows
 
 
+def _policies(node: Node, problems: list[str]) -> dict[str, None]:
+    """Add the NetworkPolicies that nothing enforces to `problems`."""
+    if cure := network_policies.cure(node):
+        found = api_servers.admin(node).list("/apis/networking.k8s.io/v1/networkpolicies")
+        if names := sorted(map(draining.full_name, found)):
+            shown = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")
+            problems.append(f"nothing enforces the NetworkPolicy {shown}; {cure}")
+    return {}
+
+
 def _api_servers(node: Node, problems: list[str]) -> dict[str, ApiServerStatus]:
     rows: dict[str, ApiServerStatus] = {}
     for name, address in node.masters.items():
@@ -161,6 +173,11 @@ def _api_servers(node: Node, problems: list[str]) -> dict[str, ApiServerStatus]:
         rows[name] = {"ready": client.ready(), "version": next(iter(skew.served([client])), None)}
         if not rows[name]["ready"]:
             problems.append(f"the API server of {name} is not ready")
+    apiserver = node.master.apiserver
+    if apiserver.vip_managed and apiserver.vip_address:
+        client = Client(ADMIN_KUBECONFIG, f"https://{endpoint(apiserver.vip_address, node.api_port)}")
+        if not client.ready():
+            problems.append(f"no API server is ready at the virtual address {apiserver.vip_address}")
     return rows
 
 

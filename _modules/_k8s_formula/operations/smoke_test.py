@@ -19,6 +19,8 @@ PORT = 8080
 POLL_SECONDS = 0.2
 COMMAND_SECONDS = 8
 
+# The pods must start whatever master:pod_security says.
+_LENIENT = {f"pod-security.kubernetes.io/{mode}": "privileged" for mode in ("enforce", "warn", "audit")}
 # Each pod answers with its own name, so a reply shows who gave it.
 _SERVE = f'mkdir -p /www && echo "$0" >/www/index.html && echo "$0" && exec httpd -f -p {PORT} -h /www'
 _FETCH = 'for address; do wget -q -O - "http://$address/" || exit; done'
@@ -172,7 +174,8 @@ class _SmokeTest:
 
     def _create(self, path: str, name: str, spec: Object) -> None:
         if name not in self.created:
-            body = {"metadata": {"name": name, "labels": {"app": "web"}}, "spec": spec}
+            labels = _LENIENT if name == self.namespace else {"app": "web"}
+            body = {"metadata": {"name": name, "labels": labels}, "spec": spec}
             self.created[name] = self.client.find(f"{path}/{name}") or self.client.create(path, body)
 
     def _why_not_running(self, name: str, status: Object, state: Object) -> str:

@@ -205,6 +205,32 @@ class Node:
         return f"https://{endpoint(self.api_address, self.api_port)}"
 
     @property
+    def outside_api_url(self) -> str:
+        """The URL at which people reach the API."""
+        vip = self.master.apiserver.vip_address
+        if self.pool.apiserver.host:
+            return self.api_url
+        return f"https://{endpoint(vip, self.api_port)}" if vip else self.local_api_url
+
+    @property
+    def given_files(self) -> dict[str, dict[str, str]]:
+        """The contents of the files that the pillar gives each component, by its branch and their path."""
+        master = self.master
+        return {
+            f"{self.role}:kubelet": self.own.kubelet.files,
+            "pool:proxy": self.pool.proxy.files,
+            "master:apiserver": master.apiserver.files,
+            "master:controller_manager": master.controller_manager.files,
+            "master:scheduler": master.scheduler.files,
+            "master:etcd": master.etcd.files,
+        }
+
+    def file(self, path: str) -> str | None:
+        """Return the text that a file will have after this run, or None if there will be no such file."""
+        given = (files[path] for files in self.given_files.values() if path in files)
+        return next(given, self.facts.read(path))
+
+    @property
     def ca_file(self) -> str:
         """The path of the certificate of the cluster's CA."""
         return f"{SSL}/ca-{self.own.ca}.crt"

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 from typing import Any, Callable, Mapping
 
+from _k8s_formula.core import formats
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Invalid, Key, MapOf
 
@@ -67,6 +69,31 @@ def daemon_opts(program: str) -> MapOf[str, str | None]:
         "passes the flag alone, unless the formula gives it a value."
     )
     return MapOf(Key(t.flag_value, meaning, may_be_empty=True), names=t.flag_name, kinds=_FLAGS)
+
+
+@t.described("text, or a map that is written as YAML")
+def _file_contents(value: Any) -> str:
+    return formats.as_yaml(t.mapping(value)) if isinstance(value, Mapping) else t.text(value)
+
+
+@t.described("an absolute path")
+def _file_path(value: Any) -> str:
+    return os.path.normpath(f"/{t.path(value).lstrip('/')}")
+
+
+def files(program: str) -> MapOf[str, str]:
+    """Return the declaration of the files that a site gives a program."""
+    meaning = f"The file at this path gets these contents and the mode 0600. A change restarts {program}."
+    item = Key(_file_contents, meaning, required=True, secret=True, may_be_empty=True)
+    return MapOf(item, names=_file_path)
+
+
+def with_gates(gates: Mapping[str, bool], opts: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a program's flags with these feature gates added. Those that the flags name take precedence."""
+    own = t.words(opts.get("feature-gates"))
+    named = {item.partition("=")[0] for item in own}
+    added = [f"{name}={str(on).lower()}" for name, on in gates.items() if name not in named]
+    return {**opts, "feature-gates": ",".join([*added, *own])} if added else dict(opts)
 
 
 def files_read(opts: Mapping[str, Any]) -> dict[str, str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 import itertools
+import re
 
 from _k8s_formula.addons.networks import pod_networks
 from _k8s_formula.base import secrets_bundle
@@ -86,6 +87,8 @@ def check_hosts(node: Node) -> None:
     _check_outside_ranges(node, key)
     if node.is_master:
         _check_api_address(node)
+    if node.master.apiserver.vip_managed:
+        _check_virtual_address(node)
     for name, address in () if node.is_master else node.masters.items():
         if address == node.address:
             node.findings.error(key, f"{address} is the address of the master {name}")
@@ -126,6 +129,27 @@ def _check_api_address(node: Node) -> None:
                 f"{address} must be of the address family that kubernetes:common:service_addresses "
                 f"starts with, {node.service_ranges[0]}",
             )
+
+
+def _check_virtual_address(node: Node) -> None:
+    apiserver, error, key = node.master.apiserver, node.findings.error, "master:apiserver"
+    address, interfaces = apiserver.vip_address or "", node.facts.interfaces
+    if not _is_address(address):
+        error(f"{key}:vip_address", "must be an IP address, because vip_managed is true")
+    elif address in node.masters.values():
+        error(f"{key}:vip_address", f"{address} is a master's own address; choose one that no machine has")
+    elif (":" in address) != (":" in node.api_address):
+        error(f"{key}:vip_address", f"must be of the same address family as {node.api_address}")
+    elif re.search(rf"(?<![\w.:]){re.escape(address)}(?![\w.:])", str(node.foreign("keepalived") or "")):
+        error(f"{key}:vip_managed", f"must be false, because the keepalived formula holds {address}")
+    if apiserver.bind_address not in ("0.0.0.0", "::"):
+        error(f"{key}:bind_address", "must be 0.0.0.0 or ::, or the API does not answer at vip_address")
+    wanted = apiserver.vip_interface
+    if node.facts.on_disk and not node.facts.noservices:
+        if wanted and not node.facts.exists(f"/sys/class/net/{wanted}"):
+            error(f"{key}:vip_interface", f"{wanted} is not an interface of this machine")
+        elif not wanted and node.api_address not in interfaces:
+            error(f"{key}:vip_interface", f"is unset, and no interface has the address {node.api_address}")
 
 
 def check_ports(node: Node) -> None:

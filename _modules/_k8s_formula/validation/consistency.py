@@ -7,7 +7,7 @@ import itertools
 import json
 import re
 
-from _k8s_formula.addons import catalog
+from _k8s_formula.addons import catalog, pod_security
 from _k8s_formula.addons.networks import pod_networks
 from _k8s_formula.api import node_labels
 from _k8s_formula.base import etcd_unit, runtime, trust
@@ -23,6 +23,8 @@ from _k8s_formula.validation import (
     bundle,
     flags,
     founding,
+    given_files,
+    people,
     program_fields,
     release_range,
 )
@@ -68,6 +70,9 @@ def check(node: Node) -> None:
         _warn_of_masters(node)
         pod_networks.check(node)
         catalog.check(node)
+        given_files.check(node)
+        people.check(node)
+        pod_security.check(node)
         founding.check(node)
         belonging.check(node)
 

@@ -27,7 +27,9 @@ _STOP, _SECOND_STOP = "salt-flag-check-1", "salt-flag-check-2"
 _COMPLAINT = re.compile(
     r'(unknown flag: |invalid argument \\?"|flag provided but not defined: |invalid (boolean )?value ").*'
 )
-_UNKNOWN_GATE = re.compile(r"unrecognized feature gate: \w+")
+_UNKNOWN_GATE = re.compile(
+    r"unrecognized feature gate: \w+|cannot set feature gate \w+ to \w+, feature is locked"
+)
 # Feature gates are looked up after all flags are read. With these flags, a program exits right after that.
 _EXIT_AFTER_GATES = {
     "kube-apiserver": "--version",
@@ -75,7 +77,22 @@ def check_downloaded(node: Node) -> None:
     refuse_if_any(findings.errors)
 
 
+def _try_common_gates(node: Node, findings: Findings, every_flag: bool) -> None:
+    """The programs of a release know the same gates, so the kubelet is asked for all of them."""
+    gates = node.common.feature_gates
+    program = _program(node, "kubelet") if gates else None
+    if not program or not downloads.is_fetched(program.download):
+        return
+    is_new = every_flag or os.path.realpath(program.link) != os.path.realpath(program.path)
+    written = node.facts.read("/etc/kubernetes/kubelet.yaml") or ""
+    for gate, on in ((gate, str(on).lower()) for gate, on in gates.items()):
+        if is_new or f" {gate}: {on}" not in written:
+            for fault in _gate_faults(program, f"--feature-gates={gate}={on}"):
+                findings.error(f"common:feature_gates:{gate}", fault)
+
+
 def _try_flags(node: Node, findings: Findings, every_flag: bool) -> None:
+    _try_common_gates(node, findings, every_flag)
     for name, branch, opts in flags.of_running_programs(node):
         gates = _configured_gates(node, name)
         program = _program(node, name) if opts or gates else None

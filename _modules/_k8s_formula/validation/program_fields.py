@@ -110,7 +110,8 @@ def _check_files(node: Node) -> None:
     for key, path in named:
         # On a new node, the formula has not written its own files yet.
         may_be_ours = not node.facts.installed_version and str(path).startswith(f"{CONFIG}/")
-        if str(path).startswith("/") and not may_be_ours and not node.facts.exists(str(path)):
+        will_exist = node.facts.exists(str(path)) or node.file(str(path)) is not None
+        if str(path).startswith("/") and not may_be_ours and not will_exist:
             node.findings.warn(key, f"names {path}, which does not exist; write it before the program starts")
 
 

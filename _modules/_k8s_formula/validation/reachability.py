@@ -81,7 +81,15 @@ def _check_api_address(node: Node) -> None:
 
 def _is_elsewhere(node: Node, host: str, old: set[str]) -> bool:
     """Return whether a master's API host is new, and is no master, on which this run might open the port."""
-    return host not in {"127.0.0.1", "localhost", *node.masters, *node.masters.values(), *map(_host, old)}
+    held = node.master.apiserver.vip_address if node.master.apiserver.vip_managed else None
+    return host not in {
+        held,
+        "127.0.0.1",
+        "localhost",
+        *node.masters,
+        *node.masters.values(),
+        *map(_host, old),
+    }
 
 
 def _host(url: str) -> str:

@@ -95,7 +95,7 @@ def test_old_metallb_reads_its_pools_from_a_config_map():
             {"prometheus": {"enabled": True, "server": {"replicas": 2}}},
             ["prometheus:enabled", "not deployed"],
         ),
-        ({"ingress-nginx": {"enabled": True}}, ["retired", "Gateway API"]),
+        ({"ingress-nginx": {"enabled": True}}, ["retired", "traefik"]),
         (
             {"ingress-nginx": {"enabled": True, "controller_image": "c:nginx-0.24.1-5"}},
             ["controller_image", "cannot work"],
@@ -210,7 +210,7 @@ def test_the_example_of_an_addon_deploys_it(addon, minor):
     assert not warned(master, "not a known key")
     deploys = objects(master, addon.name) or catalog.node_part(master, FILES).files
     # The example of dns shows the keys that apply to CoreDNS too.
-    assert bool(deploys) == (addon.name != "dns")
+    assert bool(deploys) == (addon.name != "dns" and not warned(master, addon.name, "needs Kubernetes"))
 
 
 def test_every_addon_file_and_manifest_folder_is_in_the_catalog():

@@ -22,7 +22,7 @@ from tests.support.addons import SECRET, corefile, node, objects, one, pod, warn
 def test_the_cluster_has_one_dns_unless_both_are_off(version, mcp, dns, coredns, wanted):
     master = node({"dns": {"enabled": dns}, "coredns": {"enabled": coredns}}, version, mcp=mcp)
     assert catalog.enabled_in(master) == wanted
-    addresses = [item["spec"]["clusterIP"] for item in objects(master) if item["kind"] == "Service"]
+    addresses = [item["spec"]["clusterIP"] for item in objects(master) if "clusterIP" in item.get("spec", ())]
     assert addresses == ["10.254.0.10"] * len(wanted)
     assert warned(master, "pods have no DNS") == (not wanted)
 

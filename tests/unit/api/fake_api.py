@@ -12,7 +12,8 @@ from _k8s_formula.core import waiting
 # For each API version, its kinds. A trailing * marks a kind that has no namespace.
 KINDS = {
     "v1": "Namespace* Node* PersistentVolume* PersistentVolumeClaim ConfigMap Secret Service Pod",
-    "apps/v1": "Deployment DaemonSet StatefulSet",
+    "apps/v1": "Deployment DaemonSet ReplicaSet StatefulSet",
+    "networking.k8s.io/v1": "NetworkPolicy",
     "batch/v1": "Job",
     "policy/v1": "PodDisruptionBudget",
     "coordination.k8s.io/v1": "Lease",
@@ -20,7 +21,7 @@ KINDS = {
     "example.com/v1": "Widget",
 }
 VERSION_OF = {kind.rstrip("*"): version for version, kinds in KINDS.items() for kind in kinds.split()}
-KIND_OF = {f"{kind.lower()}s": kind for kind in VERSION_OF}
+KIND_OF = {f"{kind.lower()}s": kind for kind in VERSION_OF} | {"networkpolicies": "NetworkPolicy"}
 PATH = re.compile(r"/(?:api/v1|apis/[^/]+/[^/]+)(?:/namespaces/([^/]+))?/(\w+)(?:/([^/]+))?(/eviction)?")
 
 

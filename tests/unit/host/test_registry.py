@@ -1,5 +1,6 @@
 """Downloading hyperkube out of an image, from a registry on loopback."""
 
+import base64
 import hashlib
 import io
 import json
@@ -115,3 +116,46 @@ def test_the_machines_own_cas_are_trusted(monkeypatch, tmp_path):
     (tmp_path / "bundle.crt").touch()
     monkeypatch.setattr(core_http, "SYSTEM_CAS", (f"{tmp_path}/absent.crt", f"{tmp_path}/bundle.crt"))
     assert core_http.download_session().verify == f"{tmp_path}/bundle.crt"
+
+
+class WithLogin(Registry):
+    """It asks for a password, or else for a token that takes one. Its challenge has no scope."""
+
+    def do_GET(self):
+        self.server.paths.append(self.path)
+        path, given = self.path.partition("?")[0], self.headers["Authorization"]
+        has_password = given == "Basic " + base64.b64encode("ada:pä".encode()).decode()
+        is_let_in = has_password if path == "/token" or self.server.is_basic else given == "Bearer granted"
+        body = b'{"token": "granted"}' if path == "/token" else self.server.store.get(path.rpartition("/")[2])
+        self.send_response(401 if not is_let_in else 200 if body and "/empty/" not in path else 404)
+        realm = f"http://127.0.0.1:{self.server.server_port}/token"
+        self.send_header(
+            "WWW-Authenticate", f'{"Basic" if self.server.is_basic else "Bearer"} realm="{realm}"'
+        )
+        self.end_headers()
+        self.wfile.write(body or b"")
+
+
+@pytest.mark.parametrize("is_basic", [True, False])
+def test_the_mirrors_are_asked_in_turn_with_their_login(registry, download, tmp_path, is_basic):
+    registry.RequestHandlerClass, registry.is_basic, registry.paths = WithLogin, is_basic, []
+    publish(registry, ("hyperkube", b"new"))
+    host, origin = f"127.0.0.1:{registry.server_port}", "127.0.0.1:9"
+    wanted = download._replace(url=host_registry.address(f"{origin}/hyperkube:v1.11.3"))
+    access = host_registry.Access(mirrors={origin: [f"http://{host}/empty", f"http://{host}/v2/hub"]})
+    with pytest.raises(DownloadError, match=r"401.*common:registries.*at the mirror"):
+        downloads.install([wanted], str, access=access)
+    downloads.install([wanted], str, access=access._replace(logins={host: host_registry.Login("ada", "pä")}))
+    assert (tmp_path / "hyperkube").read_bytes() == b"new"
+    assert "/v2/hub/hyperkube/manifests/v1.11.3?ns=127.0.0.1%3A9" in registry.paths
+    assert ("/token?scope=repository%3Ahub%2Fhyperkube%3Apull" in registry.paths) != is_basic
+
+
+@pytest.mark.parametrize(
+    ("direct", "is_proxied"), [("localhost", True), ("127.0.0.0/8", False), ("*", False)]
+)
+def test_the_proxy_is_used_except_for_the_hosts_in_no_proxy(registry, direct, is_proxied):
+    registry.RequestHandlerClass, registry.is_basic, registry.paths = WithLogin, True, []
+    url = f"http://127.0.0.1:{registry.server_port}"
+    core_http.download_session({"http_proxy": url, "no_proxy": direct}).get(f"{url}/file")
+    assert registry.paths == [f"{url}/file" if is_proxied else "/file"]

@@ -201,3 +201,25 @@ def test_a_damaged_record_is_rebuilt_by_one_restart(machine, unit, tmp_path, dam
     assert systemd.started_units() == [Unit("daemon", [])]
     assert machine.converge(unit) == ["restart"]
     assert machine.converge(unit) == []
+
+
+def test_a_unit_restarts_when_a_file_that_it_no_longer_reads_is_removed(machine, tmp_path):
+    file = tmp_path / "proxy.env"
+    file.write_text("https_proxy=http://proxy.example.org")
+    machine.converge(Unit("containerd", [str(file)]))
+    assert systemd.changes(Unit("containerd")) == {}
+    assert systemd.changes(Unit("containerd"), pending=[str(file)])["service"] == "restarted"
+    file.unlink()
+    assert machine.converge(Unit("containerd")) == ["restart"]
+    assert machine.converge(Unit("containerd")) == []
+
+
+def test_the_record_still_names_the_program_that_ran_after_its_link_has_moved(machine, tmp_path):
+    link, unit = tmp_path / "etcd", Unit("etcd", [str(tmp_path / "etcd")])
+    for release in ("etcd-v3.5.33", "etcd-v3.6.14"):
+        (tmp_path / release).write_bytes(bytes(2 << 20))
+        link.unlink(missing_ok=True)
+        link.symlink_to(release)
+        systemd.distrust_changed_files(unit) if systemd.recorded(unit) else machine.converge(unit)
+    assert "etcd-v3.5.33" in systemd.recorded(unit)[str(link)]
+    assert systemd.changes(unit)["service"] == "restarted"

@@ -5,7 +5,8 @@ import docutils.nodes
 import pytest
 import salt.utils.yaml
 
-from tests.support.nodes import build, written
+from tests.support import examples
+from tests.support.nodes import build, bundle, written
 from tests.support.paths import CHECKOUT
 
 PAGES = [CHECKOUT / "README.rst", *sorted((CHECKOUT / "docs").rglob("*.rst"))]
@@ -30,7 +31,7 @@ def test_page(page):
         assert ":" in target or (page.parent / target).exists(), target
     for block in document.findall(docutils.nodes.literal_block):
         if block.astext().startswith("kubernetes:"):
-            assert_valid(block.astext())
+            assert_valid(examples.with_ca(block.astext(), bundle()["cluster"]["ca_crt"]))
 
 
 def test_pillar_example():

@@ -10,6 +10,7 @@ from typing import Any
 from _k8s_formula.addons.framework.addon import Pin
 from _k8s_formula.api import manifest_files
 from _k8s_formula.api.pruning import SYSTEM_NAMESPACES
+from _k8s_formula.base import proxy
 from _k8s_formula.core import disk
 from _k8s_formula.core.errors import FormulaError
 from _k8s_formula.core.parts import Object
@@ -31,7 +32,7 @@ def objects(node: Node, files: Files, pin: Pin) -> list[Object] | None:
     if not pin.is_trusted:
         raise Unavailable(f"{downloads.shown(url)} needs a hash in the pillar")
     if not pin.hash:
-        return _parsed(_read(files, url), url)
+        return _parsed(_read(node, files, url), url)
     name = pin.hash.replace("=", "-")
     # An earlier version of the formula read some values differently. Its copy serves if no other can be had.
     cached, earlier = Path(CACHE, f"{name}.v2.json"), Path(CACHE, f"{name}.json")
@@ -41,7 +42,7 @@ def objects(node: Node, files: Files, pin: Pin) -> list[Object] | None:
     if not pin.is_local and (node.facts.noservices or not node.facts.on_disk):
         return _cached(node, earlier)
     try:
-        content = _checked(_read(files, url), url, pin.hash)
+        content = _checked(_read(node, files, url), url, pin.hash)
     except Unavailable:
         parsed = _cached(node, earlier)
         if parsed is None:
@@ -91,9 +92,9 @@ def _checked(content: bytes, url: str, wanted: str) -> bytes:
     return content
 
 
-def _read(files: Files, url: str) -> bytes:
+def _read(node: Node, files: Files, url: str) -> bytes:
     try:
-        return manifest_files.collected(downloads.chunks(url, files.locate))
+        return manifest_files.collected(downloads.chunks(url, files.locate, proxy.environment(node)))
     except (OSError, DownloadError) as cause:
         raise Unavailable(str(cause)) from None
     except ValueError as cause:

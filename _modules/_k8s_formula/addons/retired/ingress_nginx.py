@@ -111,7 +111,7 @@ def _check(node: Node) -> None:
     settings = Settings.of(node)
     if not node.is_master:
         return
-    cause = "ingress-nginx is retired and gets no security fixes; replace it with a Gateway API controller"
+    cause = "ingress-nginx is retired and gets no security fixes; the addon traefik can replace it"
     node.findings.warn(f"{Settings.branch}:enabled", cause)
     key = "image" if settings.image else "controller_image"
     IMAGE.warn_if_outdated(node, f"{Settings.branch}:{key}", settings.given_image)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, Mapping
 
 from _k8s_formula.control.helm_cli import Helm, HelmError, InstalledRelease, Repository
 from _k8s_formula.core.errors import EXPECTED
@@ -26,8 +26,9 @@ class Helm2(Helm):
         home: str | None = None,
         tiller_namespace: str | None = None,
         tiller_host: str | None = None,
+        proxy: Mapping[str, str] | None = None,
     ) -> None:
-        super().__init__(kubeconfig)
+        super().__init__(kubeconfig, proxy)
         given = {"HELM_HOME": home, "TILLER_NAMESPACE": tiller_namespace, "HELM_HOST": tiller_host}
         self._environment.update({name: value for name, value in given.items() if value})
 

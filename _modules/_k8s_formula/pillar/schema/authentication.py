@@ -6,10 +6,11 @@ from typing import Any
 
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Group, Invalid, Key, MapOf, Section
+from _k8s_formula.pillar.schema.people import Oidc
 
 
 @t.described("a list of names, or names separated by commas")
-def _groups(value: Any) -> list[str]:
+def group_names(value: Any) -> list[str]:
     """Return the names of groups, which may contain spaces."""
     if isinstance(value, list) and any("," in name for name in t.lines(value)):
         raise Invalid("has a name with a comma, which the API server would read as two groups")
@@ -27,7 +28,7 @@ class StaticUser(Section):
 
     name = Key(t.line, "The user has this name. By default it is the key of the entry.")
     uid = Key(t.line, "The user has this id. By default it is the user's name.")
-    groups = Key(_groups, "The user belongs to these groups.", [])
+    groups = Key(group_names, "The user belongs to these groups.", [])
 
 
 class TokenUser(StaticUser):
@@ -119,6 +120,7 @@ class Auth(Section):
     basic = Group(BasicAuth)
     ssl = Group(CertificateAuth)
     proxy = Group(FrontProxy)
+    oidc = Group(Oidc, optional=True)
 
 
 class Admin(Section):

@@ -5,8 +5,9 @@ from __future__ import annotations
 from _k8s_formula.pillar import program_options
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Group, Key, ListOf, MapOf, Section
+from _k8s_formula.pillar.schema.outside import registry_host
 
-_registry_host = t.pattern(r"[A-Za-z0-9_][-A-Za-z0-9.]*(:[0-9]+)?", "must be a registry's host name")
+RUNC = "io.containerd.runc.v2"
 
 
 class Crictl(Section):
@@ -23,6 +24,34 @@ class Runc(Section):
         t.exact_version, "This release of runc is installed. If the key is unset, a node keeps its own."
     )
     hash = Key(t.checksum, "runc must have this checksum. By default it is read beside the download.")
+
+
+class Runtime(Section):
+    """Each entry is a further runtime, and a RuntimeClass of the same name. You install its programs.
+
+    Example::
+
+        kubernetes:
+          common:
+            containerd:
+              runtimes:
+                gvisor:
+                  type: io.containerd.runsc.v1
+                nvidia:
+                  program: /usr/bin/nvidia-container-runtime
+                  node_selector: {gpu: "true"}
+    """
+
+    type = Key(
+        t.pattern(r"/\S+|[-\w]+(\.[-\w]+)+", "must be a name such as io.containerd.runsc.v1, or a path"),
+        "containerd starts this shim.",
+        RUNC,
+    )
+    program = Key(t.path, "The shim of runc runs this program in place of runc.")
+    options = Key(program_options.configuration, "The shim gets these options.", {})
+    node_selector = MapOf(
+        Key(t.label_value, "Pods of the class run only on nodes that have this label.", ""), names=t.label_key
+    )
 
 
 class Containerd(Section):
@@ -61,7 +90,7 @@ class Containerd(Section):
     runc = Group(Runc)
     mirrors = MapOf(
         ListOf(Key(t.base_url, "containerd tries these mirrors before the registry with this host name.")),
-        names=_registry_host,
+        names=registry_host,
     )
     configuration = Key(
         program_options.configuration,
@@ -69,4 +98,5 @@ class Containerd(Section):
         {},
         secret=True,
     )
+    runtimes = MapOf(Group(Runtime), names=t.dns_label)
     crictl = Group(Crictl)

@@ -20,6 +20,13 @@ def _port_or_zero(value: Any) -> int:
     return t.integer(value) and t.port(value)
 
 
+@t.described("a number from 1 to 255")
+def _router_id(value: Any) -> int:
+    if not 1 <= t.integer(value) <= 255:
+        raise Invalid("must be from 1 to 255")
+    return t.integer(value)
+
+
 _audit_resource = t.fields(group=t.line, resources=t.lines, resourceNames=t.lines)
 _audit_fields = t.fields(
     level=t.one_of("None", "Metadata", "Request", "RequestResponse"),
@@ -60,6 +67,21 @@ class ApiServer(Section):
     vip_address = Key(
         t.host, "A load balancer in front of the API servers has this address.", cluster_wide=True
     )
+    vip_managed = Key(
+        t.boolean,
+        "The masters hold vip_address themselves, with keepalived. They must be on one layer 2 segment.",
+        False,
+        cluster_wide=True,
+    )
+    vip_interface = Key(
+        t.pattern(r"\w[-\w.]{0,14}", "must be the name of a network interface"),
+        "The address is added to this interface. By default it is the one with the master's address.",
+    )
+    vip_router_id = Key(
+        _router_id,
+        "This tells the masters' VRRP from another on their segment. The default is the address's last byte.",
+        cluster_wide=True,
+    )
     alt_names = ListOf(Key(_certificate_name, "The API server's certificate is also valid for these names."))
     insecure_address = Key(
         t.address, "Before Kubernetes 1.20, the insecure port listens on this address.", "127.0.0.1"
@@ -82,6 +104,7 @@ class ApiServer(Section):
         cluster_wide=True,
     )
     daemon_opts = program_options.daemon_opts("kube-apiserver")
+    files = program_options.files("kube-apiserver")
     cni_bin_dir = Key(t.path, "The CNI plugins are installed in this directory.", "/opt/cni/bin")
     internal_address = Unread("The API always has the first address of the Service range.")
 
@@ -99,6 +122,7 @@ class ControllerManager(Section):
     """
 
     daemon_opts = program_options.daemon_opts("kube-controller-manager")
+    files = program_options.files("kube-controller-manager")
 
 
 class Scheduler(Section):
@@ -114,6 +138,7 @@ class Scheduler(Section):
     """
 
     daemon_opts = program_options.daemon_opts("kube-scheduler")
+    files = program_options.files("kube-scheduler")
 
 
 class Audit(Section):

@@ -84,6 +84,7 @@ class EtcdSettings(Section):
     )
     data_dir = Key(t.path, "The formula's etcd keeps its data in this directory.", "/var/lib/etcd/kubernetes")
     daemon_opts = program_options.daemon_opts("etcd")
+    files = program_options.files("etcd")
     members = ListOf(Group(EtcdMember), "The API server uses these members of an external etcd.")
     port = Key(
         t.port,

@@ -36,3 +36,4 @@ class KubeProxy(Section):
         program_options.configuration, "These fields are merged into the KubeProxyConfiguration.", {}
     )
     daemon_opts = program_options.daemon_opts("kube-proxy")
+    files = program_options.files("kube-proxy")

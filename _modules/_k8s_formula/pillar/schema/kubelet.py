@@ -37,4 +37,5 @@ class Kubelet(Section):
         program_options.configuration, "These fields are merged into the KubeletConfiguration.", {}
     )
     daemon_opts = program_options.daemon_opts("the kubelet")
+    files = program_options.files("the kubelet")
     config = Unread()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Group, Key, MapOf, Section, Unread
+from _k8s_formula.pillar.schema.people import security_level
 
 
 class Namespace(Section):
@@ -19,6 +20,7 @@ class Namespace(Section):
     """
 
     enabled = Key(t.boolean, "True creates the namespace, and false deletes it with all its objects.", True)
+    pod_security = Key(security_level, "Its pods must meet this level, in place of master:pod_security.")
 
 
 class NodeLabel(Section):

@@ -25,6 +25,8 @@ from _k8s_formula.pillar.schema.kube_proxy import KubeProxy, KubeProxySwitch
 from _k8s_formula.pillar.schema.kubelet import Host, Kubelet
 from _k8s_formula.pillar.schema.master_objects import Namespace, NodeLabel, Pruning, Registry
 from _k8s_formula.pillar.schema.networks import Network
+from _k8s_formula.pillar.schema.outside import HttpProxy, RegistryAccess, registry_host
+from _k8s_formula.pillar.schema.people import PodSecurity
 from _k8s_formula.pillar.schema.secrets import Secrets
 
 BINARIES = tuple(Binaries.declarations)
@@ -96,6 +98,13 @@ class Common(Section):
     registry = Key(
         _registry,
         "This replaces the host of every image. Start it with ``http://`` if the registry has no TLS.",
+    )
+    registries = MapOf(Group(RegistryAccess), names=registry_host)
+    http_proxy = Group(HttpProxy)
+    feature_gates = MapOf(
+        Key(t.boolean, "This feature gate is on or off in every component.", required=True),
+        "A component's own feature gates override these.",
+        names=t.pattern("[A-Z][A-Za-z0-9]*", "must be a feature gate such as ImageVolume, with its capitals"),
     )
     binaries = Group(Binaries)
     pause_image = Key(t.image, "Pod sandboxes run this image. The default depends on the Kubernetes release.")
@@ -209,6 +218,7 @@ class Master(Role):
     etcd = Group(EtcdSettings)
     auth = Group(Auth)
     audit = Group(Audit)
+    pod_security = Group(PodSecurity, optional=True)
     admin = Group(Admin)
     token = Group(StaticTokens)
     cert_source = Key(

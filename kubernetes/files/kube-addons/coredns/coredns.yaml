@@ -12,7 +12,9 @@ data:
   Corefile: |
     .:53 {
         errors
-        health
+        health {
+            lameduck 5s
+        }
         {%- if has_ready %}
         ready
         {%- endif %}
@@ -33,19 +35,29 @@ data:
         }
         {%- endif %}
         prometheus :9153
-        forward . /etc/resolv.conf
+        forward . {{ upstreams | join(" ") }}
         cache 30
+        {%- if has_loop %}
+        loop
+        {%- endif %}
         reload
         loadbalance
     }
+    {%- for name, servers in addon.zones.items() %}
+    {{ name }}:53 {
+        errors
+        forward . {{ servers | join(" ") }}
+        cache 30
+    }
+    {%- endfor %}
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: coredns, namespace: {{ namespace | tojson }}, labels: {k8s-app: coredns}}
+metadata: {name: coredns, namespace: {{ namespace | tojson }}, labels: {k8s-app: kube-dns}}
 spec:
-  selector: {matchLabels: {k8s-app: coredns}}
+  selector: {matchLabels: {k8s-app: kube-dns}}
   template:
-    metadata: {labels: {k8s-app: coredns}}
+    metadata: {labels: {k8s-app: kube-dns}}
     spec:
       serviceAccountName: coredns
       dnsPolicy: Default
@@ -57,12 +69,16 @@ spec:
           preferredDuringSchedulingIgnoredDuringExecution:
             - weight: 100
               podAffinityTerm:
-                labelSelector: {matchLabels: {k8s-app: coredns}}
+                labelSelector: {matchLabels: {k8s-app: kube-dns}}
                 topologyKey: kubernetes.io/hostname
       containers:
         - name: coredns
           image: {{ image | tojson }}
           args: [-conf, /etc/coredns/Corefile]
+          ports:
+            - {name: dns, containerPort: 53, protocol: UDP}
+            - {name: dns-tcp, containerPort: 53, protocol: TCP}
+            - {name: metrics, containerPort: 9153, protocol: TCP}
           resources: {requests: {cpu: 50m, memory: 70Mi}}
           volumeMounts: [{name: config, mountPath: /etc/coredns, readOnly: true}]
           {%- if has_ready %}
@@ -76,14 +92,22 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL], add: [NET_BIND_SERVICE]}
       volumes: [{name: config, configMap: {name: coredns}}]
+{#- Where the Service coredns has the address already, it keeps it; see api/dns_names.py. #}
+{%- for name in ("kube-dns", "coredns") %}
 ---
 apiVersion: v1
 kind: Service
-metadata: {name: coredns, namespace: {{ namespace | tojson }}, labels: {k8s-app: coredns}}
+metadata:
+  name: {{ name }}
+  namespace: {{ namespace | tojson }}
+  labels: {k8s-app: {{ name }}}
 spec:
+  {%- if loop.first %}
   clusterIP: {{ address | tojson }}
-  selector: {k8s-app: coredns}
+  {%- endif %}
+  selector: {k8s-app: kube-dns}
   ports:
     - {name: dns, port: 53, protocol: UDP}
     - {name: dns-tcp, port: 53, protocol: TCP}
     - {name: metrics, port: 9153, protocol: TCP}
+{%- endfor %}

@@ -1,0 +1,90 @@
+"""Defines the addon network-policies, in which kube-router enforces NetworkPolicy and does nothing else."""
+
+from __future__ import annotations
+
+from _k8s_formula.addons.framework.addon import Addon, AddonSection
+from _k8s_formula.addons.framework.images import Image
+from _k8s_formula.addons.networks import calico_common, cni
+from _k8s_formula.pillar import types as t
+from _k8s_formula.pillar.declarations import Key
+from _k8s_formula.pillar.node import Node
+from _k8s_formula.pillar.schema.addons import PodSettings, enabled_key, namespace_key
+
+IMAGE = Image("docker.io/cloudnativelabs/kube-router:v2.11.1")
+
+
+class Settings(AddonSection, PodSettings):
+    """kube-router enforces NetworkPolicy on the networks bridge and flannel, which do not do that themselves.
+
+    Example::
+
+        kubernetes:
+          common:
+            addons:
+              network-policies:
+                enabled: true
+    """
+
+    branch = "common:addons:network-policies"
+
+    enabled = enabled_key("kube-router's controller for NetworkPolicy")
+    namespace = namespace_key()
+    enforced_elsewhere = Key(
+        t.boolean, "You run a controller of your own, so k8s_cluster.status does not report policies.", False
+    )
+
+
+def cure(node: Node) -> str | None:
+    """Return what to set so that NetworkPolicy is enforced, or None if it may already be."""
+    network = _default_network(node)
+    if Settings.of(node).enforced_elsewhere or _is_deployed(node):
+        return None
+    if network == "calico" and calico_common.uses_etcd(node) and not node.network.calico.policy.enabled:
+        return "set kubernetes:pool:network:calico:policy:enabled"
+    return f"set kubernetes:{Settings.branch}:enabled" if network in ("bridge", "flannel") else None
+
+
+def _default_network(node: Node) -> str:
+    return next(iter(cni.networks(node)), "none")
+
+
+def _obstacle(node: Node) -> str | None:
+    if _default_network(node) in ("calico", "opencontrail"):
+        return f"{_default_network(node)} enforces policies itself"
+    return None if node.release.has("endpoint slices") else "it needs Kubernetes 1.21 or later"
+
+
+def _is_deployed(node: Node) -> bool:
+    return Settings.of(node).enabled and not _obstacle(node)
+
+
+def _values(node: Node) -> dict[str, object]:
+    families = {":" in addresses for addresses in node.service_ranges}
+    flags = {
+        "run-firewall": "true",
+        "run-router": "false",
+        "run-service-proxy": "false",
+        "enable-cni": "false",
+        "enable-ipv4": str(False in families).lower(),
+        "enable-ipv6": str(True in families).lower(),
+        "service-cluster-ip-range": ",".join(node.service_ranges),
+        "service-node-port-range": node.master.apiserver.node_port_range or "30000-32767",
+        "health-addr": "127.0.0.1",
+    }
+    return {"image": IMAGE.default(node), "arguments": [f"--{name}={value}" for name, value in flags.items()]}
+
+
+def _check(node: Node) -> None:
+    if Settings.of(node).enabled and (obstacle := _obstacle(node)):
+        node.findings.warn(f"{Settings.branch}:enabled", f"is not deployed, because {obstacle}")
+
+
+ADDON = Addon(
+    "network-policies",
+    keys=Settings.declaration(),
+    enabled=_is_deployed,
+    settings=Settings.of,
+    templates=lambda node: ["network-policies.yaml"],
+    values=_values,
+    check_on_masters=_check,
+)
