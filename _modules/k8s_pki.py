@@ -27,8 +27,18 @@ from _k8s_formula.core import disk, formats
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.paths import KEPT_BUNDLE
 from _k8s_formula.operations import user_credentials
+from _k8s_formula.operations.kubeadm import installed, translation
 
-__load__ = ("secrets", "export", "add_key", "promote_key", "retire_keys", "rotate_join_token", "kubeconfig")
+__load__ = (
+    "secrets",
+    "export",
+    "import_kubeadm",
+    "add_key",
+    "promote_key",
+    "retire_keys",
+    "rotate_join_token",
+    "kubeconfig",
+)
 
 _DIRECTORY = "/srv/pillar/kubernetes"
 _MASTER_CONFIG = "/etc/salt/master"
@@ -81,6 +91,34 @@ def export(directory: str = "/root/kubernetes-pillar") -> dict[str, str]:
     except ValueError:
         raise Refused(f"{KEPT_BUNDLE} is damaged; restore it from a backup.") from None
     return _write(directory, bundle)
+
+
+@minion.command
+def import_kubeadm(directory: str = "/root/kubernetes-pillar") -> dict[str, Any]:
+    """Write the CAs and the service account key of a kubeadm cluster as a secrets bundle.
+
+    Run this on one of its masters, and copy the files to the salt master's pillar. It returns their paths,
+    and the pillar that matches the cluster. A bundle that it has written before is kept.
+
+    directory
+        The directory in which to write ``cluster.sls`` and ``masters.sls``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt ctl01 k8s_pki.import_kubeadm --out=yaml
+    """
+    certificate = installed.key_file("apiserver.crt")
+    programs = installed.node_programs()
+    if lacking := [name for name in installed.STATIC_PODS if name not in (*programs, "etcd")]:
+        raise Refused(f"{installed.manifest(lacking[0])} does not exist; run this on a master of kubeadm.")
+    pillar = translation.pillar(programs, installed.cluster(), certificate)
+    bundle, paths = translation.bundle(programs), _paths(directory)
+    is_written = all(map(os.path.exists, paths.values()))
+    if not is_written or _read(directory, "cluster", "ca_crt")[1]["ca_crt"] != bundle["cluster"]["ca_crt"]:
+        _write(directory, bundle)
+    return {**paths, "pillar": {"kubernetes": pillar}}
 
 
 @minion.command
@@ -248,8 +286,12 @@ def _text(name: str, half: Mapping[str, Any]) -> str:
     return _HEADERS[name] + formats.as_yaml(_as_pillar(name, half))[len(formats.HEADER) :]
 
 
+def _paths(directory: str) -> dict[str, str]:
+    return {name: os.path.abspath(f"{directory}/{name}.sls") for name in _HEADERS}
+
+
 def _write(directory: str, bundle: Mapping[str, Any]) -> dict[str, str]:
-    paths = {name: os.path.abspath(f"{directory}/{name}.sls") for name in _HEADERS}
+    paths = _paths(directory)
     existing = [path for path in paths.values() if os.path.lexists(path)]
     if existing:
         raise Refused(f"{existing[0]} exists, and a cluster may depend on it. Nothing was written.")

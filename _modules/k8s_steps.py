@@ -12,6 +12,7 @@ from _k8s_formula import minion
 from _k8s_formula.core.results import state_result
 from _k8s_formula.operations import survey
 from _k8s_formula.operations.changes import StateSummary
+from _k8s_formula.operations.kubeadm import steps as kubeadm_steps
 from _k8s_formula.operations.steps import STEPS, StepContext
 
 __load__ = ("run",)
@@ -27,4 +28,6 @@ def run(name: str, arguments: dict[str, Any], before: Sequence[StateSummary], te
     context = StepContext(minion.node(), before, test)
     if name == "surveyed":
         return {**state_result({}, test), "node": survey.describe(context.node, before)}
-    return state_result(STEPS[name](context, **arguments), test)
+    if name == "kubeadm_surveyed":
+        return {**state_result({}, test), "node": kubeadm_steps.describe(context)}
+    return state_result({**STEPS, **kubeadm_steps.STEPS}[name](context, **arguments), test)

@@ -54,3 +54,8 @@ def pod_on(lab, node):
 def reaches(lab, pod, address):
     """Whether a pod of `pod_on` gets an answer from another."""
     return lab.run("ctl01", f"kubectl exec {pod} -- wget -qO- -T 2 http://{address}:8080", timeout=20).ok
+
+
+def container_of(lab, pod):
+    """The id of a pod's container, which changes if it restarts."""
+    return lab.kubectl("get", "pod", pod)["status"]["containerStatuses"][0]["containerID"]

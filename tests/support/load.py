@@ -10,6 +10,7 @@ from lab import network
 from tests.support.paths import CHECKOUT
 
 FOLDER = "/root/traffic"
+CREDENTIALS = [f"{SSL}/{file}" for file in ("ca-kubernetes.crt", "admin.crt", "admin.key")]
 UNIT = """
 [Unit]
 After=kube-apiserver-proxy.service
@@ -21,14 +22,14 @@ WantedBy=multi-user.target
 
 
 @contextlib.contextmanager
-def running(lab, node, *, pause=0.5, service="none"):
+def running(lab, node, *, pause=0.5, service="none", credentials=CREDENTIALS):
     """Yields the outcomes by kind, which are filled in at the end. Every master must then have each write.
 
     The requests go on after a reboot of the node. The namespace `traffic` must exist.
     """
     lab.run(node, f"systemctl stop traffic; rm -rf {FOLDER}", check=True)
-    for file in ("ca-kubernetes.crt", "admin.crt", "admin.key"):
-        lab.write(node, f"{FOLDER}/{file}", lab.read("ctl01", f"{SSL}/{file}"))
+    for name, path in zip(CREDENTIALS, credentials, strict=True):
+        lab.write(node, f"{FOLDER}/{name.rpartition('/')[2]}", lab.read("ctl01", path))
     lab.write(node, f"{FOLDER}/traffic.py", (CHECKOUT / "tests/support/traffic.py").read_text())
     masters = " ".join(map(network.ipv4, lab.masters))
     unit = UNIT.format(folder=FOLDER, pause=pause, service=service, masters=masters)

@@ -10,7 +10,8 @@ import yaml
 import k8s_addons
 from _k8s_formula.addons import directory
 from _k8s_formula.addons.networks import pod_networks
-from lab import pillar
+from _k8s_formula.pillar.node import Node
+from lab import Lab, pillar
 from lab.artifacts import VERSIONS, binaries
 from lab.host import in_parallel
 from tools.bench.stage import ETCD_TAG, MASTER, Stage
@@ -56,6 +57,15 @@ def build(stage: Stage) -> None:
     in_parallel([coredns, *(partial(run, worker, join) for worker in lab.workers)])
 
 
+def connect_pods(lab: Lab, settings: Node, node: str) -> None:
+    """Give a node the formula's own bridge, with ranges that are fixed beforehand."""
+    ranges = ipaddress.ip_network(settings.pod_ranges[0]).subnets(new_prefix=24)
+    nodes = {name: {"cidrs": [str(next(ranges))], "addresses": [lab.address(name)]} for name in lab.nodes}
+    arguments = json.dumps([pod_networks.bridge_settings(settings), node, nodes])
+    python = ["env", "PYTHONPATH=/srv/formula/_modules", "/opt/salt/bin/python", "-Bc", _BRIDGE]
+    lab.run(node, python, stdin=arguments, check=True)
+
+
 def _prepare_node(stage: Stage, node: str) -> None:
     lab = stage.lab
     home = f"/opt/kubernetes/v{lab.record.version}"
@@ -67,12 +77,7 @@ def _prepare_node(stage: Stage, node: str) -> None:
         " && sysctl net.ipv4.ip_forward=1 net.bridge.bridge-nf-call-iptables=1 && systemctl enable kubelet"
     )
     lab.run(node, script, check=True)
-    # The formula's own bridge, with ranges that are fixed beforehand, so that no node waits for one.
-    ranges = ipaddress.ip_network(stage.settings.pod_ranges[0]).subnets(new_prefix=24)
-    nodes = {name: {"cidrs": [str(next(ranges))], "addresses": [lab.address(name)]} for name in lab.nodes}
-    arguments = json.dumps([pod_networks.bridge_settings(stage.settings), node, nodes])
-    python = ["env", "PYTHONPATH=/srv/formula/_modules", "/opt/salt/bin/python", "-Bc", _BRIDGE]
-    lab.run(node, python, stdin=arguments, check=True)
+    connect_pods(lab, stage.settings, node)
     stage.start_containerd(node)
 
 

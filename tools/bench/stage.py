@@ -21,7 +21,7 @@ MASTER = "ctl01"
 ETCD_TAG = f"{VERSIONS['etcd']}-0"
 _STAGED = RUN / "staged"
 _KEPT = ("upper/opt/kubernetes", "containerd")
-_IMAGE_PROGRAMS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy")
+IMAGE_PROGRAMS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy")
 _IPTABLES = [f"{tool}{job}" for tool in ("iptables", "ip6tables") for job in ("", "-save", "-restore")]
 
 
@@ -36,7 +36,7 @@ class Stage:
         progress("Staging binaries and images")
         lab.apply(MASTER, "kubernetes._base").check()
         images = [
-            *map(self._publish, _IMAGE_PROGRAMS),
+            *(publish_program(lab, program) for program in IMAGE_PROGRAMS),
             f"{self.registry}/etcd:{ETCD_TAG}",
             runtime.pause_image(self.settings),
             self.settings.image(str(coredns.Settings.of(self.settings).image)),
@@ -68,28 +68,25 @@ class Stage:
         for folder in _KEPT:
             _clone(_STAGED / folder, machine.disk / folder)
 
-    def _publish(self, program: str) -> str:
-        """An image for kubeadm, of the binary that the formula runs as a unit."""
-        image = Image().add(
-            f"/usr/local/bin/{program}", binaries("kubernetes", self.lab.record.version) / program
-        )
-        tools = []
-        if program == "kube-proxy":
-            tools = self._on_node("ls /usr/lib/*/xtables/*.so").split()
-            tools += [f"/usr/sbin/{name}" for name in _IPTABLES]
-        # ldd calls these programs static, yet they need the loader, which `true` brings.
-        linked = self._on_node(f"ldd /usr/bin/true /usr/bin/{program} {' '.join(tools)} || true")
-        paths = sorted({*tools, *re.findall(r"(/\S+) \(0x", linked)})
-        for path, real in zip(
-            paths, self._on_node(f"readlink -f {' '.join(paths)} || true").split(), strict=True
-        ):
-            image.add(path, Path(self.lab.record.system + real))
-        reference = f"{self.registry}/{program}:v{self.lab.record.version}"
-        self.lab.mirror.publish(reference, image)
-        return reference
 
-    def _on_node(self, command: str) -> str:
-        return self.lab.run(MASTER, command, check=True).stdout
+def publish_program(lab: Lab, program: str) -> str:
+    """Publish an image for kubeadm, of the binary that the formula runs as a unit. Return its name."""
+
+    def on_node(command: str) -> str:
+        return lab.run(MASTER, command, check=True).stdout
+
+    image = Image().add(f"/usr/local/bin/{program}", binaries("kubernetes", lab.record.version) / program)
+    tools = []
+    if program == "kube-proxy":
+        tools = on_node("ls /usr/lib/*/xtables/*.so").split()
+        tools += [f"/usr/sbin/{name}" for name in _IPTABLES]
+    linked = on_node(f"ldd /usr/bin/true /usr/bin/kubelet {' '.join(tools)} || true")
+    paths = sorted({*tools, *re.findall(r"(/\S+) \(0x", linked)})
+    for path, real in zip(paths, on_node(f"readlink -f {' '.join(paths)} || true").split(), strict=True):
+        image.add(path, Path(lab.record.system + real))
+    reference = f"{lab.mirror.registry.removeprefix('http://')}/{program}:v{lab.record.version}"
+    lab.mirror.publish(reference, image)
+    return reference
 
 
 def _clone(source: Path, target: Path) -> None:

@@ -186,7 +186,7 @@ def _take_over(client: Client, target: Target) -> None:
         owner
         for owner in owners
         if _is_our_apply(owner)
-        or not re.match(f"kubectl|hyperkube|before-first-apply|{MANAGER}", owner.get("manager", ""))
+        or not re.match(f"kubectl|kubeadm|hyperkube|before-first-apply|{MANAGER}", owner.get("manager", ""))
     ]
     if kept != owners:
         client.patch(target.path(), {"metadata": {"managedFields": kept}})

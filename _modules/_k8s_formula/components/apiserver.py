@@ -11,7 +11,7 @@ from _k8s_formula.base import access_files, etcd_unit, pki_paths, secrets_bundle
 from _k8s_formula.components import single_sign_on
 from _k8s_formula.core import formats
 from _k8s_formula.core.parts import File, Part
-from _k8s_formula.core.paths import ADMIN_KUBECONFIG, CONFIG, ENCRYPTION
+from _k8s_formula.core.paths import ADMIN_KUBECONFIG, ADOPTION, CONFIG, ENCRYPTION
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.pillar.program_options import with_gates
@@ -103,6 +103,8 @@ def _serving(node: Node) -> dict[str, Any]:
 
 def _authentication(node: Node) -> dict[str, Any]:
     source = trust.source(node)
+    # kubeadm's kubelets sign their own serving certificates.
+    verifies_kubelets = source.verifies_kubelets and not node.facts.exists(ADOPTION)
     return {
         "anonymous-auth": node.master.auth.anonymous.enabled,
         "authorization-mode": node.authorization_modes,
@@ -113,7 +115,7 @@ def _authentication(node: Node) -> dict[str, Any]:
         "service-account-signing-key-file": source.service_account_key,
         "kubelet-client-certificate": f"{source.apiserver_kubelet_client}.crt",
         "kubelet-client-key": f"{source.apiserver_kubelet_client}.key",
-        "kubelet-certificate-authority": node.ca_file if source.verifies_kubelets else None,
+        "kubelet-certificate-authority": node.ca_file if verifies_kubelets else None,
         "kubelet-preferred-address-types": "InternalIP,Hostname,ExternalIP",
     }
 
@@ -214,6 +216,8 @@ def _encryption(node: Node) -> tuple[dict[str, Any], list[File]]:
         return {}, []
     version, kind = node.release["api EncryptionConfiguration"].split()
     providers = [{"secretbox": {"keys": keys}}, {"identity": {}}]
+    if node.facts.exists(ADOPTION):  # kubeadm's API servers could not read what this one encrypts.
+        providers.reverse()
     config = {
         "apiVersion": version,
         "kind": kind,

@@ -6,6 +6,7 @@ CONFIG = "/etc/kubernetes"
 SSL = f"{CONFIG}/ssl"
 ADDONS = f"{CONFIG}/addons"
 STATE = "/var/lib/kubernetes-formula"
+ADOPTION = f"{STATE}/adoption"  # exists while some nodes of the cluster may still be kubeadm's
 ADMIN_KUBECONFIG = f"{CONFIG}/admin.kubeconfig"
 KEPT_BUNDLE = f"{CONFIG}/secrets.json"
 ENCRYPTION = f"{CONFIG}/encryption.yaml"

@@ -55,6 +55,11 @@ def is_certificate(text: str) -> bool:
     return "PRIVATE KEY" not in text
 
 
+def alt_names(certificate: str) -> list[str]:
+    """Return the DNS names and addresses for which a certificate is valid."""
+    return [str(name.value) for name in _extension(load(certificate), x509.SubjectAlternativeName) or ()]
+
+
 def time_left(certificate: x509.Certificate) -> datetime.timedelta:
     """Return the time until a certificate expires. It is negative for an expired certificate."""
     # not_valid_after_utc needs cryptography 42, and early packages of Salt 3006 have version 38.

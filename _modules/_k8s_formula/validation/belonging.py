@@ -38,12 +38,14 @@ def api_servers_in_use(node: Node) -> set[str]:
 def _check_kubeadm(node: Node) -> None:
     if not node.facts.exists(_KUBEADM_CA) or running.has_started(node.facts, "kubelet"):
         return
+    if str(node.foreign("kubernetes_step:state")).startswith("kubeadm_"):
+        return
     if found := [name for name in _KUBEADM_FILES if node.facts.exists(f"{CONFIG}/{name}")]:
         node.findings.error(
             f"{node.role}:enabled",
             f"is true on a node that kubeadm has set up: it has {_KUBEADM_CA} and {CONFIG}/{found[0]}. "
-            "A state run does not adopt that cluster, and would break the node; take the node out of it and "
-            f"run `kubeadm reset` first, or remove this pillar (see {RUNBOOK})",
+            "A state run would break the node; adopt the cluster with kubernetes.orchestrate.adopt "
+            "(see docs/runbooks/adopt-kubeadm.rst), or run `kubeadm reset` first",
         )
 
 

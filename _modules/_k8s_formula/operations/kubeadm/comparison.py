@@ -1,0 +1,157 @@
+"""Compares what kubeadm runs with what the pillar would give, so that nothing is lost without a word."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from typing import Any, Iterator, Mapping, NamedTuple
+
+from _k8s_formula.addons import coredns
+from _k8s_formula.base import runtime, secrets_bundle
+from _k8s_formula.components import plan
+from _k8s_formula.core import formats, programs, releases
+from _k8s_formula.core.addresses import endpoint
+from _k8s_formula.core.paths import CONFIG
+from _k8s_formula.core.templates import Files
+from _k8s_formula.operations.kubeadm import installed, stock, translation
+from _k8s_formula.operations.kubeadm.installed import Cluster, Flags, Program
+from _k8s_formula.pillar.node import Node
+
+_PARTS = ("etcd", "apiserver", "controller-manager", "scheduler", "runtime", "kubelet", "kube-proxy")
+# With another value of one of these, the cluster would lose its data, its tokens or its pods.
+_VITAL = re.compile(
+    "(service-cluster-ip-range|cluster-cidr|service-account-issuer|advertise-address|secure-port"
+    "|etcd-(servers|prefix)|encryption-provider-config|name|data-dir|wal-dir|initial-advertise-peer-urls"
+    "|hostname-override|root-dir|cgroup-driver|cgroupDriver|clusterDNS|clusterDomain|root|state|snapshotter)"
+)
+_SETTING = re.compile(r"(?m)^\s*(\w+)\s*=\s*(.*?)\s*(#.*)?$")
+_CONTAINERD_OWN = ("version", "imports", "SystemdCgroup", "sandbox", "sandbox_image", "disabled_plugins")
+
+
+class Difference(NamedTuple):
+    """Something that the adoption would not carry over. The user may waive it by name, unless it is vital."""
+
+    name: str
+    text: str
+    vital: bool = False
+
+
+def of_node(
+    node: Node, files: Files, theirs: Mapping[str, Program], cluster: Cluster | None
+) -> list[Difference]:
+    """Return the differences on one node. Only a master knows the `cluster`."""
+    if node.is_master != ("kube-apiserver" in theirs) or node.runs_etcd != ("etcd" in theirs):
+        runs = ", ".join(theirs)
+        return [Difference("role", f"kubeadm runs {runs} here, which does not match the pillar", vital=True)]
+    parts = (plan.part(node, files, name) for name in _PARTS if plan.PARTS[name].applies(node))
+    written = {file.path: file.contents for part in parts for file in part.files}
+    running = {**theirs, **({"kube-proxy": cluster.kube_proxy} if cluster and cluster.kube_proxy else {})}
+    found = [*_keys(node), *_versions(node, theirs), *_containerd(node, written.get(runtime.CONFIG))]
+    for name, program in running.items():
+        found += _program(name, program, written)
+    if cluster:
+        found += _dns(node, cluster)
+        if not node.runs_etcd:
+            found.append(
+                Difference("etcd/snapshot", "no snapshot of an outside etcd is taken; take one yourself")
+            )
+    return found
+
+
+def _program(name: str, program: Program, written: Mapping[str, str]) -> Iterator[Difference]:
+    flags = _flags_in(written.get(f"/etc/default/{name}", ""))
+    for flag, values in stock.own_flags(name, program).items():
+        if not _items(values) <= _items(flags.get(flag, [])):
+            yield _lost(name, flag, f"--{flag}={','.join(values)}", ",".join(flags.get(flag, ())))
+    ours = stock.leaves(next(iter(formats.documents(written.get(f"{CONFIG}/{name}.yaml", ""))), {}))
+    for path, value in stock.own_fields(name, program).items():
+        if str(ours.get(path)) != str(value):
+            yield _lost(name, ".".join(path), f"{'.'.join(path)}: {value}", ours.get(path))
+    for extra in program.extras:
+        yield Difference(f"{name}/{extra}", f"the unit does not get the {extra} of the static pod")
+
+
+def _lost(program: str, setting: str, theirs: str, ours: Any) -> Difference:
+    instead = "lacks it" if ours in (None, "") else f"gives {ours}"
+    text = f"kubeadm has {theirs}, and the pillar {instead}"
+    return Difference(f"{program}/{setting}", text, vital=bool(_VITAL.fullmatch(setting)))
+
+
+def _flags_in(default_file: str) -> Flags:
+    text = "".join(shlex.split(default_file.replace("\\\n", ""), comments=True)).partition("=")[2]
+    return installed.flags_of(shlex.split(text.replace("\\$", "$")))
+
+
+def _items(values: list[str]) -> set[str]:
+    """The formula adds items of its own to some lists, and may order them differently."""
+    return {item for value in values for item in value.split(",") if item}
+
+
+def _keys(node: Node) -> Iterator[Difference]:
+    if node.trust != "own" or secrets_bundle.is_kept(node):
+        yield Difference("secrets", "the pillar lacks the bundle of k8s_pki.import_kubeadm", vital=True)
+        return
+    ours = {"ca.crt": secrets_bundle.cluster(node).ca_crt}
+    if masters := node.secrets.masters:
+        ours.update({"sa.key": masters.service_account_key, "front-proxy-ca.crt": masters.front_proxy_ca_crt})
+        ours.update({"etcd/ca.crt": masters.etcd_ca_crt} if node.runs_etcd else {})
+    for name, text in ours.items():
+        if installed.key_file(name) != text:
+            cause = (
+                f"the bundle does not hold {installed.PKI}/{name}; k8s_pki.import_kubeadm makes one that does"
+            )
+            yield Difference("secrets", cause, vital=True)
+
+
+def _versions(node: Node, theirs: Mapping[str, Program]) -> Iterator[Difference]:
+    """Another release could restart pods, and would leave no way back."""
+    running = {"kubelet": node.facts.installed_version}
+    running.update({name: item.image.rpartition(":")[2] for name, item in theirs.items() if item.image})
+    for name, version in running.items():
+        wanted = node.etcd_version if name == "etcd" else node.release.version
+        if releases.numbers(version or "")[:2] != releases.numbers(wanted)[:2]:
+            cause = f"kubeadm runs {version}, and the pillar gives {wanted}; upgrade after the adoption"
+            yield Difference(f"{name}/version", cause, vital=True)
+
+
+def _containerd(node: Node, ours: str | None) -> Iterator[Difference]:
+    """Name the lines of config.toml that are neither containerd's defaults nor in the formula's file."""
+    theirs = node.facts.read(runtime.CONFIG)
+    if not (ours and theirs):
+        return
+    known = {*_settings(ours), *_settings(programs.run("containerd", "config", "default").stdout)}
+    for name in sorted({name for name, value in _settings(theirs) if (name, value) not in known}):
+        if name not in _CONTAINERD_OWN:  # The value is not shown, because it may be a password.
+            cause = f"{runtime.CONFIG} sets {name}; put it in kubernetes:common:containerd:configuration"
+            yield Difference(f"containerd/{name}", cause, vital=bool(_VITAL.fullmatch(name)))
+
+
+def _settings(text: str) -> list[tuple[str, str]]:
+    return [(name, re.sub(r"[\s\"']", "", value)) for name, value, _ in _SETTING.findall(text)]
+
+
+def _dns(node: Node, cluster: Cluster) -> Iterator[Difference]:
+    if not (cluster.corefile and coredns.ADDON.enabled(node)):
+        return
+    settings, corefile = coredns.Settings.of(node), stock.read_corefile(cluster.corefile)
+    ours = {".": settings.upstreams or ["/etc/resolv.conf"], **settings.zones}
+    for zone, servers in corefile.forwards.items():
+        given = ours.get(zone.lower().rstrip(".") or ".", [])
+        if not all(server in given or endpoint(server, 53) in given for server in servers):
+            corefile.others.append(f"forward {zone} {' '.join(servers)}")
+    for directive in corefile.others:
+        yield Difference(f"coredns/{directive.split()[0]}", f"the Corefile has `{directive}`")
+
+
+def of_registered(registered: Mapping[str, str], cluster: Cluster) -> list[Difference]:
+    """Return the differences between the Node objects and the names and addresses of the minions."""
+    found, names = [], {node["metadata"]["name"]: translation.address_of(node) for node in cluster.nodes}
+    for name, address in names.items():
+        if name not in registered:
+            cause = "no targeted minion has this node's name; every node must be adopted, or else deleted"
+            found.append(Difference(f"node/{name}", cause, vital=True))
+        elif address != registered[name]:
+            cause = f"the node has the address {address}, and would get {registered[name]}; set pool:address"
+            found.append(Difference(f"node/{name}", cause, vital=True))
+    cause = "the cluster has no such node; give the minion the name of its node in pool:host:name"
+    return found + [Difference(f"node/{name}", cause, vital=True) for name in registered if name not in names]

@@ -1,0 +1,102 @@
+"""Tells a site's own settings from those that kubeadm gives every cluster, which the formula replaces."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Mapping, NamedTuple
+
+from _k8s_formula.operations.kubeadm.installed import PKI, Flags, Program
+
+_OWN_KEYS = rf"{PKI}/((etcd/)?(ca|server|peer)|sa|apiserver(-\w+-client)?|front-proxy-\w+)\.(crt|key|pub)"
+_KUBECONFIG = r"/etc/kubernetes/[-\w]+\.conf"
+_CONTAINERD = r"(unix://)?(/var)?/run/containerd/containerd\.sock"
+# For each program, a pattern of the "name=value" that are no choice of the site.
+_FLAGS = {
+    "kube-apiserver": rf"[-\w]+={_OWN_KEYS}|insecure-port=0|etcd-servers=https://127\.0\.0\.1:2379"
+    r"|(allow-privileged|enable-bootstrap-token-auth)=true|enable-admission-plugins=NodeRestriction"
+    r"|kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname"
+    r"|requestheader-(allowed-names=front-proxy-client|[-\w]+=X-Remote-(Extra-|Group|User))",
+    "kube-controller-manager": rf"[-\w]+=({_OWN_KEYS}|{_KUBECONFIG})|port=0|bind-address=127\.0\.0\.1"
+    r"|(leader-elect|use-service-account-credentials)=true",
+    "kube-scheduler": rf"[-\w]+={_KUBECONFIG}|port=0|bind-address=127\.0\.0\.1|leader-elect=true",
+    # The experimental flags would stop a later etcd from starting.
+    "etcd": rf"[-\w]+={_OWN_KEYS}|initial-cluster[-\w]*=.*|(peer-)?client-cert-auth=true|snapshot-count=10000"
+    r"|listen-metrics-urls=http://(127\.0\.0\.1|\[::1\]):2381|experimental-initial-corrupt-check=true"
+    r"|feature-gates=InitialCorruptCheck=true|(experimental-)?watch-progress-notify-interval=5s",
+    "kubelet": rf"(bootstrap-)?kubeconfig={_KUBECONFIG}|config=.*|pod-infra-container-image=.*"
+    rf"|container-runtime=remote|container-runtime-endpoint={_CONTAINERD}",
+    "kube-proxy": r"config=.*|hostname-override=\$\(NODE_NAME\)",
+}
+_FIELDS = re.compile(
+    rf"(apiVersion|kind|clientConnection\.kubeconfig|rotateCertificates|serverTLSBootstrap)=.*"
+    rf"|authentication\.x509\.clientCAFile={PKI}/ca\.crt|authentication\.webhook\.enabled=True"
+    r"|authorization\.mode=Webhook|healthzBindAddress=127\.0\.0\.1|healthzPort=10248|bindAddress=0\.0\.0\.0"
+    rf"|staticPodPath=/etc/kubernetes/manifests|containerRuntimeEndpoint={_CONTAINERD}"
+    r"|(logging|authentication\.anonymous)\..*=(0|False)"
+)
+# kubeadm writes each field that has no value as a zero. In these fields, a zero is a choice.
+_CHOSEN_ZEROS = re.compile(
+    r"conntrack\.(maxPerCore|min|tcp\w+Timeout)|iptables\.localhostNodePorts|oomScoreAdj"
+)
+_COREFILE = re.compile(
+    r"errors|health( \{ lameduck 5s \})?|ready|loop|reload|loadbalance|prometheus :9153"
+    r"|cache( 30)?( \{( disable (success|denial) \S+)* \})?"
+    r"|kubernetes \S+ in-addr\.arpa ip6\.arpa "
+    r"\{ pods insecure fallthrough in-addr\.arpa ip6\.arpa( ttl 30)? \}"
+)
+_FORWARD = re.compile(r"forward \. ((?:/etc/resolv\.conf|[0-9a-fA-F.:\[\] ]+?))( \{ max_concurrent 1000 \})?")
+
+
+class Corefile(NamedTuple):
+    """What a Corefile has beyond kubeadm's."""
+
+    forwards: dict[str, list[str]]  # the servers for each zone; "." stands for all other names
+    others: list[str]  # the directives that no pillar key gives
+
+
+def own_flags(name: str, program: Program) -> Flags:
+    """Return the flags that the formula would not replace with an equal by itself."""
+    return {
+        flag: values
+        for flag, values in program.flags.items()
+        if not all(re.fullmatch(_FLAGS[name], f"{flag}={value}") for value in values)
+    }
+
+
+def own_fields(name: str, program: Program) -> dict[tuple[str, ...], Any]:
+    """Return the site's own fields of a program's configuration file, each by its path."""
+    zeros: tuple[object, ...] = ("0s", 0, "0") if name == "kube-proxy" else ("0s",)
+    return {
+        path: value
+        for path, value in leaves(program.configuration).items()
+        if value not in (None, "", [])
+        and (value not in zeros or _CHOSEN_ZEROS.fullmatch(".".join(path)))
+        and not _FIELDS.fullmatch(f"{'.'.join(path)}={value}")
+    }
+
+
+def leaves(fields: Mapping[str, Any], above: tuple[str, ...] = ()) -> dict[tuple[str, ...], Any]:
+    """Return the values in nested maps, each by its path."""
+    found = {}
+    for name, value in fields.items():
+        found.update(leaves(value, (*above, name)) if isinstance(value, Mapping) else {(*above, name): value})
+    return found
+
+
+def read_corefile(text: str) -> Corefile:
+    """Sort the directives of a Corefile."""
+    found, zone, depth, words = Corefile({}, []), "", 0, []
+    for line in re.sub("#.*", "", text).splitlines():
+        before, depth = depth, depth + line.count("{") - line.count("}")
+        if not before:
+            zone = re.sub(r"(:53)?\s*\{\s*$", "", line).strip()
+            found.others.extend([line.strip()] if zone and (not depth or re.search(r"[\s:]", zone)) else [])
+            continue
+        words += line.split() if depth else []
+        if depth == 1 and words:
+            directive, words = " ".join(words), []
+            if forward := _FORWARD.fullmatch(directive):
+                found.forwards[zone] = forward[1].split()
+            elif not _COREFILE.fullmatch(directive):
+                found.others.append(directive)
+    return found
