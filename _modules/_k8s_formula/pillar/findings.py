@@ -44,7 +44,16 @@ def _add(messages: list[str], key: str, cause: str) -> None:
 def nearest(typed: object, known: Iterable[str]) -> str:
     """Return the end of a message that suggests a known key, or "" if none is like the typed one."""
     names = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(str(typed).lower(), names, n=1)
+    wanted = str(typed).lower()
+    words = set(spelling(wanted).split("_"))
+    # A loose likeness counts only with a word or the first letter in common. Otherwise it is chance.
+    close = (
+        difflib.get_close_matches(wanted, names, n=1, cutoff=0.75)
+        or difflib.get_close_matches(
+            wanted, [name for name in names if words & set(spelling(name).split("_"))], n=1, cutoff=0.5
+        )
+        or difflib.get_close_matches(wanted, [name for name in names if name[:1] == wanted[:1]], n=1)
+    )
     return f"; did you mean {names[close[0]]}?" if close else ""
 
 
