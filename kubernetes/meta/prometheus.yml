@@ -3,7 +3,8 @@
 {%- set major = node.given.get('monitoring:instance_major_threshold_percent', 0.6)|string|float(0.6) %}
 {%- set exports_calico = node.runs_calico
   and node.own.get('network:calico:prometheus:enabled', node.own.get('network:prometheus:enabled'))|string|trim|lower in node.yes %}
-{%- set calico_address = node.own.get('network:calico:prometheus:address', node.address) %}
+{%- set calico_address = node.own.get('network:calico:prometheus:address') or node.own.get('network:prometheus:address')
+  or node.given.get('pool:address') or node.address %}
 
 {#- Prometheus fills these in. The prometheus formula puts an annotation in double quotes, so none holds any. #}
 {%- set process, host, value = '{{ $labels.process_name }}', '{{ $labels.host }}', '{{ $value }}' %}

@@ -93,6 +93,11 @@ def _tls_directories(node: Node) -> list[str]:
     return sorted({os.path.dirname(path) for path in _tls_files(node)})
 
 
+def _address(node: Node) -> str:
+    """Return the address at which other nodes peer with this one. It may differ from the kubelet's."""
+    return node.pool.address or node.master.apiserver.address or node.address
+
+
 def _plugins(node: Node) -> Part:
     calico, image = node.network.calico, calico_common.image(node, "cni_image")
     conf = {
@@ -107,7 +112,7 @@ def _plugins(node: Node) -> Part:
         **({"policy": {"type": "k8s"}} if calico.policy.enabled else {}),
         **({"mtu": calico.mtu} if calico.mtu else {}),
     }
-    environment = {"DEFAULT_IPV4": node.address, **_etcd_environment(node)}
+    environment = {"DEFAULT_IPV4": _address(node), **_etcd_environment(node)}
     lines = "".join(f"{name}={value}\n" for name, value in environment.items())
     written = [
         cni.conf(node, "calico", "10-calico.conf", conf),
@@ -125,7 +130,7 @@ def _plugins(node: Node) -> Part:
 
 def _unit_environment(node: Node) -> dict[str, object]:
     calico, pool = node.network.calico, pod_ranges.calico_pool(node.foreign)
-    addresses = [*node.addresses, *filter(None, [node.pool.ipv6_address])]
+    addresses = [*node.addresses, _address(node), *filter(None, [node.pool.ipv6_address])]
     values = {
         "NODENAME": cni.host_name(node),
         "CALICO_K8S_NODE_REF": node.name,
