@@ -103,6 +103,9 @@ def check(node: Node) -> None:
     if node.is_master and node.addons.contrail_network_controller.enabled and "opencontrail" not in names:
         cause = f"is not deployed, because kubernetes:{key}:opencontrail:enabled is not true"
         node.findings.warn("common:addons:contrail_network_controller:enabled", cause)
+    elif node.is_master and node.addons.contrail_network_controller.enabled and opencontrail.runs(node, 4):
+        cause = "is not deployed: it is for OpenContrail 3, and version 4 has its kube-manager instead"
+        node.findings.warn("common:addons:contrail_network_controller:enabled", cause)
 
 
 def _meta_plugins(node: Node) -> list[str]:
