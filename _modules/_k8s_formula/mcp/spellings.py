@@ -14,6 +14,7 @@ from _k8s_formula.pillar.findings import Findings, Invalid, spelling
 
 ROLES = ("master", "pool")
 _ENGINES = ("calico", "flannel", "opencontrail")
+_NAMED = 3  # The warning names this many older keys, and counts the rest.
 
 
 class Tree:
@@ -58,13 +59,26 @@ class Tree:
         except Invalid:
             return False
 
+    def has_role(self, role: str) -> bool:
+        """Return whether the branch master or pool is there and is not disabled."""
+        key = f"{role}:enabled"
+        return isinstance(self.get(role), Mapping) and (self.get(key) is None or self.is_on(key))
+
+
+class _Rewriting(Tree):
+    """A pillar whose older keys are being moved, and the current keys that each has been moved to."""
+
+    def __init__(self, root: Any) -> None:
+        super().__init__(root)
+        self.moved: dict[str, list[str]] = {}
+
 
 # A rule gets the tree without the old key, the old key's value, the old key, and Spelling.new.
-Rule = Callable[[Tree, Any, str, str, Findings], None]
+Rule = Callable[[_Rewriting, Any, str, str, Findings], None]
 
 
-def _move(tree: Tree, value: Any, old: str, new: str, findings: Findings) -> None:
-    findings.warn(old, f"is an older spelling of kubernetes:{new}")
+def _move(tree: _Rewriting, value: Any, old: str, new: str, findings: Findings) -> None:
+    tree.moved.setdefault(old, []).append(new)
     tree.put(new, _merged(tree.get(new), value, old, new, findings))
 
 
@@ -72,8 +86,8 @@ def _drop(tree: Tree, value: Any, old: str, reason: str, findings: Findings) -> 
     findings.warn(old, f"has no effect: {reason}; remove it")
 
 
-def _enable_if_true(tree: Tree, value: Any, old: str, new: str, findings: Findings) -> None:
-    findings.warn(old, f"is an older spelling of kubernetes:{new}")
+def _enable_if_true(tree: _Rewriting, value: Any, old: str, new: str, findings: Findings) -> None:
+    tree.moved.setdefault(old, []).append(new)
     try:
         if t.boolean(value):
             tree.put(new, True)
@@ -81,7 +95,7 @@ def _enable_if_true(tree: Tree, value: Any, old: str, new: str, findings: Findin
         findings.error(old, str(cause))
 
 
-def _move_unless_map(tree: Tree, value: Any, old: str, new: str, findings: Findings) -> None:
+def _move_unless_map(tree: _Rewriting, value: Any, old: str, new: str, findings: Findings) -> None:
     """Move a plain true or false. A map under the same key is the current spelling, and stays."""
     if isinstance(value, Mapping):
         tree.put(old, value)
@@ -89,7 +103,7 @@ def _move_unless_map(tree: Tree, value: Any, old: str, new: str, findings: Findi
         _move(tree, value, old, new, findings)
 
 
-def _enable_engine(tree: Tree, value: Any, old: str, network: str, findings: Findings) -> None:
+def _enable_engine(tree: _Rewriting, value: Any, old: str, network: str, findings: Findings) -> None:
     try:
         engine = t.one_of(*_ENGINES, "none")(value)
     except Invalid as cause:
@@ -104,7 +118,7 @@ def _enable_engine(tree: Tree, value: Any, old: str, network: str, findings: Fin
         _enable_if_true(tree, True, old, new, findings)
 
 
-def _move_pod_range(tree: Tree, value: Any, old: str, network: str, findings: Findings) -> None:
+def _move_pod_range(tree: _Rewriting, value: Any, old: str, network: str, findings: Findings) -> None:
     chosen = _enabled_network(tree, network)
     name = f"{chosen}:private_ip_range" if chosen in ("flannel", "opencontrail") else "pod_addresses"
     _move(tree, value, old, f"{network}:{name}", findings)
@@ -136,6 +150,13 @@ TABLE = (
     Spelling(
         "common:cloudprovider:params:floating_network_id", "common:cloudprovider:params:floating_net_id"
     ),
+    Spelling(
+        "common:cloudprovider:params:region_name",
+        "kubernetes:common:cloudprovider:params:region names the region",
+        _drop,
+    ),
+    Spelling(f"{_NETWORK}:enabled", "each network has a key enabled of its own", _drop),
+    Spelling("pool:allow_privileged", "the key is kubernetes:pool:kubelet:allow_privileged", _drop),
     Spelling("common:network:engine", "kubernetes:pool:network:<name>:enabled chooses the network", _drop),
     Spelling(
         "common:network:mtu", "each network has its own, as in kubernetes:pool:network:calico:mtu", _drop
@@ -158,8 +179,29 @@ TABLE = (
 
 
 def rewrite(pillar: Any, findings: Findings) -> Any:
-    """Return a copy of the kubernetes pillar in the current spellings, and warn about each older one."""
-    tree = Tree(pillar)
+    """Return a copy of the kubernetes pillar in the current spellings. One warning counts older ones."""
+    tree = _rewritten(pillar, findings)
+    moved = list(tree.moved.items())
+    if len(moved) == 1:
+        findings.warn(moved[0][0], f"is an older spelling of {_in_full(moved[0][1])}")
+    elif moved:
+        named = ", ".join(f"{old} (now {' and '.join(new)})" for old, new in moved[:_NAMED])
+        rest = f" and {len(moved) - _NAMED} more, which k8s_config.show lists" if moved[_NAMED:] else ""
+        findings.warn("", f"has {len(moved)} keys in an older spelling: {named}{rest}")
+    return tree.root
+
+
+def older_keys(pillar: Any) -> dict[str, str]:
+    """Return each key of the kubernetes pillar that has an older spelling, with its current one."""
+    return {f"kubernetes:{old}": _in_full(new) for old, new in _rewritten(pillar, Findings()).moved.items()}
+
+
+def _in_full(keys: Sequence[str]) -> str:
+    return " and ".join(f"kubernetes:{key}" for key in keys)
+
+
+def _rewritten(pillar: Any, findings: Findings) -> _Rewriting:
+    tree = _Rewriting(pillar)
     roles = [role for role in ROLES if isinstance(tree.get(role), Mapping)]
     for old, new, rule in TABLE:
         for old_key, new_keys in _for_roles(old, new, roles).items():
@@ -167,7 +209,7 @@ def rewrite(pillar: Any, findings: Findings) -> Any:
             tree.put(old_key, None)
             for new_key in new_keys if value not in (None, {}) else ():
                 rule(tree, value, old_key, new_key, findings)
-    return tree.root
+    return tree
 
 
 def spellings_of(key: str) -> list[str]:

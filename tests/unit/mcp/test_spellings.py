@@ -69,6 +69,9 @@ def test_an_older_key_moves_with_a_warning_that_names_the_new_one(old, new):
         "common:addons:calico_policy:namespace",
         "common:network:engine",
         "common:network:mtu",
+        "common:cloudprovider:params:region_name",
+        "master:network:enabled",
+        "pool:allow_privileged",
         "pool:network:hash",
     ],
 )
@@ -161,3 +164,13 @@ def test_no_shape_crashes_or_changes_the_pillar_or_its_roles(flat):
     leaves = {key: value for key, value in flat.items() if not any(k.startswith(f"{key}:") for k in flat)}
     tree, _ = rewritten(leaves)
     assert (tree.get("master") is None) == (nested(leaves).get("master") is None)
+
+
+def test_one_warning_counts_the_older_keys():
+    network = {"engine": "calico", "image": "a:1", "mtu": 1400, "cni": {"image": "b:1"}}
+    flat = {"master:network": network, "pool:network": network}
+    (warning,) = rewritten(flat)[1].warnings
+    assert warning.startswith("kubernetes: has 8 keys in an older spelling: master:network:engine (now ")
+    assert warning.endswith(" and 5 more, which k8s_config.show lists")
+    older = spellings.older_keys(nested(flat))
+    assert (len(older), older["kubernetes:pool:network:mtu"]) == (8, "kubernetes:pool:network:calico:mtu")
