@@ -1,4 +1,5 @@
-# Service classes wire parameters and hold MCP's switches. Images, ports and sizes are the formula's defaults.
+# Service classes wire parameters and hold MCP's switches. The images and versions of Mirantis' classes depend
+# on the release, so the formula supplies them, in mcp/implied.py.
 classes:
   - service.kubernetes.logging
   - service.kubernetes.monitoring
@@ -24,6 +25,11 @@ parameters:
           server: 10.254.0.10
           domain: cluster.local
           autoscaler: {enabled: true}
+          dnsmasq:
+            cache-size: 1000
+            no-resolv:
+            server: 127.0.0.1#10053
+            log-facility: '-'
         coredns:
           enabled: false
           server: 10.254.0.10

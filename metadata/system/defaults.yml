@@ -36,12 +36,16 @@ parameters:
     kubernetes_hyperkube_source:
     kubernetes_hyperkube_source_hash:
     kubernetes_pause_image:
+    kubernetes_crictl_source:
+    kubernetes_crictl_source_hash:
     kubernetes_coredns_image:
     kubernetes_flannel_image:
     kubernetes_genie_image:
     kubernetes_genie_source:
     kubernetes_genie_source_hash:
     kubernetes_virtlet_image:
+    kubernetes_criproxy_version:
+    kubernetes_criproxy_checksum:
     kubernetes_calico_image:
     kubernetes_calico_calicoctl_image:
     kubernetes_calico_cni_image:

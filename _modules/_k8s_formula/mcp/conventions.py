@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping
-
 from _k8s_formula.pillar.conventions import Conventions
 
 MCP = Conventions(
@@ -35,11 +33,6 @@ MCP = Conventions(
     commands_have_inner_quotes=True,
     switches_were_on_by_presence=True,
 )
-
-
-def of_pillar(tree: Any) -> Conventions:
-    """Return the conventions of a ``kubernetes`` pillar. Only MCP's service classes set ``_support``."""
-    return MCP if isinstance(tree, Mapping) and "_support" in tree else Conventions()
 
 
 def is_mcp(conventions: Conventions) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, Mapping
 from _k8s_formula.addons import catalog
 from _k8s_formula.base import secrets_bundle
 from _k8s_formula.host.facts import Facts
-from _k8s_formula.mcp import conventions, spellings
+from _k8s_formula.mcp import implied, recognition, spellings
 from _k8s_formula.pillar.findings import Findings, spelling
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.validation import consistency, live
@@ -30,10 +30,12 @@ def build(pillar: Mapping[str, Any], facts: Facts | None = None) -> Node:
         _warn_of_misspelt_top_key(pillar, findings)
     if not _within_limits(tree, findings):
         tree = None
-    tree = spellings.rewrite(tree, findings)
+    facts = facts or Facts()
+    chosen = recognition.conventions_of({**pillar, "kubernetes": tree}, facts, findings)
+    tree = implied.complete(spellings.rewrite(tree, findings), pillar, chosen, facts, findings)
     _warn_of_empty_roles(tree, findings)
     settings = catalog.PILLAR.read(tree, "", findings)
-    node = Node(settings, conventions.of_pillar(tree), pillar, facts or Facts(), findings)
+    node = Node(settings, chosen, pillar, facts, findings)
     if secrets_bundle.is_kept(node):
         node.secrets = secrets_bundle.kept(node)
     consistency.check(node)

@@ -11,6 +11,9 @@ parameters:
         pause_image: ${_param:kubernetes_pause_image}
       containerd:
         enabled: ${_param:kubernetes_containerd_enabled}
+        crictl:
+          source: ${_param:kubernetes_crictl_source}
+          hash: ${_param:kubernetes_crictl_source_hash}
       addons:
         coredns:
           enabled: ${_param:kubernetes_coredns_enabled}
@@ -24,3 +27,5 @@ parameters:
         virtlet:
           enabled: ${_param:kubernetes_virtlet_enabled}
           image: ${_param:kubernetes_virtlet_image}
+          criproxy_version: ${_param:kubernetes_criproxy_version}
+          criproxy_source: ${_param:kubernetes_criproxy_checksum}

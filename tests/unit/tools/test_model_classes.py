@@ -95,6 +95,16 @@ def test_a_master_has_the_keys_that_pipelines_read(compile_class):
         assert at(pillar, f"common:{switch}:enabled") is False
 
 
+def test_dnsmasq_has_the_options_that_a_model_adds_its_own_to(compile_class):
+    options = at(compile_class("common", COMMON), "common:addons:dns:dnsmasq")
+    assert options == {
+        "cache-size": 1000,
+        "no-resolv": None,
+        "server": "127.0.0.1#10053",
+        "log-facility": "-",
+    }
+
+
 @pytest.mark.parametrize("node", sorted(MODELS.nodes))
 def test_overrides_have_the_last_word_on_every_parameter(node):
     *classes, _ = MODELS.stack(node).layers.items()

@@ -1,5 +1,13 @@
 parameters:
   kubernetes:
+    common:
+      addons:
+        # Without images, OpenContrail's services do not run as pods.
+        opencontrail:
+          controller: {image: ''}
+          analytics: {image: ''}
+          analyticsdb: {image: ''}
+          kube_manager: {image: ''}
     master:
       network:
         opencontrail:
