@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from lab.artifacts import binaries
+from tests.support.mcp_model import PILLARS_BY_KIND, model
 from tests.support.minion import FILE_ROOT, Minion
 from tests.support.paths import CHECKOUT, SALTS, SHARED
 from tools.model_tree import Tree
@@ -61,6 +62,8 @@ DAMAGED = {f"damaged-{n}": pillar for n, pillar in enumerate(damaged(calico_work
 CASES = {
     **MCP,
     **DAMAGED,
+    **{name: pillar | FLUENTD for name, pillar in PILLARS_BY_KIND.items()},
+    "two-addresses": model("pool", {"pool:network:calico:prometheus:enabled": True}) | FLUENTD,
     **{name: MODELS.compile(name) | FLUENTD for name in MODELS.nodes},
     "no-pillar": {},
     "disabled": node(
@@ -121,6 +124,19 @@ def test_every_file_has_its_shape_whatever_the_pillar(meta):
     for case, files in meta.items():
         for file, top in tops.items():
             assert list(files[file]) == [top] and isinstance(files[file][top], dict), (case, file)
+
+
+def test_a_model_without_the_service_classes_is_recognized_as_the_formula_does(meta):
+    """Only with MCP's certificates is the kubelet's read-only port open for Telegraf."""
+    as_mcp = {name for name in PILLARS_BY_KIND if ":10255" in str(inputs(meta, name))}
+    assert as_mcp == {name for name in PILLARS_BY_KIND if name.startswith("mcp")}
+
+
+def test_calico_is_scraped_at_the_pools_address(meta):
+    assert (
+        server(meta, "two-addresses")["target"]["static"]["calico"]["endpoint"][0]["address"]
+        == "198.51.100.21"
+    )
 
 
 def test_the_minions_own_pillar_gives_the_same(bare, meta):

@@ -66,7 +66,8 @@ class Common(Section):
     trust = Key(
         t.one_of("own", "mcp"),
         "With own the formula issues the certificates, and with mcp salt.minion.cert does. The default is "
-        "own, but mcp in an MCP model that has no secrets bundle.",
+        "own, but mcp in an MCP model that has no secrets bundle. With mcp, a pillar that lacks "
+        "common:masters is an MCP model.",
         cluster_wide=True,
     )
     cluster_name = Key(
