@@ -27,6 +27,7 @@ from _k8s_formula.validation import (
     people,
     program_fields,
     release_range,
+    workers,
 )
 
 _SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
@@ -73,6 +74,7 @@ def check(node: Node) -> None:
         given_files.check(node)
         people.check(node)
         pod_security.check(node)
+        workers.check(node)
         founding.check(node)
         belonging.check(node)
 

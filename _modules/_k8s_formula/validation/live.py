@@ -1,7 +1,7 @@
 """Runs the checks that start a program or send requests to the cluster.
 
 No other check does either. These run only when the pillar asks for a change that depends on the answer,
-so a run with nothing to change pays nothing for them.
+so a run with nothing to change pays nothing for them. The exception is a master that deploys Virtlet.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from _k8s_formula.base import api_servers, encryption, etcd_unit
 from _k8s_formula.core import programs, releases
 from _k8s_formula.etcd.client import EtcdError
 from _k8s_formula.pillar.node import Node
-from _k8s_formula.validation import flag_trial, founding, ports, reachability, release_range
+from _k8s_formula.validation import flag_trial, founding, ports, reachability, release_range, workers
 
 
 def check(node: Node) -> None:
@@ -28,6 +28,7 @@ def check(node: Node) -> None:
         founding.check_live(node)
         ports.check(node)
         reachability.check(node)
+        workers.check_live(node)
     if not node.findings.errors:
         _check_version_skew(node)
     if not node.facts.noservices:

@@ -102,7 +102,7 @@ def test_criproxy_stands_between_a_workers_kubelet_and_its_runtime(containerd, r
     [
         (VIRTLET, "1.26.0", "pool", "kubevirt"),
         ({"virtlet": {"enabled": True}}, "1.13.6", "pool", "criproxy_source"),
-        (VIRTLET, "1.13.6", "master", None),
+        (VIRTLET, "1.13.6", "master", "has no worker"),
     ],
 )
 def test_the_kubelet_keeps_its_runtime_where_no_criproxy_runs(addons, version, role, warning):
