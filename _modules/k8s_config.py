@@ -12,10 +12,12 @@ _k8s_formula.forget_if_updated()
 
 from _k8s_formula import minion
 from _k8s_formula.addons import catalog
+from _k8s_formula.core import formats
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.host import downloads
-from _k8s_formula.mcp import migration
+from _k8s_formula.mcp import migration, spellings
 from _k8s_formula.pillar.findings import Invalid
+from _k8s_formula.validation import loader
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +49,7 @@ def show() -> dict[str, Any]:
     """Return this minion's settings, with the defaults merged in and the secrets masked.
 
     The key ``node`` holds what the formula works out from them, such as the node's name and addresses.
+    Its ``older_keys`` gives the current name of each key that the pillar has in an older spelling.
     If the pillar has errors, the function fails and lists them.
 
     CLI Example:
@@ -59,7 +62,11 @@ def show() -> dict[str, Any]:
     derived = ("name", "addresses", "trust", "api_url", "masters", "pod_ranges", "dns_address", "runs_etcd")
     shown = {
         **catalog.PILLAR.masked(node.settings),
-        "node": {"version": node.release.version, **{name: getattr(node, name) for name in derived}},
+        "node": {
+            "version": node.release.version,
+            **{name: getattr(node, name) for name in derived},
+            "older_keys": spellings.older_keys(node.pillar.get("kubernetes")),
+        },
     }
     return dict(json.loads(downloads.without_passwords(json.dumps(shown))))
 
@@ -69,7 +76,7 @@ def migrate(version: str) -> dict[str, Any]:
     """Return the pillar overrides that move this minion's MCP model to another Kubernetes release.
 
     Nothing is changed. The steps that you must take by hand on a running cluster are logged as warnings,
-    which salt-call shows.
+    which salt-call shows. So is each error and warning that the pillar will have on the new release.
 
     version
         The release to move to, such as 1.34.3.
@@ -80,10 +87,12 @@ def migrate(version: str) -> dict[str, Any]:
 
         salt-call --out=yaml k8s_config.migrate version=1.34.3
     """
+    node = minion.node()
     try:
-        overrides = migration.overrides(dict(__pillar__), version, minion.node())
+        overrides = migration.overrides(node.pillar, version, node)
     except Invalid as cause:
         raise Refused(f"version={version} {cause}") from None
-    for caution in migration.cautions(overrides):
+    migrated = loader.build(formats.merged(node.pillar, overrides), node.facts)
+    for caution in (*migration.cautions(overrides), *migration.consequences(node, migrated)):
         log.warning("%s", caution)
     return overrides

@@ -47,10 +47,15 @@ def _names_a_supported_release(name):
     return int(re.search(r"hyperkube[-\w]*[:_]v1\.(\d+)", hyperkube)[1]) >= releases.OLDEST
 
 
+def newest_for(name):
+    """Return the newest release to which a pillar can migrate."""
+    return "1.19.16" if "contrail" in name else releases.PROVEN
+
+
 # Each pillar as it is (None), if its release is supported, and after migrate.
 MCP_CASES = [
     *((name, None) for name in MCP_NAMES if _names_a_supported_release(name)),
-    *((name, releases.PROVEN) for name in MCP_NAMES),
+    *((name, newest_for(name)) for name in MCP_NAMES),
 ] or [pytest.param(None, None, marks=pytest.mark.skip(reason=ABSENT))]
 
 

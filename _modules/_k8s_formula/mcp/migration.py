@@ -6,7 +6,7 @@ from typing import Any, Iterator, Mapping, NamedTuple
 
 from _k8s_formula.core import releases
 from _k8s_formula.core.releases import Release
-from _k8s_formula.mcp import spellings
+from _k8s_formula.mcp import conventions, recognition, spellings
 from _k8s_formula.mcp.spellings import Tree
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Findings, Invalid
@@ -71,6 +71,10 @@ _SUCCESSORS = (
 
 # What the operator of a running cluster must do when the overrides change one of these keys.
 _MANUAL_STEPS = {
+    f"{_ADDONS}:virtlet:enabled": (
+        "Virtlet cannot start a virtual machine from 1.26 on, so it is disabled; "
+        "move the machines to the kubevirt addon first"
+    ),
     f"{_ADDONS}:helm": (
         "Tiller is removed, and Helm 3 does not see its releases; convert them with helm-2to3 first"
     ),
@@ -92,20 +96,33 @@ def cautions(changes: Mapping[str, Any]) -> list[str]:
     ]
 
 
+def consequences(before: Node, after: Node) -> list[str]:
+    """Return the errors and warnings that the pillar has only once the overrides are merged in."""
+    known = {*before.findings.errors, *before.findings.warnings}
+    return [line for line in (*after.findings.warnings, *after.findings.errors) if line not in known]
+
+
 def overrides(pillar: Mapping[str, Any], version: Any, node: Node) -> dict[str, Any]:
     """Return what to merge over the pillar so that it suits `version`.
 
     The overrides copy no value of the pillar, so they hold no secret. Invalid is raised if `version` is
-    not supported, or if the node cannot upgrade to it in one step.
+    not supported, if the node cannot upgrade to it in one step, or if its pod network cannot work there.
     """
     target = _target(version, node)
     original = Tree(pillar.get("kubernetes"))
+    _refuse_dead_network(node, original, target)
     changes = Tree({})
+    if conventions.is_mcp(node.conventions) and not recognition.has_support(original):
+        changes.put("_support", {})  # The keys that marked it as an MCP model may be among those unset below.
     changes.put(original.as_written("common:version"), target.version)
     for key in _obsolete_keys(node, target):
         for spelling in spellings.spellings_of(key):
             if original.get(spelling) is not None:
                 changes.put(original.as_written(spelling), UNSET)
+    tiller = f"{_ADDONS}:helm:tiller_image"
+    is_implied = node.addons.helm.tiller_image and not any(map(original.get, spellings.spellings_of(tiller)))
+    if is_implied and node.addons.helm.enabled and not target.has("mcp era"):
+        changes.put(original.as_written(tiller), UNSET)  # so that the loss of Tiller gets its caution
     current = Tree(spellings.rewrite(original.root, Findings()))
     for key, value in _enabled_keys(node, current, target):
         changes.put(original.as_written(key), value)
@@ -127,8 +144,24 @@ def _target(version: Any, node: Node) -> Release:
         raise Invalid(f"skips a minor release: this node runs {installed}; go to 1.{running + 1} first{by}")
     if wanted.version.count(".") > 1:
         return wanted
-    known = (node.release.version, installed or "", releases.PROVEN, f"{wanted.version}.0")
-    return Release(next(each for each in known if each.startswith(f"{wanted.version}.")))
+    known = (node.release.version, installed or "", releases.PROVEN, *releases.NEWEST_PATCHES)
+    prefix = f"{wanted.version}."
+    return Release(next((each for each in known if each.startswith(prefix)), f"{prefix}0"))
+
+
+def _refuse_dead_network(node: Node, original: Tree, target: Release) -> None:
+    """No override can choose another pod network, because every pod must be made again on it."""
+    if not node.network.opencontrail.enabled or target.has("insecure port"):
+        return
+    network = f"{node.role}:network"
+    by_engine = str(original.get(f"{network}:engine")).strip().lower() == "opencontrail"
+    switch = f"{network}:engine" if by_engine else f"{network}:opencontrail:enabled"
+    raise Invalid(
+        f"cannot work with OpenContrail, which kubernetes:{switch} enables: its controller needs the "
+        "insecure port that 1.20 removed. Stay on 1.19, or first move the cluster to another network: under "
+        "both master:network and pool:network, set opencontrail:enabled to false and calico:enabled or "
+        "flannel:enabled to true, and then delete every pod so that it gets a new address"
+    )
 
 
 def _obsolete_keys(node: Node, target: Release) -> Iterator[str]:
@@ -151,6 +184,8 @@ def _enabled_keys(node: Node, current: Tree, target: Release) -> Iterator[tuple[
     had_docker = node.conventions.prefers_docker if containerd is None else not containerd
     if had_docker and not target.has("dockershim") and not node.own.container_runtime_endpoint:
         yield "common:containerd:enabled", True
+    if node.addons.virtlet.enabled and not target.has("criproxy"):
+        yield f"{_ADDONS}:virtlet:enabled", False
     for since, old, new, replaces in _SUCCESSORS:
         if target.minor >= since and current.is_on(f"{old}:enabled"):
             if not current.is_on(f"{new}:enabled"):

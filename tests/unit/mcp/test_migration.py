@@ -3,12 +3,14 @@ import reclass_rs
 import salt.utils.dictupdate
 import yaml
 
+from _k8s_formula.core import formats, releases
 from _k8s_formula.host.facts import Facts
 from _k8s_formula.mcp import migration
 from _k8s_formula.pillar.declarations import Invalid
 from _k8s_formula.validation import loader
 from tests.support.control import FACTS, migrated
-from tests.support.nodes import overrides_for
+from tests.support.mcp_model import model, node_of
+from tests.support.nodes import at, overrides_for
 
 OLD = """
 kubernetes:
@@ -139,3 +141,48 @@ def test_a_pin_whose_loss_needs_work_by_hand_gets_a_caution():
     assert "helm-2to3" in helm
     assert "Cinder CSI" in cinder
     assert not migration.cautions(overrides_for(pillar, "1.15"))
+
+
+def test_a_minor_release_gets_the_newest_known_patch():
+    assert overrides_for(old(), "1.36")["kubernetes"]["common"]["version"] in releases.NEWEST_PATCHES
+
+
+@pytest.mark.parametrize(
+    ("role", "key", "value"),
+    [
+        ("master", "opencontrail:enabled", True),
+        ("pool", "opencontrail:enabled", "yes"),
+        ("pool", "engine", "opencontrail"),
+    ],
+)
+def test_opencontrail_stops_a_move_to_a_release_on_which_it_cannot_work(role, key, value):
+    pillar = model(role, {"pool:network:calico:enabled": False, f"{role}:network:{key}": value})
+    assert overrides_for(pillar, "1.19.16")["kubernetes"]["common"]["version"] == "1.19.16"
+    with pytest.raises(Invalid, match=f"kubernetes:{role}:network:{key} enables.*Stay on 1.19"):
+        overrides_for(pillar, "1.20")
+    way_out = at(
+        f"kubernetes:{role}:network", {"opencontrail": {"enabled": False}, "calico": {"enabled": True}}
+    )
+    node = node_of(migrated(formats.merged(pillar, way_out), "1.34"))
+    assert (node.findings.errors, node.network.opencontrail.enabled) == ([], False)
+
+
+def test_virtlet_is_disabled_with_a_caution_where_it_cannot_work():
+    pillar = model("pool", {"common:addons:virtlet:enabled": True})
+    assert node_of(migrated(pillar, "1.25")).addons.virtlet.enabled
+    assert not node_of(migrated(pillar, "1.26")).addons.virtlet.enabled
+    assert any("kubevirt" in line for line in migration.cautions(overrides_for(pillar, "1.26")))
+
+
+def test_a_tiller_that_the_model_only_implies_gets_its_caution():
+    pillar = model(changes={"common:addons:helm:enabled": True})
+    assert not migration.cautions(overrides_for(pillar, "1.15"))
+    assert any("helm-2to3" in line for line in migration.cautions(overrides_for(pillar, "1.16")))
+
+
+def test_what_else_stops_working_is_named():
+    pillar = model(changes={"master:admin": {"username": "admin", "password": "hush"}})
+    before = node_of(pillar)
+    news = migration.consequences(before, node_of(migrated(pillar, "1.19")))
+    assert any(line.startswith("kubernetes:master:admin:password: has no effect") for line in news)
+    assert not set(news) & set(before.findings.warnings)

@@ -1,4 +1,4 @@
-"""The compiled MCP models in ../shared: as they are, and moved to the newest proven release."""
+"""The compiled MCP models in ../shared: as they are, and moved to the newest release that suits them."""
 
 import re
 
@@ -15,8 +15,8 @@ cases = pytest.mark.parametrize(("name", "version"), MCP_CASES)
 NOTHING_TO_DROP = {
     "pool:enabled",  # a master is a node in any case
     "pool:apiserver:insecure:enabled",  # for kube-proxy as a static pod; `container: true` has the warning
+    "common:addons:contrail_network_controller:enabled",  # OpenContrail 3 has its controller in any case
 }
-WARNED_UNDER = {"common:addons:contrail_network_controller:enabled": "master:network:opencontrail:enabled"}
 
 
 def plan(pillar, facts):
@@ -61,9 +61,7 @@ def test_each_switch_that_is_on_has_an_effect_or_a_warning(name, version):
     for key in keys:
         # A master overrides its own pool branch, so the two are switched together.
         twins = [re.sub("^(master|pool):(?=network)", f"{role}:", key) for role in ("master", "pool")]
-        warned = any(
-            line.startswith(f"kubernetes:{WARNED_UNDER.get(twins[0], twins[0])}:") for line in warnings
-        )
+        warned = any(line.startswith(f"kubernetes:{twins[0]}:") for line in warnings)
         tree = Tree(pillar["kubernetes"])
         for twin in twins:
             tree.put(twin, False)
