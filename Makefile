@@ -22,7 +22,7 @@ typed = '$(subst ','\'',$(value $(1)))'
 unexport CMD ARGS
 MAKEOVERRIDES =
 
-.PHONY: help setup cluster run down plan model-check test test-slow test-soak bench kitchen lint format pins install deb
+.PHONY: help setup cluster run down plan migrate model-check test test-slow test-soak bench kitchen lint format pins install deb
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' Makefile
@@ -45,9 +45,16 @@ run: $(SALT_3008) ## run a command in a lab node: NODE=ctl01 CMD='kubectl get no
 down: $(SALT_3008) ## remove the lab
 	@$(PYTHON) -m lab down
 
-plan: $(SALT_3008) ## show what a pillar would produce, without root: PILLAR=file, or MODEL= NODE=
-	@$(PYTHON) -m tools.plan $(if $(PILLAR),$(call typed,PILLAR)) \
-		$(if $(MODEL),--model $(call typed,MODEL)) $(if $(NODE),--node $(call typed,NODE))
+# The pillar that plan and migrate work on. TREE and VERSION count only on the command line.
+option  = $(if $(and $(value $(1)),$(filter command,$(origin $(1)))),$(2) $(call typed,$(1)))
+PLANNED = $(if $(PILLAR),$(call typed,PILLAR)) $(call option,TREE,--tree) $(call option,VERSION,--version) \
+	$(if $(MODEL),--model $(call typed,MODEL)) $(if $(NODE),--node $(call typed,NODE))
+
+plan: $(SALT_3008) ## show what a pillar would produce: PILLAR=file, or [TREE= MODEL=] NODE=; [VERSION=]
+	@$(PYTHON) -m tools.plan $(PLANNED)
+
+migrate: $(SALT_3008) ## print the overrides that move such a pillar to VERSION=
+	@$(PYTHON) -m tools.plan --migrate $(PLANNED)
 
 model-check: $(SALT_3008) ## check every node of a reclass tree [TREE=metadata]
 	@$(PYTHON) -m tools.model_check $(call typed,TREE)
@@ -107,6 +114,8 @@ install: ## install in the layout of an MCP salt master [DESTDIR=]
 	$(call copy,metadata/service,$(FORMULAS)/reclass/service/kubernetes,.)
 	install -D -m 644 -t "$(TOOL)/tools" tools/__init__.py tools/model_*.py
 	ln -sfn ../salt-formulas/env/_modules "$(TOOL)/_modules"
+	install -d "$(TOOL)/metadata"
+	ln -sfn ../../salt-formulas/reclass/service/kubernetes "$(TOOL)/metadata/service"
 	install -D -t "$(DESTDIR)/usr/bin" packaging/kubernetes-model-check
 	install -D -m 644 LICENSE "$(DESTDIR)/usr/share/doc/salt-formula-kubernetes/copyright"
 

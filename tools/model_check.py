@@ -28,8 +28,11 @@ from _k8s_formula.pillar.declarations import (
     MapOf,
 )
 from _k8s_formula.pillar.node import Node
-from _k8s_formula.validation import loader
-from tools.model_tree import REFERENCE, ModelError, Stack, Tree
+from _k8s_formula.validation import loader, workers
+from tools import model_choice
+from tools.model_files import ModelError
+from tools.model_stack import Stack
+from tools.model_tree import Tree
 
 MODELS = ROOT / "metadata"
 OVERRIDES = "cluster.overrides"
@@ -49,16 +52,7 @@ def error(kind: str, message: str) -> Finding:
 
 def compile_node(model: str, node: str) -> dict[str, Any]:
     """The pillar of one node, by its short or full name, of a model that comes with the formula."""
-    tree = Tree(MODELS)
-    models: dict[str, dict[str, str]] = defaultdict(dict)
-    for name, file in sorted(tree.nodes.items()):
-        models[file.parent.name][name.partition(".")[0]] = name
-    if model not in models:
-        raise ValueError(f"there is no model {model}; choose from {', '.join(sorted(models))}")
-    nodes = models[model]
-    if node not in nodes and node not in nodes.values():
-        raise ValueError(f"{model} has no node {node}; choose from {', '.join(nodes)}")
-    return tree.compile(nodes.get(node, node))
+    return model_choice.compiled(Tree(MODELS), node, model).pillar
 
 
 class Layout:
@@ -113,23 +107,6 @@ def _shadowed(stack: Stack) -> Iterator[Finding]:
             yield error(
                 "shadowed-override", f"{last.file} sets {path} after {OVERRIDES}, whose value is lost"
             )
-
-
-def _unresolved(stack: Stack) -> Iterator[Finding]:
-    """Every missing class and parameter, where reclass-rs stops at the first."""
-    for by, name in stack.missing:
-        yield error("missing-class", f"{stack.layers[by].file} includes {name}, which does not exist")
-    if stack.missing:
-        return  # The missing class may well be the one that defines the rest.
-    merged = stack.merged()
-    defined = {path.split(":")[1] for path in merged if path.startswith("_param:")}
-    for value, layer in merged.values():
-        for reference in REFERENCE.findall(str(value)):
-            root, _, rest = reference.partition(":")
-            name = rest.partition(":")[0]
-            # `::` brings a default value.
-            if root == "_param" and name not in defined and "::" not in reference:
-                yield error("unresolved-param", f"{layer.file} uses _param:{name}, which no class defines")
 
 
 def _cluster_wide(declaration: Declaration[Any], value: Any, key: str) -> Iterator[tuple[str, Key[Any], Any]]:
@@ -216,6 +193,8 @@ class Verdict(NamedTuple):
     findings: list[Finding]
     cluster: str = ""
     ballots: Sequence[Ballot] = ()
+    role: str = ""
+    needs_worker: bool = False
 
 
 def _check_node(tree: Tree, layout: Layout, name: str) -> Verdict:
@@ -223,17 +202,18 @@ def _check_node(tree: Tree, layout: Layout, name: str) -> Verdict:
     try:
         stack = tree.stack(name)
         findings += [*layout.findings(stack), *_shadowed(stack)]
-        try:
-            pillar = tree.compile(name)
-        except ModelError as cause:
-            return Verdict(findings + (list(_unresolved(stack)) or [error("compile", str(cause))]))
+        findings += [Finding("warning", *warning) for warning in model_choice.stack_warnings(stack)]
+        pillar, faults = tree.pillar(name, stack)
+        findings += [error(*fault) for fault in faults]
         if "kubernetes" in pillar:
-            node = loader.build(pillar, Facts(minion_id=name))
+            node = loader.build(pillar, Facts(minion_id=name.rpartition("/")[2]))
             findings += [error("pillar", message) for message in node.findings.errors]
-            findings += [Finding("warning", "pillar", message) for message in node.findings.warnings]
+            # Whether the cluster has a worker is known once all nodes are checked.
+            warnings = [message for message in node.findings.warnings if message != workers.NO_WORKER]
+            findings += [Finding("warning", "pillar", message) for message in warnings]
             if node.is_node:
                 cluster = layout.cluster_of(layout.role(stack) or "") or node.common.cluster_name
-                return Verdict(findings, cluster, list(_ballots(node)))
+                return Verdict(findings, cluster, list(_ballots(node)), node.role, workers.needs_worker(node))
     except ModelError as cause:
         findings.append(error("compile", str(cause)))
     except Exception as crash:  # Its text may quote a value, and the other nodes still need checking.
@@ -241,9 +221,8 @@ def _check_node(tree: Tree, layout: Layout, name: str) -> Verdict:
     return Verdict(findings)
 
 
-def _check_nodes(path: Path, shared: Collection[str], names: Sequence[str]) -> list[Verdict]:
-    """One process's share. It opens the tree itself, because that cannot be sent to it."""
-    tree = Tree(path)
+def _check_nodes(tree: Tree, shared: Collection[str], names: Sequence[str]) -> list[Verdict]:
+    """One process's share."""
     layout = Layout(tree, shared)
     return [_check_node(tree, layout, name) for name in names]
 
@@ -254,13 +233,16 @@ def check(tree: Tree, names: Collection[str], shared: Collection[str] = ()) -> d
     size = max(NODES_WORTH_A_PROCESS, math.ceil(len(ordered) / (os.cpu_count() or 1)))
     shares = [ordered[start : start + size] for start in range(0, len(ordered), size)]
     with ProcessPoolExecutor(len(shares) or 1) as pool:
-        verdicts = list(pool.map(partial(_check_nodes, tree.path, shared), shares))
+        verdicts = list(chain.from_iterable(pool.map(partial(_check_nodes, tree, shared), shares)))
 
     report: dict[Finding, list[str]] = defaultdict(list)
     clusters: dict[str, Votes] = defaultdict(Votes)
-    for name, verdict in zip(ordered, chain.from_iterable(verdicts), strict=True):
+    with_worker = {verdict.cluster for verdict in verdicts if verdict.role == "pool"}
+    for name, verdict in zip(ordered, verdicts, strict=True):
         for finding in dict.fromkeys(verdict.findings):
             report[finding].append(name)
+        if verdict.needs_worker and verdict.cluster not in with_worker and len(names) == len(tree.nodes):
+            report[Finding("warning", "pillar", workers.NO_WORKER)].append(name)
         clusters[verdict.cluster].add(name, verdict.ballots)
     for cluster, votes in clusters.items():
         report.update(votes.disagreements(cluster))
@@ -274,7 +256,7 @@ def _names(nodes: list[str]) -> str:
 
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="model_check", description="Check every node of a reclass tree.")
-    parser.add_argument("path", type=Path, help="the folder that holds classes/ and nodes/")
+    parser.add_argument("path", type=Path, help="the folder that holds classes/")
     parser.add_argument("--nodes", default="*", metavar="GLOB", help="check only the nodes with such a name")
     parser.add_argument(
         "--shared",
@@ -289,10 +271,14 @@ def main(argv: list[str] | None = None) -> int:
     except ModelError as cause:
         parser.error(str(cause))
     names = fnmatch.filter(tree.nodes, arguments.nodes)
-    if not names:
+    problems = tree.problems if arguments.nodes == "*" or not names else {}
+    if not names and not problems:
         parser.error(f"{arguments.path} has no node named {arguments.nodes}")
 
     report = check(tree, names, arguments.shared)
+    for master, messages in problems.items():
+        for message in messages:
+            report.setdefault(error("node-list", message), []).append(master)
     # Errors come last, where the end of a CI log shows them.
     for finding in sorted(report, key=lambda finding: finding.level == "error"):
         print(f"{finding.level} [{finding.kind}] {finding.message}\n    on {_names(report[finding])}")

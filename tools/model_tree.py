@@ -1,180 +1,232 @@
-"""A reclass tree, read both ways: compiled by reclass-rs, and as the layers that make up a node.
+"""A reclass tree: its classes, its nodes, and the pillar of each node."""
 
-reclass-rs tells only the result, or the first error. The layers tell which file said what.
-"""
-
-import contextlib
-import os
+import fnmatch
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import yaml
-from reclass_rs import Reclass
+from reclass_rs import Config
+
+from tools import model_files, model_storage
+from tools.model_files import Layer, ModelError
+from tools.model_stack import Stack
+
+__all__ = ["ModelError", "Tree"]
 
 CONFIG_FILE = "reclass-config.yml"
-# The innermost reference of a text, unless a backslash escapes it.
-REFERENCE = re.compile(r"(?<!\\)\$\{([^${}]+)\}")
-
-# reclass-rs quotes the value that it stumbles on, which may be a secret. These parts of its errors
-# hold only names and positions.
-SAFE_ERROR_PARTS = re.compile(
-    r"Class \S+ not found"
-    r"|Deserializing \S+:"
-    r"|lookup error for reference(?: '\$\{[\w-]+(?::[\w.-]+)+\}')?"
-    r"|in parameter '[^']*'"
-    r"|(?:In \S+: )?Can't merge [\w:]+ over [\w:]+"
-    r"|Detected reference loop with reference paths \[.*\]"
-    r"|Error while parsing ref\b"
-    r"|duplicate entry with key \S+"
-    r"|invalid type"
-    r"|at line \d+ column \d+"
+SERVICE_CLASSES = Path(__file__).resolve().parents[1] / "metadata/service"
+SALT_MASTER_ROLE = re.compile(r"cluster\.[^.]+(\.[^.]+)?\.config")
+# The formula reads these branches of a pillar.
+READ_BY_FORMULA = (
+    "kubernetes",
+    "docker:host:enabled",
+    "etcd:server",
+    "haproxy:proxy:enabled",
+    "opencontrail:config:api:workers_count",
+    "salt:minion:cert:k8s_client:cert_file",
 )
-
-
-class ModelError(ValueError):
-    """A fault of the tree, in words that quote no value."""
-
-
-@dataclass(frozen=True)
-class Layer:
-    """One class or node file, as written."""
-
-    file: str
-    classes: list[str]
-    values: dict[str, Any]
-
-
-@dataclass
-class Stack:
-    """The layers of one node in the order of their merging: the node's own file is last."""
-
-    layers: dict[str, Layer] = field(default_factory=dict)
-    includes: list[tuple[str, str]] = field(default_factory=list)
-    missing: list[tuple[str, str]] = field(default_factory=list)
-
-    NODE = ""
-
-    def merged(self) -> dict[str, tuple[Any, Layer]]:
-        """Each path's last value, with references still in it, and the layer that set it."""
-        return {
-            path: (value, layer) for layer in self.layers.values() for path, value in layer.values.items()
-        }
-
-    def expand(self, name: str, node: Layer) -> str:
-        """Fill in the references of a class name from what is merged so far."""
-
-        def lookup(reference: re.Match[str]) -> str:
-            for layer in (*reversed(self.layers.values()), node):
-                if reference[1] in layer.values:
-                    return str(layer.values[reference[1]])
-            return reference[0]
-
-        # Bounded, since parameters may refer to each other in a circle.
-        for _ in range(10):
-            name = REFERENCE.sub(lookup, name)
-        return name
-
-
-def leaves(tree: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Every value that is no mapping, by its path. Reclass's `~` and `=` are no part of a key."""
-    for key, value in tree.items():
-        path = prefix + str(key).lstrip("~=")
-        if isinstance(value, dict) and value:
-            yield from leaves(value, path + ":")
-        else:
-            yield path, value
+_COMPILE_OPTIONS = ("compose_node_name", "ignore_overwritten_missing_references", "reclass_rs_compat_flags")
 
 
 class Tree:
-    """A folder with ``classes/`` and ``nodes/``, or with a ``reclass-config.yml`` that names them."""
+    """A folder with ``classes/``, or with a ``reclass-config.yml`` that names its folders.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path.absolute()
-        try:
-            if (self.path / CONFIG_FILE).exists():
-                self._reclass = Reclass.from_config_file(str(self.path), CONFIG_FILE)
-            else:
-                self._reclass = Reclass(str(self.path))
-        except ValueError as error:
-            raise ModelError(f"{path} is not a reclass tree: {error}") from None
-        config = self._reclass.config
-        self.nodes = {name: Path(config.nodes_path, file) for name, file in self._reclass.nodes.items()}
-        self.classes = {name: Path(config.classes_path, file) for name, file in self._reclass.classes.items()}
-        self._optional = config.ignore_class_notfound_regexp if config.ignore_class_notfound else []
+    A tree is *partial* if it is not on a salt master, where other formulas' service classes are. It then gets
+    this formula's classes unless it has them, and does without the others. A tree with no service class at
+    all is always partial.
+    """
+
+    def __init__(self, path: Path, partial: bool = False) -> None:
+        self.path = path.expanduser().absolute()
+        self._config = self._read_config()
+        classes, self._nodes = (
+            self.path / str(self._config.get(f"{name}_uri", name)) for name in ("classes", "nodes")
+        )
+        if not classes.is_dir():
+            raise ModelError(f"{path} is not a reclass tree: it has no folder {classes.name}")
+        self.classes = model_files.classes_in(classes)
+        self.is_partial = partial or not any(name.startswith("service.") for name in self.classes)
+        if self.is_partial and not any(name.startswith("service.kubernetes.") for name in self.classes):
+            self.classes |= model_files.classes_in(SERVICE_CLASSES, ("service", "kubernetes"))
         self._layers: dict[Path, Layer] = {}
+        files = model_files.nodes_in(self._nodes, bool(self._config.get("compose_node_name")))
+        # A node is a file, or a layer that is made from a salt master's pillar.
+        self.nodes: dict[str, Path | Layer] = dict(files)
+        # For a salt master's node or role, why nodes could not be made from its pillar.
+        self.problems: dict[str, list[str]] = {}
+        # Without a salt master's node file, these stand for what a deployment writes to the tree.
+        self._deployed: dict[str, Layer] = {}
+        if not any(file.parent.name == "_generated" for file in files.values()):
+            self._generate_nodes()
+
+    def top(self, node: str) -> Layer:
+        """The node's own layer."""
+        source = self.nodes[node]
+        return source if isinstance(source, Layer) else self._read(source)
 
     def stack(self, node: str) -> Stack:
-        """Follow a node's includes as reclass does: depth first, each class once."""
-        stack = Stack()
-        top = self._read(self.nodes[node])
+        """All layers of a node."""
+        return self._stack(self.top(node), self._mapped(node), self._deployed.get(node))
 
-        def visit(name: str, layer: Layer, trail: tuple[str, ...]) -> None:
-            for written in layer.classes:
+    def compile(self, node: str) -> dict[str, Any]:
+        """The node's pillar."""
+        return self.compile_stack(node, self.stack(node))
+
+    def compile_stack(self, node: str, stack: Stack) -> dict[str, Any]:
+        """The pillar that these layers, or an excerpt of them, give a node."""
+        options = {name: self._config[name] for name in _COMPILE_OPTIONS if name in self._config}
+        return stack.compile(self._file(node), options)
+
+    def pillar(self, node: str, stack: Stack) -> tuple[dict[str, Any], list[tuple[str, str]]]:
+        """The node's pillar, or else the kind and message of each fault that keeps it from compiling.
+
+        In a partial tree, only the branches that the formula reads must compile.
+        """
+        # Without some of its classes, the rest of the pillar would seldom compile.
+        wholes = [False] if stack.skipped else [True, False] if self.is_partial else [True]
+        for is_whole in wholes:
+            stack = stack if is_whole else stack.excerpt(READ_BY_FORMULA)
+            try:
+                return self.compile_stack(node, stack), []
+            except ModelError as cause:
+                fault = str(cause)
+        return {}, list(dict.fromkeys(stack.faults())) or [("compile", fault)]
+
+    def _read_config(self) -> dict[str, Any]:
+        file = self.path / CONFIG_FILE
+        config = model_files.document(file, CONFIG_FILE)[0] if file.exists() else {}
+        if not isinstance(config, dict):
+            raise ModelError(f"{CONFIG_FILE} must hold a mapping")
+        config = {name: value for name, value in config.items() if value is not None}
+        try:
+            Config.from_dict(str(self.path), config)
+        except (TypeError, ValueError) as error:
+            raise ModelError(f"{CONFIG_FILE} is not valid: {error}") from None
+        return config
+
+    def _file(self, node: str) -> str:
+        source = self.nodes.get(node)
+        if isinstance(source, Path):
+            return str(source.relative_to(self._nodes))
+        return f"_generated/{node.rpartition('/')[2]}.yml"
+
+    def _mapped(self, node: str) -> Iterator[str]:
+        """The classes that class_mappings give a node. A rule is a glob or /regexp/, and then classes."""
+        by_path = self._config.get("class_mappings_match_path")
+        subject = self._file(node).rpartition(".")[0] if by_path else node
+        for rule in self._config.get("class_mappings", ()):
+            pattern, *classes = str(rule).split()
+            if not pattern.startswith("/"):
+                yield from classes if fnmatch.fnmatchcase(subject, pattern.replace("\\*", "*")) else ()
+            elif found := re.search(pattern[1:-1], subject):
+                yield from (found.expand(name.replace("\\\\", "\\")) for name in classes)
+
+    def _stack(self, top: Layer, mapped: Iterable[str], first: Layer | None) -> Stack:
+        """Follow a node's includes as reclass does: depth first, each class once."""
+        stack = Stack({first.file: first} if first else {})
+
+        def visit(name: str, classes: list[str], trail: tuple[str, ...]) -> None:
+            for written in classes:
                 child = _absolute(stack.expand(written, top), name)
                 stack.includes.append((name, child))
                 if child in trail:
                     circle = " -> ".join((*trail[trail.index(child) :], child))
                     raise ModelError(f"classes include each other: {circle}")
-                if child not in self.classes:
-                    if not any(re.search(pattern, child) for pattern in self._optional):
-                        stack.missing.append((name, child))
-                elif child not in stack.layers:
-                    visit(child, self._read(self.classes[child]), (*trail, child))
-            stack.layers[name] = layer
+                if child in self.classes:
+                    if child not in stack.layers:
+                        layer = self._read(self.classes[child])
+                        visit(child, layer.classes, (*trail, child))
+                        stack.layers[child] = layer
+                elif self.is_partial and re.match(r"service\.(?!kubernetes\.)", child):
+                    stack.skipped.append(child)
+                elif not self._is_optional(child):
+                    stack.missing.append((name, child))
 
-        visit(Stack.NODE, top, ())
+        visit(Stack.NODE, [*mapped, *top.classes], ())
+        stack.layers[Stack.NODE] = top
         return stack
 
-    def compile(self, node: str) -> dict[str, Any]:
-        """The node's pillar."""
-        self.stack(node)  # A circle of includes would crash reclass-rs, and this process with it.
-        try:
-            with _silenced():
-                return dict(self._reclass.nodeinfo(node).parameters)
-        except ValueError as error:
-            cause = " ".join(SAFE_ERROR_PARTS.findall(str(error))) or "reclass-rs refuses it"
-            raise ModelError(f"does not compile: {cause}") from None
+    def _is_optional(self, name: str) -> bool:
+        patterns = self._config.get("ignore_class_notfound_regexp", ".*")
+        patterns = [patterns] if isinstance(patterns, str) else patterns
+        return bool(self._config.get("ignore_class_notfound")) and any(re.search(p, name) for p in patterns)
 
     def _read(self, path: Path) -> Layer:
         if path not in self._layers:
-            self._layers[path] = _parse(path, str(path).removeprefix(f"{self.path}/"))
+            self._layers[path] = model_files.parse(path, str(path).removeprefix(f"{self.path}/"))
         return self._layers[path]
 
-
-@contextlib.contextmanager
-def _silenced() -> Iterator[None]:
-    """reclass-rs writes warnings that quote values straight to the standard error's descriptor."""
-    saved = os.dup(2)
-    with open(os.devnull, "wb") as nowhere:
-        os.dup2(nowhere.fileno(), 2)
-    try:
-        yield
-    finally:
-        os.dup2(saved, 2)
-        os.close(saved)
-
-
-def _parse(path: Path, shown: str) -> Layer:
-    try:
-        document = yaml.load(path.read_bytes(), yaml.CSafeLoader) or {}
-    except OSError as error:
-        raise ModelError(f"{shown} cannot be read: {error.strerror}") from None
-    except (yaml.YAMLError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        raise ModelError(
-            f"{shown} is not valid YAML" + (f" (line {mark.line + 1})" if mark else "")
-        ) from None
-    if isinstance(document, dict):
-        classes, parameters = document.get("classes") or [], document.get("parameters") or {}
-        if isinstance(classes, list) and isinstance(parameters, dict):
+    def _generate_nodes(self) -> None:
+        """Add the nodes that the salt masters list. With no node file, each cluster's role stands for one."""
+        files = set(self.nodes)
+        for master in sorted(files or filter(SALT_MASTER_ROLE.fullmatch, self.classes)):
+            deployed = None if files else _deployment(master)
             try:
-                return Layer(shown, [str(name) for name in classes], dict(leaves(parameters)))
-            except RecursionError:
-                raise ModelError(f"{shown} has a YAML anchor that holds itself") from None
-    raise ModelError(f"{shown} must hold a list `classes` and a mapping `parameters`")
+                stack = self._stack(_salt_master(master), (), deployed) if deployed else self.stack(master)
+                generated = self._listed_by(master, stack, report_missing=not files)
+            except ModelError as cause:
+                if not files:  # A node's own check reports it.
+                    self.problems.setdefault(master, []).append(str(cause))
+                continue
+            for name, layer in generated.items():
+                if name in files:
+                    continue
+                # Clusters of one tree may share a domain.
+                key = f"{master}/{name}" if name in self.nodes else name
+                self.nodes[key] = layer
+                if deployed:
+                    self._deployed[key] = deployed
+
+    def _listed_by(self, master: str, stack: Stack, report_missing: bool) -> dict[str, Layer]:
+        problems = [message for _, message in stack.faults()] if stack.missing and report_missing else []
+        entries = dict.fromkeys(
+            ":".join(path.split(":")[:4])
+            for layer in stack.layers.values()
+            if "reclass" in layer.parameters
+            for path in layer.values
+            if path.startswith(f"{model_storage.KEY}:")
+        )
+        stack.missing = []
+
+        def storage(*keys: str) -> dict[str, Any]:
+            excerpt = stack.excerpt([*keys, model_storage.SYMBOL_KEY])
+            try:
+                return dict(self.compile_stack(master, excerpt)["reclass"]["storage"])
+            except ModelError as cause:
+                faults = [message for _, message in excerpt.faults()]
+                raise ModelError(f"{keys[0]} gives no node: {faults[0] if faults else cause}") from None
+
+        listed: dict[str, Any] = {"node": {}}
+        try:
+            listed = storage(*entries) if entries else listed
+        except ModelError:  # One entry's fault must not hide the other nodes.
+            for entry in entries:
+                try:
+                    found = storage(entry)
+                    listed = found | {"node": listed["node"] | found["node"]}
+                except ModelError as cause:
+                    problems.append(str(cause))
+        generated = {}
+        try:
+            generated = model_storage.nodes(listed, master)
+        except ModelError as cause:
+            problems.append(str(cause))
+        if problems:
+            self.problems[master] = problems
+        return generated
+
+
+def _deployment(role: str) -> Layer:
+    """Defaults for the parameters that a model may leave to the deployment of its salt master."""
+    params = {"cluster_name": role.split(".")[1], "linux_system_codename": "xenial"}
+    return Layer("the deployment's parameters", [], {"_param": params})
+
+
+def _salt_master(role: str) -> Layer:
+    """The node that MCP's bootstrap script writes for a salt master."""
+    system = {"name": "cfg01", "domain": "${_param:cluster_domain}"}
+    return Layer(role, [role], {"linux": {"system": system}})
 
 
 def _absolute(name: str, includer: str) -> str:

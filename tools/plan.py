@@ -1,4 +1,7 @@
-"""`make plan`: what a pillar would produce on a bare node. It needs no root and changes nothing."""
+"""`make plan` and `make migrate`: what a pillar would produce on a bare node, and what another release needs.
+
+Neither needs root or a minion, and neither changes anything.
+"""
 
 import argparse
 import signal
@@ -10,7 +13,9 @@ from typing import Any
 
 import yaml
 
-from tools import model_check, pillar_file
+from tools import model_choice, pillar_file
+from tools.model_choice import Chosen
+from tools.model_tree import Tree
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(CHECKOUT / "_modules"))
@@ -18,6 +23,7 @@ sys.path.insert(0, str(CHECKOUT / "_modules"))
 from _k8s_formula.api import object_data
 from _k8s_formula.components import plan
 from _k8s_formula.core import (
+    formats,
     kubeconfigs,
     paths,
     templates,
@@ -29,9 +35,14 @@ from _k8s_formula.core.parts import (
 )
 from _k8s_formula.host import downloads
 from _k8s_formula.host.facts import Facts
+from _k8s_formula.mcp import migration, spellings
+from _k8s_formula.pillar.findings import Invalid
+from _k8s_formula.pillar.node import Node
 from _k8s_formula.validation import loader
 
-USAGE = "make plan PILLAR=file [NODE=minion-id], or make plan MODEL=name NODE=name"
+USAGE = """make plan PILLAR=file [NODE=minion-id] [VERSION=release]
+       make plan [TREE=folder] [MODEL=cluster] NODE=name [VERSION=release]
+       make migrate, with the same variables and VERSION=release"""
 # Stands in for the node's own address where the pillar names none; reserved for documentation.
 ADDRESS = "192.0.2.10"
 
@@ -84,13 +95,47 @@ def _name(item: Object) -> str:
     return f"{item['kind']} " + "/".join(filter(None, (metadata.get("namespace"), metadata["name"])))
 
 
-def show(pillar: dict[str, Any], minion_id: str) -> int:
-    """Print the plan, and return the exit status."""
-    node = loader.build(pillar, Facts(minion_id=minion_id, addresses=(ADDRESS,)))
+def _node(pillar: dict[str, Any], minion_id: str) -> Node:
+    return loader.build(pillar, Facts(minion_id=minion_id, addresses=(ADDRESS,)))
+
+
+def migrated(before: Node, version: str) -> tuple[Node, dict[str, Any], list[str]]:
+    """The node on another release, the overrides that take it there, and the steps to take by hand."""
+    try:
+        overrides = migration.overrides(before.pillar, version, before)
+    except Invalid as cause:
+        raise ValueError(f"VERSION={version} {cause}") from None
+    after = _node(formats.merged(before.pillar, overrides), before.facts.minion_id)
+    cautions = migration.cautions(overrides)
+    if before.version_key and after.release.minor - before.release.minor not in (0, 1):
+        cautions.append(
+            f"kubernetes:{before.version_key}: names {before.release.version}, and a running cluster moves "
+            "only to the next minor release; these overrides suit a new cluster, or the last of those steps"
+        )
+    return after, overrides, cautions
+
+
+def show_migration(before: Node, version: str, warnings: list[str]) -> int:
+    """Print the overrides, with all else on the standard error, and return the exit status."""
+    after, overrides, cautions = migrated(before, version)
+    print(yaml.safe_dump(overrides), end="")
+    news = [line for line in migration.consequences(before, after) if line not in after.findings.errors]
+    lines = [f"warning: {warning}" for warning in (*warnings, *cautions, *news)]
+    lines += [f"error: {error}" for error in after.findings.errors]
+    print(downloads.without_passwords("".join(f"{line}\n" for line in lines)), end="", file=sys.stderr)
+    return 1 if after.findings.errors else 0
+
+
+def show(node: Node, version: str | None, warnings: list[str]) -> int:
+    """Print the plan, for another release if `version` names one, and return the exit status."""
+    overrides = None
+    if version:
+        node, overrides, cautions = migrated(node, version)
+        warnings = [*warnings, *cautions]
     parts = plan.summary(node, templates.from_tree(CHECKOUT))
     if parts and node.is_master:  # master.setup assembles this one on the node, from the files above
         parts["export"] = Part(files=[File(kubeconfigs.EXPORTED, secret=True)])
-    lines = [f"warning: {warning}" for warning in node.findings.warnings]
+    lines = [f"warning: {warning}" for warning in (*warnings, *node.findings.warnings)]
     lines += [f"error: {error}" for error in node.findings.errors]
     if parts:
         address = f"{ADDRESS} (a stand-in for the node's own)" if node.address == ADDRESS else node.address
@@ -98,6 +143,10 @@ def show(pillar: dict[str, Any], minion_id: str) -> int:
         lines.insert(0, f"Plan for {role} {node.name} at {address}, Kubernetes {node.release.version}")
     elif not node.findings.errors:
         lines.append("Nothing to do: the pillar enables neither kubernetes:master nor kubernetes:pool.")
+    if overrides:
+        lines += ["\n== overrides that this plan assumes ==", yaml.safe_dump(overrides).rstrip()]
+    if not node.findings.errors and (older := spellings.older_keys(node.pillar.get("kubernetes"))):
+        lines += ["\n== older spellings ==", *(f"{old} is now {new}" for old, new in older.items())]
     for name, part in parts.items():
         if entries := list(describe(part)):
             lines += [f"\n== {name} ==", *entries]
@@ -108,16 +157,25 @@ def show(pillar: dict[str, Any], minion_id: str) -> int:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="make plan", usage=USAGE, description=__doc__)
     parser.add_argument("pillar", nargs="?", type=Path)
+    parser.add_argument("--tree", type=Path)
     parser.add_argument("--model")
     parser.add_argument("--node")
+    parser.add_argument("--version")
+    parser.add_argument("--migrate", action="store_true")
     args = parser.parse_args()
-    if bool(args.pillar) == bool(args.model) or (args.model and not args.node):
-        parser.error("name a pillar file, or a model and one of its nodes")
-    minion_id = args.node or "node"
+    if (args.tree or args.model) if args.pillar else not args.node:
+        parser.error("name a pillar file, or a node of a reclass tree")
+    if args.migrate and not args.version:
+        parser.error("name the release to move to")
     try:
-        if args.model:
-            return show(model_check.compile_node(args.model, args.node), minion_id)
-        return show(pillar_file.load(args.pillar, minion_id), minion_id)
+        if args.pillar:
+            minion_id = args.node or "node"
+            chosen = Chosen(minion_id, pillar_file.load(args.pillar.expanduser(), minion_id), [])
+        else:
+            tree = Tree(args.tree or CHECKOUT / "metadata", partial=True)
+            chosen = model_choice.compiled(tree, args.node, args.model)
+        node = _node(chosen.pillar, chosen.minion_id)
+        return (show_migration if args.migrate else show)(node, args.version, chosen.warnings)
     except (OSError, ValueError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

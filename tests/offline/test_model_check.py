@@ -234,7 +234,7 @@ def test_another_spelling_of_a_value_is_no_disagreement(model):
         ("parameters: {a: 'x${" + SECRET + "}'}", "in parameter 'a'"),
         ("parameters: {a: '${linux:system:name}'}", "${linux:system:name}"),
         ("parameters: {a: '${b}', b: '${a}'}", "reference loop"),
-        (f"parameters: {{a: {SECRET}, a: 2}}", 'duplicate entry with key "a"'),
+        (f"parameters: {{a: {SECRET}, a: 2}}", "repeats the key a (line 1)"),
         ("parameters: &all {a: *all}", "holds itself"),
     ],
 )
