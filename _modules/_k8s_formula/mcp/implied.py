@@ -31,9 +31,8 @@ class ClassDefault(NamedTuple):
 
 _ADDONS = "common:addons"
 _CONTRAIL = "docker-prod-local.artifactory.mirantis.com/opencontrail-oc40/opencontrail"
-_CRICTL = "https://github.com/kubernetes-sigs/cri-tools/releases/download/v1.12.0"
 
-# A running cluster has what these name. The checksums are the ones that Mirantis published in its classes.
+# A running cluster has what these name. The checksum is the one that criproxy's makers gave in their class.
 CLASS_DEFAULTS = (
     ClassDefault(
         f"{_ADDONS}:helm",
@@ -82,14 +81,6 @@ CLASS_DEFAULTS = (
             until=20,
         )
         for name in ("controller", "analytics", "analyticsdb", "kube_manager")
-    ),
-    ClassDefault(
-        "common:containerd:crictl",
-        {
-            "source": f"{_CRICTL}/crictl-v1.12.0-linux-amd64.tar.gz",
-            "hash": "md5=ff60b9ddfa5617f7ed14b3f3b6a60056",
-        },
-        until=14,  # crictl follows Kubernetes' releases
     ),
 )
 
