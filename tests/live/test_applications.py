@@ -3,9 +3,12 @@
 Without the software in BUILT, the shop has an Ingress and an emptyDir, and the tests marked soak skip.
 """
 
+import base64
 import io
+import re
 import tarfile
 import time
+from pathlib import Path
 
 import pytest
 import yaml
@@ -49,7 +52,8 @@ BEYOND_THE_PAGE = {
 def company(boot_lab, tmp_path_factory):
     lab = boot_lab(masters=3, workers=0)
     program = binaries("traefik") / "traefik"
-    image = Image(Entrypoint=["/traefik"]).add("/traefik", program).add_libraries_of(program)
+    image = Image(Entrypoint=["/traefik"]).add("/traefik", program)
+    image.add_libraries_of(Path("/usr/bin/true"))  # This build needs the dynamic loader.
     lab.mirror.publish(traefik.IMAGE.default(build("master")), image)
     company = Company(lab, tmp_path_factory.mktemp("company"))
     lab.set_pillar({"kubernetes": merged(examples.pillar("Production", company.ca, IPV4), BEYOND_THE_PAGE)})
@@ -169,7 +173,8 @@ def test_a_certificate_for_a_person_has_the_roles_of_its_groups(lab):
 def test_a_pod_runs_on_a_second_runtime_and_every_component_has_the_gate(lab):
     restricted_pod(lab, "second", runtimeClassName="second", nodeName="ctl01")
     containers = lab.run("ctl01", "ctr -n k8s.io c ls -q | xargs -n1 ctr -n k8s.io c info", check=True).stdout
-    assert "/usr/sbin/runc" in containers
+    options = map(base64.b64decode, re.findall(r'runc.v1.Options",\s*"value": "(.*)"', containers))
+    assert [each for each in options if b"/usr/sbin/runc" in each]
     for path in ("/metrics", "/api/v1/nodes/ctl01/proxy/metrics"):
         metrics = lab.run("ctl01", f"kubectl get --raw {path}", check=True).stdout
         assert 'kubernetes_feature_enabled{name="ImageVolume",stage="BETA"} 1' in metrics

@@ -58,7 +58,9 @@ def _values(node: Node) -> dict[str, object]:
         "priority_class": build.priority_class(node, settings.namespace),
         "is_default": not has_other_default if settings.default is None else settings.default,
         "configuration": formats.as_json({"nodePathMap": paths}),
-        "helper_pod": formats.as_json({"apiVersion": "v1", "kind": "Pod", "spec": helper}),
+        "helper_pod": formats.as_json(
+            {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "helper"}, "spec": helper}
+        ),
     }
 
 

@@ -179,7 +179,7 @@ def image_pulls(node: Node) -> list[dict[str, Any]]:
         else:
             ctr, name = ["ctr", "--namespace", "k8s.io", "images"], registry.in_full(image)
             hosts = [] if _predates_1_3(node) else ["--hosts-dir", HOSTS]
-            pull, find = [*ctr, "pull", *hosts, name], [*ctr, "label", name]
+            pull, find = [*ctr, "pull", *hosts, name], [*ctr, "list", "--quiet", "|", "grep", "-qFx", name]
             if proxy.containerd_files(node):  # Before containerd 2, ctr pulls by itself.
                 pull = ["set", "-a;", ".", f"{proxy.ENVIRONMENT_FILE};", *pull]
         pulls.append({"image": image, "pull": " ".join(pull), "find": " ".join(find)})

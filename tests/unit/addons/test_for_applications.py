@@ -1,5 +1,7 @@
 """Storage, policies, Traefik and CoreDNS' resolvers, and the example pillars that use them."""
 
+import json
+
 import pytest
 
 from _k8s_formula.addons import network_policies
@@ -39,12 +41,11 @@ def test_local_path_is_the_default_class_unless_another_is(other, is_default):
     assert list(found["metadata"]["annotations"].values()) == [is_default]
 
 
-def test_the_helper_of_local_path_comes_from_the_sites_registry():
+def test_the_helper_of_local_path_has_a_name_and_comes_from_the_sites_registry():
     master = node({"local-path": ON}, common={"registry": "images.test"})
-    assert (
-        "images.test/library/busybox"
-        in one(objects(master, "local-path"), "ConfigMap")["data"]["helperPod.yaml"]
-    )
+    helper = json.loads(one(objects(master, "local-path"), "ConfigMap")["data"]["helperPod.yaml"])
+    assert helper["metadata"]["name"]
+    assert helper["spec"]["containers"][0]["image"].startswith("images.test/library/busybox")
 
 
 @pytest.mark.parametrize(
