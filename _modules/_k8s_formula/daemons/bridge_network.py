@@ -39,6 +39,7 @@ class BridgeConfig(_RequiredConfig, total=False):
 
     mtu: int | None
     state: str  # the path of the state file
+    secondary: bool  # whether another network has the pods' default route
 
 
 class NodeNetwork(TypedDict):
@@ -98,7 +99,7 @@ def routes(own_name: str, nodes: Mapping[str, NodeNetwork], pod_ranges: list[str
 
 def conflist(config: BridgeConfig, cidrs: list[str]) -> dict[str, Any]:
     """Return the CNI configuration for a node with these pod CIDRs."""
-    bridge = {
+    bridge: dict[str, Any] = {
         "type": "bridge",
         "bridge": DEVICE,
         "isDefaultGateway": True,
@@ -111,6 +112,9 @@ def conflist(config: BridgeConfig, cidrs: list[str]) -> dict[str, Any]:
             "dataDir": "/run/cni/networks",  # A reboot ends every pod, so it should free their addresses too.
         },
     }
+    if config.get("secondary"):
+        bridge.update(isDefaultGateway=False, isGateway=True)
+        bridge["ipam"]["routes"] = [{"dst": each} for each in config["pod_ranges"]]
     portmap = {"type": "portmap", "capabilities": {"portMappings": True}}
     return {"cniVersion": config["cni_version"], "name": "bridge", "plugins": [bridge, portmap]}
 

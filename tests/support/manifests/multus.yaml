@@ -22,4 +22,9 @@ spec:
   selector: {matchLabels: {app: multus}}
   template:
     metadata: {labels: {app: multus}}
-    spec: {containers: [{name: kube-multus, image: "example.test/multus:snapshot-thick"}]}
+    spec:
+      containers:
+        - name: kube-multus
+          image: example.test/multus:snapshot-thick
+          volumeMounts: [{name: plugins, mountPath: /opt/cni/bin}]
+      volumes: [{name: plugins, hostPath: {path: /opt/cni/bin}}]

@@ -3,6 +3,7 @@
 import ast
 import configparser
 import json
+import os
 
 import pytest
 import yaml
@@ -10,6 +11,7 @@ import yaml
 from _k8s_formula.addons.framework import published
 from _k8s_formula.addons.networks import calico as calico_network
 from _k8s_formula.addons.networks import pod_networks
+from _k8s_formula.daemons import bridge_network
 from _k8s_formula.host import owned
 from _k8s_formula.validation import loader
 from tests.support.networks import ETCD, ON, files_of, from_pillar, manifest, objects_of, with_network
@@ -213,6 +215,12 @@ def test_calicos_manifest_gets_the_pillars_settings():
     assert spec["volumes"][0]["hostPath"]["path"] == "/usr/lib/cni"
 
 
+def test_calicos_pods_leave_the_plugin_of_an_enabled_flannel_alone():
+    network = {"calico": {**ON, **manifest("calico")}, "flannel": ON, "genie": GENIE}
+    (installer,) = pod(with_network(network), "DaemonSet", "calico-node")["initContainers"]
+    assert environment(installer)["SKIP_CNI_BINARIES"] == "flannel"
+
+
 def test_flannel_gets_its_range_and_options_as_text():
     options = {"iface": "eth1", "subnet_file": "/run/$(POD_NAME)"}
     node = with_network({"flannel": {**ON, "private_ip_range": "10.20.0.0/16", "flanneld_options": options}})
@@ -247,6 +255,29 @@ def test_under_multus_further_networks_are_attachments():
     assert pod(node, "DaemonSet", "kube-multus-ds")["containers"][0]["image"].endswith(":v4.3.0-thick")
 
 
+@pytest.mark.parametrize("directory", ["/opt/cni/bin", "/usr/lib/cni"])
+def test_multus_sees_the_plugins_and_the_targets_of_their_symlinks(directory):
+    master = {"network": {"flannel": ON, "multus": ON}, "apiserver": {"cni_bin_dir": directory}}
+    node = build("master", {"common": {"addons": {"multus": manifest("multus")}}, "master": master})
+    spec = pod(node, "DaemonSet", "kube-multus-ds")
+    on_host = {volume["name"]: volume["hostPath"]["path"] for volume in spec["volumes"]}
+    mounts = {mount["mountPath"]: on_host[mount["name"]] for mount in spec["containers"][0]["volumeMounts"]}
+    (plugin,) = pod_networks.part(node, FILES).downloads
+    assert mounts == {path: path for path in (directory, os.path.dirname(plugin.directory))}
+
+
+@pytest.mark.parametrize("first", [{}, {"calico": {**ON, "etcd": ETCD}}])
+def test_under_multus_only_the_first_network_sets_the_default_route(first):
+    files = files_of(with_network({**first, "flannel": ON, "multus": ON}))
+    (flannel,) = (json.loads(text) for path, text in files.items() if path.endswith("flannel.conflist"))
+    assert flannel["plugins"][0]["delegate"]["isDefaultGateway"] == (not first)
+
+    settings = pod_networks.bridge_settings(with_network({**first, "bridge": ON, "multus": ON}))
+    bridge = bridge_network.conflist(settings, ["10.244.1.0/24"])["plugins"][0]
+    assert bridge["isDefaultGateway"] == (not first)
+    assert bridge["ipam"].get("routes") == ([{"dst": "10.244.0.0/16"}] if first else None)
+
+
 @pytest.mark.parametrize(
     ("network", "paths"),
     [
@@ -256,7 +287,7 @@ def test_under_multus_further_networks_are_attachments():
             {"calico-node", UNIT, "/opt/cni/bin/calico", "/usr/bin/calicoctl"},
         ),
         ({"flannel": ON, "genie": GENIE}, {"/etc/cni/net.d/00-genie.conf", "/opt/cni/bin/flannel"}),
-        ({"multus": ON}, {"/etc/cni/net.d/00-multus.conf"}),
+        ({"multus": ON}, {"/etc/cni/net.d/00-multus.conf", "/opt/cni/bin/passthru"}),
     ],
 )
 def test_switching_off_also_removes_what_pods_and_downloads_left(network, paths, monkeypatch, tmp_path):

@@ -120,7 +120,16 @@ def _adapt(node: Node, objects: list[Object]) -> list[Object]:
         elif identity == ("DaemonSet", "calico-node"):
             cni.use_plugin_directory(node, item)
             _adapt_calico_node(node, build.containers(item)[0])
+            if node.network.flannel.enabled:
+                _keep_flannels_plugin(item)
     return objects
+
+
+def _keep_flannels_plugin(workload: Object) -> None:
+    """Stop Calico's installer from putting its own build of the flannel plugin in place of the formula's."""
+    for container in build.containers(workload):
+        if container["name"] == "install-cni":
+            container.setdefault("env", []).extend(cni.env({"SKIP_CNI_BINARIES": "flannel"}))
 
 
 def _adapt_calico_node(node: Node, container: Object) -> None:

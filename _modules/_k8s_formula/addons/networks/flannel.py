@@ -22,7 +22,8 @@ def ranges(node: Node) -> list[str]:
 def part(node: Node, files: Files) -> Part:
     """Return flannel's CNI configuration, and its plugin if the node would otherwise lack it."""
     header = {"cniVersion": cni.OLD_CNI_VERSION, "name": "cbr0"}
-    plugin = {"type": "flannel", "delegate": {"hairpinMode": True, "isDefaultGateway": True}}
+    is_default = "flannel" not in cni.secondary_networks(node)
+    plugin = {"type": "flannel", "delegate": {"hairpinMode": True, "isDefaultGateway": is_default}}
     portmap = {"type": "portmap", "capabilities": {"portMappings": True}}
     written = [cni.conf(node, "flannel", "12-flannel.conflist", {**header, "plugins": [plugin, portmap]})]
     # CNI-Genie reads no .conflist when a pod is deleted, so the pod's address would never be freed.

@@ -10,6 +10,7 @@ from _k8s_formula.addons.networks import cni
 from _k8s_formula.base import binaries
 from _k8s_formula.core import formats
 from _k8s_formula.core.parts import Object, Part
+from _k8s_formula.core.paths import RELEASES
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.pillar.schema.networks import MultusDelegate
@@ -29,7 +30,8 @@ def part(node: Node, files: Files) -> Part:
     """Return the files that Multus' pods write, so that they are removed when Multus is disabled."""
     if not cni.runs_multus(node):
         return Part()
-    return Part(adopted=[f"{cni.CONF}/00-multus.conf", cni.plugin_path(node, "multus-shim")])
+    plugins = [cni.plugin_path(node, name) for name in ("multus-shim", "passthru")]
+    return Part(adopted=[f"{cni.CONF}/00-multus.conf", *plugins])
 
 
 def check(node: Node) -> None:
@@ -54,6 +56,7 @@ def _adapt(node: Node, objects: list[Object]) -> list[Object]:
     """Give the publisher's objects this cluster's plugin directory, and images of a fixed version."""
     for workload in build.workloads(objects):
         cni.use_plugin_directory(node, workload)
+        _show_plugins(node, workload)
         for container in build.containers(workload):
             # Even a released manifest uses the tag snapshot, which changes with every commit to Multus.
             container["image"] = container["image"].replace(":snapshot", f":{VERSION}")
@@ -65,6 +68,18 @@ def _adapt(node: Node, objects: list[Object]) -> list[Object]:
             }
             item["data"]["daemon-config.json"] = formats.as_json(config)
     return objects
+
+
+def _show_plugins(node: Node, workload: Object) -> None:
+    """Let Multus find the plugins. It looks for them in its container, and then runs them on the node."""
+    mounts = build.containers(workload)[0].setdefault("volumeMounts", [])
+    for mount in mounts:
+        if mount.get("mountPath") == "/opt/cni/bin":
+            mount["mountPath"] = binaries.cni_bin_dir(node)
+    # The plugins that the formula installs are symlinks into this directory.
+    mounts.append({"name": "releases", "mountPath": RELEASES, "readOnly": True})
+    volume = {"name": "releases", "hostPath": {"path": RELEASES, "type": "DirectoryOrCreate"}}
+    workload["spec"]["template"]["spec"].setdefault("volumes", []).append(volume)
 
 
 def _networks(node: Node) -> list[str]:

@@ -63,6 +63,7 @@ def bridge_settings(node: Node) -> dict[str, object] | None:
         "conflist": cni.conf_path(node, "bridge", "10-bridge.conflist"),
         "cni_version": cni.OLD_CNI_VERSION if node.network.genie.enabled else node.release["cni version"],
         "state": f"{STATE}/bridge.json",
+        **({"secondary": True} if "bridge" in cni.secondary_networks(node) else {}),
     }
 
 
