@@ -127,6 +127,10 @@ def test_calico_on_etcd_gives_all_its_programs_the_same_etcd():
     assert "src=/var/lib/etcd,dst=/var/lib/etcd,options=rbind:ro" in files[UNIT]
 
 
+def test_a_stopped_calico_node_has_not_failed():
+    assert "SuccessExitStatus=137" in files_of(with_network({"calico": {**ON, "etcd": ETCD}}))[UNIT].split()
+
+
 def test_calico_node_restarts_when_its_etcd_certificate_changes():
     (unit,) = pod_networks.part(with_network({"calico": {**ON, "etcd": ETCD}}, "pool"), FILES).units
     assert "/var/lib/etcd/etcd-client.crt" in unit.reads

@@ -166,6 +166,8 @@ def _unit(node: Node, files: Files) -> Part:
         ("ExecStartPre", f"/bin/mkdir -p /lib/modules {' '.join(_DIRECTORIES)}"),
         ("ExecStartPre", "/bin/touch /run/xtables.lock"),
         ("TimeoutStartSec", "600"),
+        # ExecStop kills the container. A state run would take the node agent's restart for a crash.
+        ("SuccessExitStatus", "137"),
     ]
     if node.uses_docker:
         remove = [f"/usr/bin/docker rm --force {_UNIT}"]
