@@ -327,6 +327,12 @@ def test_only_masters_of_opencontrail_4_lack_a_cni():
         assert ("/etc/cni/net.d/11-opencontrail.conf" in files_of(node)) == has_cni
 
 
+def test_the_plugin_of_opencontrail_4_gets_its_settings_under_the_names_that_it_reads():
+    conf = json.loads(files_of(from_pillar("pool_contrail4_0"))["/etc/cni/net.d/11-opencontrail.conf"])
+    assert conf["contrail"]["vrouter-port"] == 9091
+    assert conf["contrail"]["log-file"].startswith("/var/log/contrail/")
+
+
 def test_all_masters_declare_the_same_objects():
     for name in ("master_cluster", "master_contrail", "master_contrail4_0"):
         own = {"host": {"name": "ctl02"}, "kubelet": {"address": "192.0.2.12"}}

@@ -18,6 +18,12 @@ from _k8s_formula.pillar.schema.opencontrail import CollectorMember, DatabaseMem
 
 KUBE_MANAGER_CONF = "/etc/contrail/contrail-kubernetes.conf"
 _KEY = "network:opencontrail"
+# The plugin of OpenContrail 4 reads its settings under these names. Without a log file, it logs to /tmp.
+_PLUGIN_4 = {
+    "vrouter-ip": "127.0.0.1",
+    "vrouter-port": 9091,
+    "log-file": "/var/log/contrail/cni/opencontrail.log",
+}
 
 
 def runs(node: Node, major: int) -> bool:
@@ -103,6 +109,7 @@ def _plugin(node: Node) -> Part:
             "apiserver": {"address": api.host, "port": api.port, "default-domain": contrail.default_domain},
             "vrouter": {"ip": "127.0.0.1", "port": 9091},
             "dir": "/var/lib/contrail/ports",
+            **(_PLUGIN_4 if runs(node, 4) else {}),
         },
         "log": {"dir": "/var/log/contrail/cni", "level": "10"},
     }
