@@ -86,3 +86,10 @@ def test_the_replicas_of_coredns_follow_the_autoscaler(lab):
     lab.wait_for(lambda: replicas() == 3, PATIENCE, "three replicas")
     assert lab.apply(lab.nodes).check().changed == {}
     assert replicas() == 3
+
+
+def test_netcheckers_agents_report_to_a_server_with_its_own_etcd(lab):
+    real_software.require(*real_software.NETCHECKER, "registry.k8s.io/etcd:3.5.21-0")
+    enable(lab, netchecker={"enabled": True, "interval": 5})
+    with real_software.explained(lab):
+        real_software.assert_netchecker_agents_report(lab)

@@ -1,4 +1,7 @@
-"""Calico and flannel themselves, from the formula's own manifests and defaults, behind firewalls."""
+"""Calico, flannel and Multus themselves, from the formula's own manifests and defaults, behind firewalls."""
+
+import json
+import re
 
 import pytest
 
@@ -12,6 +15,11 @@ CALICO = (
     "https://raw.githubusercontent.com/projectcalico/calico/v3.32.1/manifests/calico.yaml",
 )
 FLANNEL = ("ghcr.io/flannel-io/flannel:v0.28.9", "ghcr.io/flannel-io/flannel-cni-plugin:v1.9.1-flannel3")
+MULTUS = (
+    "ghcr.io/k8snetworkplumbingwg/multus-cni:v4.3.0-thick",
+    "https://raw.githubusercontent.com/k8snetworkplumbingwg/multus-cni/v4.3.0"
+    "/deployments/multus-daemonset-thick.yml",
+)
 
 
 def cluster_with(boot_lab, network):
@@ -19,7 +27,8 @@ def cluster_with(boot_lab, network):
     firewalls.start(lab, firewalld="ctl01", ufw="cmp01")
     lab.merge_pillar({"kubernetes": {"pool": {"network": network}}})
     lab.apply(lab.nodes).check()
-    real_software.assert_works(lab)
+    with real_software.explained(lab):
+        real_software.assert_works(lab)
     assert lab.apply(lab.nodes).check().changed == {}
     return lab
 
@@ -49,3 +58,36 @@ def test_flannel(boot_lab):
     lab = cluster_with(boot_lab, {"flannel": {"enabled": True}})
     assert_pods_reach_hosts_outside_the_cluster(lab)
     assert reaches(lab, "on-cmp01", pod_on(lab, "ctl01"))
+
+
+def test_multus_puts_a_pod_on_calico_flannel_and_a_network_of_the_pillar(boot_lab):
+    real_software.require(*CALICO, *FLANNEL, *MULTUS)
+    storage = {"name": "storage", "type": "macvlan", "phy_interface": "eth0", "ipam": {"type": "static"}}
+    network = {
+        "pod_addresses": "10.244.0.0/16",
+        "calico": {"enabled": True, "network_backend": "vxlan"},
+        "flannel": {"enabled": True, "private_ip_range": "10.20.0.0/16"},
+        "multus": {"enabled": True, "delegates": [storage]},
+    }
+    lab = cluster_with(boot_lab, network)
+    with real_software.explained(lab):
+        real_software.wait_for_rollout(lab, "daemonset/kube-multus-ds")
+        for number, node in enumerate(lab.nodes, 1):
+            lab.wait_for(lambda node=node: lab.run(node, "test -e /etc/cni/net.d/00-multus.conf").ok, 60)
+            wanted = [{"name": "flannel"}, {"name": "storage", "ips": [f"10.30.0.{number}/24"]}]
+            pod_on(lab, node, annotations={"k8s.v1.cni.cncf.io/networks": json.dumps(wanted)})
+
+        addresses = real_software.addresses_of(lab, "on-cmp01")
+        prefixes = {name: address.rsplit(".", 2)[0] for name, address in addresses.items()}
+        assert prefixes == {"eth0": "10.244", "net1": "10.20", "net2": "10.30"}
+        routes = lab.run("ctl01", "kubectl exec on-cmp01 -- ip route", check=True).stdout
+        assert [name for name, address in addresses.items() if not reaches(lab, "on-ctl01", address)] == [], (
+            routes
+        )
+        assert re.findall(r"(?m)^default .*dev (\S+)", routes) == ["eth0"]
+        lab.run("ctl01", f"kubectl exec on-cmp01 -- wget -qO- -T 5 {lab.mirror.registry}/v2", check=True)
+        lab.run(
+            "ctl01", "kubectl exec on-cmp01 -- nslookup kubernetes.default.svc.cluster.local.", check=True
+        )
+        pods = lab.kubectl("-n kube-system get pods -l app=multus")["items"]
+        assert [pod["status"]["containerStatuses"][0]["lastState"] for pod in pods] == [{}, {}]

@@ -35,18 +35,17 @@ def invocations(lab, nodes):
     return found
 
 
-def pod_on(lab, node):
-    """Starts the pod on-<node>, which serves its name on port 8080, and returns its address."""
-    name = f"on-{node}"
+def pod_on(lab, node, name=None, annotations=None):
+    """Starts a pod, by default on-<node>, which serves its name on port 8080, and returns its address."""
+    name = name or f"on-{node}"
     container = {
         "name": "web",
         "image": IMAGE,
         "command": ["sh", "-c", f"mkdir /www; echo {name} >/www/index.html; exec httpd -f -p 8080 -h /www"],
     }
     spec = {"nodeName": node, "containers": [container], "terminationGracePeriodSeconds": 0}
-    lab.kubectl(
-        "apply -f-", stdin={"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
-    )
+    metadata = {"name": name, "annotations": annotations or {}}
+    lab.kubectl("apply -f-", stdin={"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
     lab.wait_for(lambda: lab.kubectl("get", "pod", name)["status"]["phase"] == "Running", timeout=120)
     return lab.kubectl("get", "pod", name)["status"]["podIP"]
 

@@ -16,13 +16,12 @@ from lab.artifacts import VERSIONS, binaries
 from lab.pillar import KUBELET
 from tests.support.paths import CHECKOUT
 
-MODEL = "k8s-ha-calico"
 VIP = f"{network.IPV4}254"
-PILLAR = f"""#!py
+PILLAR = """#!py
 from reclass_rs import Reclass
 
 def run():
-    return Reclass("/srv/reclass").nodeinfo(__grains__["id"] + ".{MODEL}.local").parameters
+    return Reclass("/srv/reclass").nodeinfo(__grains__["id"] + ".{model}.local").parameters
 """
 USAGES = {
     "cert_client": [ExtendedKeyUsageOID.CLIENT_AUTH],
@@ -34,14 +33,15 @@ USAGES = {
 class Site:
     """The model's three masters all have the address of the lab's one."""
 
-    def __init__(self, lab, folder, **params):
+    def __init__(self, lab, folder, model="k8s-ha-calico", **params):
         self.lab = lab
+        self._model = model
         self._tree = folder / "reclass"
         self._ca_key = rsa.generate_private_key(65537, 2048)
         self._ca_name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "Salt Master CA")])
         self._ca = self._sign(self._ca_name, self._ca_key, x509.BasicConstraints(True, None))
         shutil.copytree(CHECKOUT / "metadata/classes", self._tree / "classes")
-        shutil.copytree(CHECKOUT / "metadata/nodes" / MODEL, self._tree / "nodes")
+        shutil.copytree(CHECKOUT / "metadata/nodes" / model, self._tree / "nodes")
         overrides = {
             "kubernetes_control_address": VIP,
             **{f"kubernetes_control_node0{number}_address": lab.address("ctl01") for number in (1, 2, 3)},
@@ -60,11 +60,11 @@ class Site:
         text = yaml.safe_dump({"parameters": {"_param": overrides}})
         (self._tree / "classes/cluster/overrides.yml").write_text(text)
         lab.copy(self._tree, "cfg01", "/srv/reclass")
-        lab.write("cfg01", "/srv/pillar/model.sls", PILLAR)
+        lab.write("cfg01", "/srv/pillar/model.sls", PILLAR.format(model=model))
         lab.write("cfg01", "/srv/pillar/top.sls", "base: {'*': [model]}\n")
 
     def pillar(self, node):
-        return Reclass(str(self._tree)).nodeinfo(f"{node}.{MODEL}.local").parameters
+        return Reclass(str(self._tree)).nodeinfo(f"{node}.{self._model}.local").parameters
 
     def verify(self):
         """Through salt-call, since the running minion still holds the lab's own pillar."""

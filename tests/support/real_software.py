@@ -1,11 +1,22 @@
 """For the scenarios that run software which the lab cannot install. docs/lab.rst explains LAB_EXTRAS."""
 
+import contextlib
+import json
+
 import pytest
 
 from lab import extras
 from tests.support.cluster import pod_on, reaches
 
 PATIENCE = 300
+NETCHECKER = tuple(f"docker.io/mirantis/k8s-netchecker-{name}:v1.2.2" for name in ("server", "agent"))
+_DESCRIBE_PODS = """
+kubectl get pods -A -o wide; kubectl get events -A --field-selector type=Warning
+kubectl get pods -A --no-headers | while read -r namespace name _; do
+  echo "== $name"; kubectl -n "$namespace" logs "$name" --all-containers --tail=20 2>&1
+  kubectl -n "$namespace" get pod "$name" -o jsonpath='{..lastState}'; echo
+done
+"""
 
 
 def require(*wanted):
@@ -16,6 +27,42 @@ def require(*wanted):
 
 def addons(**given):
     return {"kubernetes": {"common": {"addons": given}}}
+
+
+@contextlib.contextmanager
+def explained(lab):
+    """Adds the cluster's pods, warnings and pod logs to the report of a failure."""
+    try:
+        yield
+    except Exception:
+        print(lab.run("ctl01", _DESCRIBE_PODS, timeout=60).stdout)
+        raise
+
+
+def wait_for_rollout(lab, workload):
+    command = f"kubectl -n kube-system rollout status --timeout={PATIENCE}s {workload}"
+    lab.run("ctl01", command, check=True)
+
+
+def addresses_of(lab, pod):
+    """Interface -> IPv4 address, as the pod itself sees them."""
+    lines = lab.run("ctl01", f"kubectl exec {pod} -- ip -o -4 address", check=True).stdout.splitlines()
+    return {words[1]: words[3].partition("/")[0] for words in map(str.split, lines) if words[1] != "lo"}
+
+
+def assert_netchecker_agents_report(lab):
+    """Each node has two agents: one in the pod network, and one in the node's own."""
+    address = lab.kubectl("-n netchecker get service netchecker")["spec"]["clusterIP"]
+
+    def answer(path):
+        done = lab.run("ctl01", f"curl -sf --max-time 2 {address}/api/v1/{path}")
+        return json.loads(done.stdout) if done.ok else {}
+
+    def reporting():
+        return sorted(report["nodename"] for report in answer("agents/").values())
+
+    lab.wait_for(lambda: reporting() == sorted(lab.nodes * 2), PATIENCE, "the reports of all agents")
+    lab.wait_for(lambda: answer("connectivity_check"), PATIENCE, "netchecker's verdict")
 
 
 def assert_works(lab):
