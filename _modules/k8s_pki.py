@@ -118,7 +118,12 @@ def import_kubeadm(directory: str = "/root/kubernetes-pillar") -> dict[str, Any]
     is_written = all(map(os.path.exists, paths.values()))
     if not is_written or _read(directory, "cluster", "ca_crt")[1]["ca_crt"] != bundle["cluster"]["ca_crt"]:
         _write(directory, bundle)
-    return {**paths, "pillar": {"kubernetes": pillar}}
+    named = translation.files_named(programs)
+    return {
+        **paths,
+        "pillar": {"kubernetes": pillar},
+        **({"files that new nodes need": named} if named else {}),
+    }
 
 
 @minion.command

@@ -46,7 +46,7 @@
 {%-     endfor %}
 
 {%-     for node in masters if node.stage != 'adopted' or node.changes %}
-{{ step('Finish ' ~ node.name, [node.minion], 'kubeadm_finished') }}
+{{ step('Finish ' ~ node.name, [node.minion], 'kubeadm_finished', adopted=nodes | map(attribute='name') | list) }}
 {{ step('Apply ' ~ node.name, [node.minion], 'settled', ['kubernetes'], nodes=[], excused=[], options={}) }}
 {%-     endfor %}
 {%-     set unfinished = workers | rejectattr('stage', 'equalto', 'adopted') | map(attribute='minion') | list %}

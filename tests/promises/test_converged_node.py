@@ -22,7 +22,7 @@ PILLARS = (
     "pool_contrail4_0",
 )
 RECORDS = "/var/lib/kubernetes-formula/owned/"
-ADDED_SINCE = (".service.d/50-priority.conf",)
+ADDED_SINCE = (".service.d/50-priority.conf", "calico-node.service.d/50-formula.conf")
 # CoreDNS has got the label kube-dns. tests/live/test_released_cluster.py shows that no query is lost by that.
 REWRITTEN_SINCE = ("/etc/kubernetes/addons/coredns/coredns.yaml",)
 SYNCED = "/var/cache/salt/minion/extmods/modules"

@@ -24,7 +24,7 @@ _CLAIM_SERVICE = "/etc/systemd/system/etcd-claim@.service"
 CLAIM = Unit("etcd-claim.socket", [_CLAIM_SOCKET, _CLAIM_SERVICE])
 _METRICS = "http://127.0.0.1:2381"
 _NO_MEMBER = "(a listed master, but no member)"
-_OLDEST = "3.5.10"  # the first release that can raise the revision when it restores a snapshot
+OLDEST = "3.5.10"  # the first release that can raise the revision when it restores a snapshot
 # For a minor release, the patch release that etcd must run before it is upgraded to the next minor release.
 _REQUIRED_PATCHES = {(3, 5): "3.5.26", (3, 6): "3.6.11"}
 _MEMBERSHIP_FLAGS = re.compile(
@@ -173,8 +173,8 @@ def version_fault(running: str | None, wanted: str) -> str | None:
     new = releases.numbers(wanted)
     if len(new) < 3:
         return f"must name a patch release, such as {wanted}.5"
-    if new < releases.numbers(_OLDEST):
-        return f"must be {_OLDEST} or later, or no snapshot could be restored safely"
+    if new < releases.numbers(OLDEST):
+        return f"must be {OLDEST} or later, or no snapshot could be restored safely"
     old = releases.numbers(running or wanted)
     if new[:2] == old[:2]:
         return None

@@ -7,7 +7,7 @@ from typing import Any
 
 from _k8s_formula.base import binaries, containerd, proxy, registries, runtime_handlers, system
 from _k8s_formula.base.retired import docker
-from _k8s_formula.core import formats, paths
+from _k8s_formula.core import formats, paths, releases
 from _k8s_formula.core.parts import File, Part, Unit, join
 from _k8s_formula.core.templates import Files
 from _k8s_formula.host import registry
@@ -121,6 +121,8 @@ def check(node: Node) -> None:
         _check_configuration(node)
     registries.check(node)
     runtime_handlers.check(node)
+    if _is_managed(node):
+        runtime_handlers.check_imports(node, CONFIG)
     lacking: dict[str, object] = {} if _is_managed(node) else {"http_proxy:url": node.common.http_proxy.url}
     if not _is_managed(node) or _predates_1_3(node):
         lacking.update(
@@ -192,7 +194,8 @@ def _version_2_config(node: Node) -> dict[str, Any]:
         "runtime_type": "io.containerd.runc.v2",
         "options": {"SystemdCgroup": cgroup_driver(node) == "systemd"},
     }
-    logins = registries.cri_logins(node) if (containerd.version(node) or ()) < (2, 1) else {}
+    known = containerd.version(node) or releases.numbers(node.facts.offered_containerd or "")
+    logins = registries.cri_logins(node) if known < (2, 1) else {}
     cri = {
         "sandbox_image": pause_image(node),
         "restrict_oom_score_adj": not node.facts.may_lower_oom_score,

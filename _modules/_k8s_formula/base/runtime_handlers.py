@@ -59,6 +59,17 @@ def imports(node: Node, config: str) -> list[str]:
     return [item for item in patterns if set(node.facts.glob(os.path.join(folder, item))) - {config}]
 
 
+def check_imports(node: Node, config: str) -> None:
+    """Refuse a drop-in of a later layout than that of `config`, with which containerd would not start."""
+    patterns = (os.path.join(os.path.dirname(config), item) for item in imports(node, config))
+    for path in (path for pattern in patterns for path in node.facts.glob(pattern) if path != config):
+        if re.search(r"(?m)^\s*version\s*=\s*[3-9]", node.facts.read(path) or ""):
+            cause = (
+                f"is in layout 2, but imports {path}, which is in a later one; have its tool write layout 2"
+            )
+            node.findings.error("common:containerd:configuration", cause)
+
+
 def check(node: Node) -> None:
     """Report a runtime that cannot be offered."""
     for name, item in node.common.containerd.runtimes.items():

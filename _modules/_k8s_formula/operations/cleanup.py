@@ -18,6 +18,7 @@ from _k8s_formula.core.paths import CONFIG, CONTAINERD_LINKS, KEPT_BUNDLE, LIBRA
 from _k8s_formula.daemons import bridge_network
 from _k8s_formula.host import firewall, owned, systemd
 from _k8s_formula.operations.changes import Changes
+from _k8s_formula.operations.kubeadm import moving
 from _k8s_formula.pillar.node import Node
 
 KUBELET = "/var/lib/kubelet"
@@ -142,6 +143,7 @@ def _paths(node: Node) -> list[str]:
         files.append(bridge["conflist"])
     if os.path.realpath("/root/.kube/config").startswith(f"{CONFIG}/"):
         files.append("/root/.kube/config")
+    files += moving.masks_written()
     if data := _etcd_data(node):
         files += [
             data,

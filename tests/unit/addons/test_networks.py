@@ -128,7 +128,8 @@ def test_calico_on_etcd_gives_all_its_programs_the_same_etcd():
 
 
 def test_a_stopped_calico_node_has_not_failed():
-    assert "SuccessExitStatus=137" in files_of(with_network({"calico": {**ON, "etcd": ETCD}}))[UNIT].split()
+    files = files_of(with_network({"calico": {**ON, "etcd": ETCD}}))
+    assert "SuccessExitStatus=137" in files[f"{UNIT}.d/50-formula.conf"].split()
 
 
 def test_calico_node_restarts_when_its_etcd_certificate_changes():

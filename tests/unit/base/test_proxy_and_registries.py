@@ -114,6 +114,8 @@ def test_another_tools_import_stays_for_as_long_as_its_file():
     assert config(worker(disk=disk))["imports"] == ["/etc/containerd/conf.d/*.toml"]
     disk[runtime.CONFIG] = written(worker(disk=disk))[runtime.CONFIG]
     assert written(worker(disk=disk))[runtime.CONFIG] == disk[runtime.CONFIG]
+    later = {**disk, "/etc/containerd/conf.d/99-nvidia.toml": "version = 3"}
+    assert keys(worker(disk=later)) == ["common:containerd:configuration"]
     assert "imports" not in config(worker(disk={runtime.CONFIG: edited}))
 
 

@@ -43,12 +43,17 @@ def of_node(
     if node.is_master != ("kube-apiserver" in theirs) or node.runs_etcd != ("etcd" in theirs):
         runs = ", ".join(theirs)
         return [Difference("role", f"kubeadm runs {runs} here, which does not match the pillar", vital=True)]
-    parts = (plan.part(node, files, name) for name in _PARTS if plan.PARTS[name].applies(node))
-    written = {file.path: file.contents for part in parts for file in part.files}
+    written = planned_files(node, files)
     running = {**theirs, **({"kube-proxy": cluster.kube_proxy} if cluster and cluster.kube_proxy else {})}
     found = [*_keys(node), *_versions(node, theirs), *_containerd(node, written.get(runtime.CONFIG))]
     for name, program in running.items():
         found += _program(name, program, written)
+    given = {path for paths in node.given_files.values() for path in paths}
+    for path in (path for path in translation.files_named(theirs) if path in written and path not in given):
+        found.append(Difference("files", f"the formula would overwrite {path}; move that file", vital=True))
+    pause = theirs["kubelet"].pause_image
+    if pause and pause != runtime.pause_image(node):
+        found.append(_lost("containerd", "sandbox", pause, runtime.pause_image(node)))
     if cluster:
         found += _dns(node, cluster)
         if not node.runs_etcd:
@@ -56,6 +61,12 @@ def of_node(
                 Difference("etcd/snapshot", "no snapshot of an outside etcd is taken; take one yourself")
             )
     return found
+
+
+def planned_files(node: Node, files: Files) -> dict[str, str]:
+    """Return the text of each file that the formula gives the programs which kubeadm runs, by its path."""
+    parts = (plan.part(node, files, name) for name in _PARTS if plan.PARTS[name].applies(node))
+    return {file.path: file.contents for part in parts for file in part.files}
 
 
 def _program(name: str, program: Program, written: Mapping[str, str]) -> Iterator[Difference]:
@@ -84,7 +95,7 @@ def _flags_in(default_file: str) -> Flags:
 
 def _items(values: list[str]) -> set[str]:
     """The formula adds items of its own to some lists, and may order them differently."""
-    return {item for value in values for item in value.split(",") if item}
+    return {item.replace("[::1]", "127.0.0.1") for value in values for item in value.split(",") if item}
 
 
 def _keys(node: Node) -> Iterator[Difference]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 from typing import Any, Dict, List, Mapping, NamedTuple, Sequence
 
@@ -10,10 +11,11 @@ import yaml
 
 from _k8s_formula.api.client import Client
 from _k8s_formula.api.node_labels import MASTER_ROLES, NODES
-from _k8s_formula.core import formats, programs
+from _k8s_formula.core import formats, programs, releases
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.parts import Object
 from _k8s_formula.core.paths import CONFIG
+from _k8s_formula.host.facts import reported_version
 
 PKI = f"{CONFIG}/pki"
 MANIFESTS = f"{CONFIG}/manifests"
@@ -33,6 +35,7 @@ class Program(NamedTuple):
     image: str = ""
     configuration: Mapping[str, Any] = {}
     extras: Sequence[str] = ()  # what else its pod has, such as "env"
+    pause_image: str = ""  # of the kubelet: the image that containerd gives its pods
 
     def flag(self, name: str, default: str = "") -> str:
         """Return the value of a flag."""
@@ -47,6 +50,7 @@ class Cluster(NamedTuple):
     kube_proxy: Program | None
     corefile: str | None
     coredns: Object | None
+    dns_address: str | None
 
     @property
     def masters(self) -> list[Object]:
@@ -83,6 +87,7 @@ def cluster() -> Cluster:
         kube_proxy,
         corefile["data"].get("Corefile") if corefile else None,
         client.find("/apis/apps/v1/namespaces/kube-system/deployments/coredns"),
+        (client.find(f"{system}/services/kube-dns") or {}).get("spec", {}).get("clusterIP"),
     )
 
 
@@ -141,7 +146,18 @@ def _kubelet() -> Program:
     if process == "0":
         raise Refused("The kubelet of this node does not run; repair it first.")
     program = Program(flags_of(Path(f"/proc/{process}/cmdline").read_text().split("\0")[:-1]))
-    return program._replace(configuration=_document(program.flag("config")) if program.flag("config") else {})
+    fields = _document(program.flag("config")) if program.flag("config") else {}
+    endpoint = program.flag("container-runtime-endpoint", fields.get("containerRuntimeEndpoint", ""))
+    if not endpoint.endswith("/run/containerd/containerd.sock"):
+        raise Refused(f"The kubelet uses {endpoint or 'Docker'}; only a node with containerd can be adopted.")
+    dump = programs.run("containerd", "config", "dump").stdout
+    # From 1.31 on, a kubelet takes the cgroup driver from containerd 2, whatever its own configuration says.
+    release = releases.numbers(reported_version(f"/proc/{process}/exe") or "")
+    if release >= (1, 31) and not re.search(r"(?m)^version = 2", dump):
+        is_systemd = re.search(r"runtimes\.runc\.options\][^\[]*SystemdCgroup = true", dump)
+        fields["cgroupDriver"] = "systemd" if is_systemd else "cgroupfs"
+    pause = re.search(r"(?m)^\s*sandbox(?:_image)? = ['\"](.+)['\"]", dump)
+    return program._replace(configuration=fields, pause_image=pause[1] if pause else "")
 
 
 def _document(path: str) -> Any:

@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 from pathlib import Path
+from typing import Iterable
 
 from _k8s_formula.api.client import Client
 from _k8s_formula.base import etcd_unit, runtime
@@ -42,7 +43,7 @@ def stage() -> str | None:
     return KUBEADM if installed.is_present() else ADOPTED if os.path.exists(_LIST) else None
 
 
-def save() -> bool:
+def save(planned: Iterable[str]) -> bool:
     """Copy the files that the adoption will replace or remove. Return whether that was still to do."""
     if stage() != KUBEADM:
         return False
@@ -54,6 +55,7 @@ def save() -> bool:
         installed.KUBELET_KUBECONFIG,
         *map(installed.manifest, installed.STATIC_PODS),
     ]
+    paths += [path for path in planned if path not in paths and os.path.lexists(path)]
     for path in filter(os.path.lexists, paths):
         _copy(path, f"{ORIGINALS}{path}")
     os.sync()
@@ -74,11 +76,10 @@ def release(node: Node) -> list[str]:
     if "etcd" in stopped:
         waiting.sleep(_REQUEST_SECONDS)
     _stop_pods({"etcd": Ports().peer} if node.runs_etcd else {}, node.api_address)
-    for path in _saved():
-        if path.startswith(f"{_DROP_INS}/"):
-            disk.write(
-                path, "# This hides a drop-in of kubeadm, which would replace the kubelet's flags.\n", 0o644
-            )
+    for path in masks_written():
+        disk.write(
+            path, "# This hides a drop-in of kubeadm, which would replace the kubelet's flags.\n", 0o644
+        )
     return stopped
 
 
@@ -107,6 +108,12 @@ def go_back(node: Node) -> bool:
     if node.is_master:
         Client(installed.ADMIN_KUBECONFIG, node.local_api_url).wait_ready(2 * _STOP_SECONDS)
     return True
+
+
+def masks_written() -> list[str]:
+    """Return the files with which the adoption has hidden kubeadm's drop-ins."""
+    paths = (records.load(_LIST, paths=list) or {}).get("paths", ())
+    return [path for path in paths if path.startswith(f"{_DROP_INS}/")]
 
 
 def _saved() -> list[str]:

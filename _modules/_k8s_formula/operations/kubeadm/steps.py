@@ -7,6 +7,7 @@ import os
 from typing import Any, Callable, Sequence
 
 from _k8s_formula import minion
+from _k8s_formula.api import node_labels
 from _k8s_formula.base import api_servers
 from _k8s_formula.components import maintenance
 from _k8s_formula.core import disk, durations, waiting
@@ -66,7 +67,7 @@ def _check(context: StepContext, nodes: Sequence[Any], options: object) -> Chang
     for node in nodes:
         for item in node["differences"]:
             found.setdefault(comparison.Difference(*item), []).append(node["name"])
-    # A master that was interrupted may have no API server, and the first run has made this check.
+    # A master that was interrupted may have no API server, and the last step asks for the nodes again.
     if all(node["stage"] == moving.KUBEADM for node in nodes):
         addresses = {node["name"]: node["address"] for node in nodes}
         found.update(
@@ -97,6 +98,11 @@ def _check(context: StepContext, nodes: Sequence[Any], options: object) -> Chang
         "waived": list(lines.values()),
     }
     return {key: value for key, value in plan.items() if value}
+
+
+def _save(context: StepContext) -> Changes:
+    planned = comparison.planned_files(minion.valid_node(), minion.files())
+    return {"copies": moving.ORIGINALS} if moving.save(planned) else {}
 
 
 def _snapshot(context: StepContext, options: object) -> Changes:
@@ -130,14 +136,25 @@ def _go_back(context: StepContext) -> Changes:
     raise Refused(f"{context.node.name} {outcome}. Fix the failure, and run the orchestration again.")
 
 
-def _finish(context: StepContext) -> Changes:
+def _finish(context: StepContext, adopted: Sequence[str] = ()) -> Changes:
     """End the allowances for kubeadm's API servers and kubelets, and delete its kube-proxy."""
     if moving.stage() != moving.MOVED:
         return {}
     changes: Changes = {"finished": context.node.name}
-    if context.node.is_master and context.node.pool.kube_proxy.enabled:
+    if context.node.is_master:
         client = api_servers.admin(context.node)
-        if daemon_set := client.find(installed.KUBE_PROXY):
+        # A node that the formula has set up meanwhile has a node agent, which annotates it.
+        left = [
+            item["metadata"]["name"]
+            for item in client.list(node_labels.NODES)
+            if item["metadata"]["name"] not in adopted
+            and node_labels.WANTED not in item["metadata"].get("annotations", ())
+        ]
+        if left:
+            raise Refused(
+                f"kubeadm's kube-proxy stays, because these nodes are not adopted: {', '.join(left)}."
+            )
+        if context.node.pool.kube_proxy.enabled and (daemon_set := client.find(installed.KUBE_PROXY)):
             disk.write(f"{moving.ORIGINALS}/kube-proxy.json", json.dumps(daemon_set))
             client.delete(installed.KUBE_PROXY)
             changes["DaemonSet/kube-system/kube-proxy"] = "deleted"
@@ -161,7 +178,7 @@ def _timeout(options: object) -> float:
 # Validation lets a node of kubeadm pass only in a step whose name starts with kubeadm_.
 STEPS: dict[str, Callable[..., Changes]] = {
     "kubeadm_cleared": _check,
-    "kubeadm_saved": lambda context: {"copies": moving.ORIGINALS} if moving.save() else {},
+    "kubeadm_saved": _save,
     "kubeadm_prepared": lambda context: {},
     "kubeadm_snapshot": _snapshot,
     "kubeadm_released": _release,

@@ -7,23 +7,27 @@ from typing import Any, Mapping, NamedTuple
 
 from _k8s_formula.operations.kubeadm.installed import PKI, Flags, Program
 
-_OWN_KEYS = rf"{PKI}/((etcd/)?(ca|server|peer)|sa|apiserver(-\w+-client)?|front-proxy-\w+)\.(crt|key|pub)"
-_KUBECONFIG = r"/etc/kubernetes/[-\w]+\.conf"
+_KEY = rf"{PKI}/((etcd/)?(ca|server|peer)|sa|apiserver(-\w+-client)?|front-proxy-\w+)\.(crt|key|pub)"
+_KUBECONFIG = r"(bootstrap-|authentication-|authorization-)?kubeconfig=/etc/kubernetes/[-\w]+\.conf"
 _CONTAINERD = r"(unix://)?(/var)?/run/containerd/containerd\.sock"
 # For each program, a pattern of the "name=value" that are no choice of the site.
 _FLAGS = {
-    "kube-apiserver": rf"[-\w]+={_OWN_KEYS}|insecure-port=0|etcd-servers=https://127\.0\.0\.1:2379"
+    "kube-apiserver": r"((requestheader-)?client-ca-file|etcd-\w+file|kubelet-client-\w+"
+    rf"|proxy-client-\w+-file|service-account-(signing-)?key-file|tls-(cert|private-key)-file)={_KEY}"
+    r"|insecure-port=0|etcd-servers=https://(127\.0\.0\.1|\[::1\]):2379"
     r"|(allow-privileged|enable-bootstrap-token-auth)=true|enable-admission-plugins=NodeRestriction"
     r"|kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname"
     r"|requestheader-(allowed-names=front-proxy-client|[-\w]+=X-Remote-(Extra-|Group|User))",
-    "kube-controller-manager": rf"[-\w]+=({_OWN_KEYS}|{_KUBECONFIG})|port=0|bind-address=127\.0\.0\.1"
-    r"|(leader-elect|use-service-account-credentials)=true",
-    "kube-scheduler": rf"[-\w]+={_KUBECONFIG}|port=0|bind-address=127\.0\.0\.1|leader-elect=true",
+    "kube-controller-manager": r"((requestheader-)?client-ca-file|cluster-signing-(cert|key)-file"
+    rf"|root-ca-file|service-account-private-key-file)={_KEY}|{_KUBECONFIG}|port=0"
+    r"|bind-address=127\.0\.0\.1|(leader-elect|use-service-account-credentials)=true",
+    "kube-scheduler": rf"{_KUBECONFIG}|port=0|bind-address=127\.0\.0\.1|leader-elect=true",
     # The experimental flags would stop a later etcd from starting.
-    "etcd": rf"[-\w]+={_OWN_KEYS}|initial-cluster[-\w]*=.*|(peer-)?client-cert-auth=true|snapshot-count=10000"
+    "etcd": rf"(peer-)?(cert|key|trusted-ca)-file={_KEY}|initial-cluster[-\w]*=.*"
+    r"|(peer-)?client-cert-auth=true|snapshot-count=10000"
     r"|listen-metrics-urls=http://(127\.0\.0\.1|\[::1\]):2381|experimental-initial-corrupt-check=true"
     r"|feature-gates=InitialCorruptCheck=true|(experimental-)?watch-progress-notify-interval=5s",
-    "kubelet": rf"(bootstrap-)?kubeconfig={_KUBECONFIG}|config=.*|pod-infra-container-image=.*"
+    "kubelet": rf"{_KUBECONFIG}|config=.*|pod-infra-container-image=.*"
     rf"|container-runtime=remote|container-runtime-endpoint={_CONTAINERD}",
     "kube-proxy": r"config=.*|hostname-override=\$\(NODE_NAME\)",
 }

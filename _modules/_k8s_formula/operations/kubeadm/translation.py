@@ -8,20 +8,24 @@ import urllib.parse
 from typing import Any, Mapping
 
 from _k8s_formula.api.node_labels import MASTER_ROLES
-from _k8s_formula.base import secrets_bundle
+from _k8s_formula.base import etcd_unit, secrets_bundle
 from _k8s_formula.core import formats, releases
 from _k8s_formula.core.parts import Object
 from _k8s_formula.host import pki
 from _k8s_formula.operations.kubeadm import installed, stock
 from _k8s_formula.operations.kubeadm.installed import Cluster, Program
+from _k8s_formula.pillar.program_options import files_read
 
 # These flags have a pillar key of their own, or differ from node to node.
 _NOT_IN_DAEMON_OPTS = re.compile(
     "advertise-address|secure-port|authorization-mode|anonymous-auth|service-cluster-ip-range"
     "|service-node-port-range|etcd-(servers|cafile|certfile|keyfile)|allocate-node-cidrs|cluster-(cidr|name)"
     "|name|data-dir|(listen|advertise|initial-advertise)-(client|peer)-urls|hostname-override|node-ip"
+    "|provider-id|node-labels|register-with-taints"
 )
-_NOT_IN_CONFIGURATION = ("clusterDNS", "clusterDomain", "failSwapOn", "clusterCIDR", "mode")
+_NOT_IN_CONFIGURATION = ("clusterDomain", "failSwapOn", "clusterCIDR", "mode", "providerID")
+# The API server will trust only the serving certificates that the cluster has issued.
+_SERVING = ("tlsCertFile", "tlsPrivateKeyFile", "tls-cert-file", "tls-private-key-file")
 
 
 def bundle(programs: Mapping[str, Program]) -> dict[str, Any]:
@@ -54,16 +58,17 @@ def pillar(programs: Mapping[str, Program], cluster: Cluster, certificate: str) 
         "version": releases.version_in(api.image),
         "cluster_name": manager.flag("cluster-name"),
         "masters": masters,
+        "pause_image": kubelet.pause_image,
         "service_addresses": api.flag("service-cluster-ip-range"),
         "addons": {
             "dns": {
-                "server": next(iter(kubelet.configuration.get("clusterDNS", ())), None),
+                "server": cluster.dns_address,
                 "domain": domain,
             },
             "coredns": _coredns(cluster),
         },
     }
-    pool = {
+    pool: dict[str, Any] = {
         "enabled": True,
         "apiserver": {
             "host": endpoint.hostname if is_balanced else None,
@@ -77,6 +82,7 @@ def pillar(programs: Mapping[str, Program], cluster: Cluster, certificate: str) 
     master = {
         "enabled": True,
         "unschedulable": any(key in MASTER_ROLES for key in taints),
+        "audit": {"enabled": False if any(flag.startswith("audit-") for flag in api.flags) else None},
         "auth": {
             "mode": api.flag("authorization-mode"),
             # A load balancer's health checks may depend on this.
@@ -96,7 +102,15 @@ def pillar(programs: Mapping[str, Program], cluster: Cluster, certificate: str) 
         "scheduler": _options("kube-scheduler", programs["kube-scheduler"]),
         "etcd": _stacked_etcd(programs["etcd"]) if "etcd" in programs else _outside_etcd(api),
     }
+    if kubelet.configuration.get("clusterDNS") == [cluster.dns_address]:
+        del pool["kubelet"]["configuration"]["clusterDNS"]
     return dict(_without_blanks({"common": common, "pool": pool, "master": master}))
+
+
+def files_named(programs: Mapping[str, Program]) -> list[str]:
+    """Return the site's own files that the flags name. A new node needs them too."""
+    named = (files_read(stock.own_flags(name, program)) for name, program in programs.items())
+    return sorted({path for paths in named for path in paths})
 
 
 def address_of(node: Object) -> str:
@@ -109,12 +123,12 @@ def _options(name: str, program: Program) -> dict[str, Any]:
     flags = {
         flag: values if len(values) > 1 else values[0]
         for flag, values in stock.own_flags(name, program).items()
-        if not _NOT_IN_DAEMON_OPTS.fullmatch(flag)
+        if not _NOT_IN_DAEMON_OPTS.fullmatch(flag) and not (name == "kubelet" and flag in _SERVING)
     }
     fields = (
         functools.reduce(lambda inner, key: {key: inner}, reversed(path), value)
         for path, value in stock.own_fields(name, program).items()
-        if path[0] not in _NOT_IN_CONFIGURATION
+        if path[0] not in (*_NOT_IN_CONFIGURATION, *_SERVING)
     )
     configuration: dict[str, Any] = {}
     for field in fields:
@@ -123,8 +137,11 @@ def _options(name: str, program: Program) -> dict[str, Any]:
 
 
 def _stacked_etcd(etcd: Program) -> dict[str, Any]:
-    version = re.search(r":v?([0-9]+\.[0-9]+\.[0-9]+)[^/]*$", etcd.image)
-    return {"version": version and version[1], "data_dir": etcd.flag("data-dir"), **_options("etcd", etcd)}
+    found = re.search(r":v?([0-9]+\.[0-9]+\.[0-9]+)[^/]*$", etcd.image)
+    version = found[1] if found else ""
+    if (3, 5) <= releases.numbers(version) < releases.numbers(etcd_unit.OLDEST):
+        version = "3.5.33"  # The formula needs a later patch release, which reads the same data.
+    return {"version": version, "data_dir": etcd.flag("data-dir"), **_options("etcd", etcd)}
 
 
 def _outside_etcd(api: Program) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from _k8s_formula.addons.networks import calico_common, cni
-from _k8s_formula.base import containerd, runtime, trust, units
+from _k8s_formula.base import containerd, proxy, runtime, trust, units
 from _k8s_formula.core import formats
 from _k8s_formula.core.addresses import endpoint
 from _k8s_formula.core.parts import File, Part, join
@@ -166,8 +166,6 @@ def _unit(node: Node, files: Files) -> Part:
         ("ExecStartPre", f"/bin/mkdir -p /lib/modules {' '.join(_DIRECTORIES)}"),
         ("ExecStartPre", "/bin/touch /run/xtables.lock"),
         ("TimeoutStartSec", "600"),
-        # ExecStop kills the container. A state run would take the node agent's restart for a crash.
-        ("SuccessExitStatus", "137"),
     ]
     if node.uses_docker:
         remove = [f"/usr/bin/docker rm --force {_UNIT}"]
@@ -184,7 +182,7 @@ def _unit(node: Node, files: Files) -> Part:
         ]
         words = [f"{ctr} run --net-host --privileged", *options, f"{image} {_UNIT}"]
     service += [(when, f"-{command}") for when in ("ExecStartPre", "ExecStop") for command in remove]
-    return units.daemon(
+    daemon = units.daemon(
         files,
         _UNIT,
         "Calico node",
@@ -193,6 +191,10 @@ def _unit(node: Node, files: Files) -> Part:
         after=["docker.service" if node.uses_docker else "containerd.service"],
         service=service,
     )
+    # ExecStop kills the container, and a state run would take the node agent's restart for a crash. These
+    # lines are not among the files that the unit reads, so that they cause no restart themselves.
+    lines = f"{formats.HEADER}[Service]\nSuccessExitStatus=137\nEnvironmentFile=-{proxy.ENVIRONMENT_FILE}\n"
+    return join(daemon, Part(files=[File(f"/etc/systemd/system/{_UNIT}.service.d/50-formula.conf", lines)]))
 
 
 def _pull_options(node: Node) -> list[str]:
