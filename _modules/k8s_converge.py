@@ -107,12 +107,13 @@ def prune(part: str, test: bool) -> StateResult:
         not minion.node().facts.noservices,
         plan.PARTS[part].pruned,
     )
-    changes = owned.leftovers(part, wanted, services=services) if is_pruned else {}
+    moved = {path for files in minion.node().given_files.values() for path in files}
+    changes = owned.leftovers(part, wanted, services=services, spared=moved) if is_pruned else {}
 
     def work() -> None:
         _restarts().before_files(part, wanted, changes)
         if is_pruned:
-            owned.prune(part, wanted, services=services)
+            owned.prune(part, wanted, services=services, spared=moved)
 
     return state_result(changes, test) if test else _attempt(work, changes)
 

@@ -73,13 +73,16 @@ def _values(node: Node) -> dict[str, object]:
     further = [settings.domain, node.conventions.further_dns_domain]
     domains = list(dict.fromkeys([node.dns_domain, *filter(None, further)]))
     zone = coredns_etcd.zone(node) if coredns_etcd.is_enabled(node) else None
+    # On a loop the plugin `loop` ends CoreDNS, which would otherwise still answer for the cluster's names.
+    has_resolver = settings.upstreams or "resolvConf" in node.own.kubelet.configuration
+    is_looping = node.facts.resolver_is_local and not has_resolver
     return {
         "image": IMAGE.default(node),
         "priority_class": build.priority_class(node, settings.namespace),
         "address": node.dns_address,
         "domains": domains,
         "has_ready": version >= (1, 5),
-        "has_loop": version >= (1, 3),
+        "has_loop": version >= (1, 3) and not is_looping,
         "upstreams": settings.upstreams or ["/etc/resolv.conf"],
         "needs_upstream": is_known and version < (1, 4),
         "zone": zone,

@@ -38,8 +38,9 @@ def sync(client: Client, objects: list[Object], apply: _Sync, test: bool, warnin
         former = client.list(f"{workloads}/replicasets", labelSelector="k8s-app=coredns")
         if not former:
             return apply(objects)
-        is_serving = live["spec"].get("selector") == _FORMER_SELECTOR and any(map(_ready_pods, former))
-        if is_serving and (policies := _policies_that_need_the_former_label(client)):
+        has_former_label = live["spec"].get("selector") == _FORMER_SELECTOR
+        is_serving = has_former_label and any(map(_ready_pods, former))
+        if has_former_label and (policies := _policies_that_need_the_former_label(client)):
             warnings.append(
                 "CoreDNS keeps the label k8s-app=coredns, because these NetworkPolicies name it: "
                 f"{', '.join(policies)}. Make them allow k8s-app=kube-dns as well, and it gets that label."

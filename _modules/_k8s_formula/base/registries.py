@@ -38,9 +38,9 @@ def hosts_files(node: Node) -> list[File]:
     ]
     urls = mirrors(node)
     for host in {**urls, **_registries(node)}:
-        tables = {url: _mirror_table(node, url) for url in urls.get(host, ())}
+        tables = {url: _mirror_table(node, url) for url in urls.get(host) or urls.get("_default", ())}
         text = formats.as_toml({**_login_table(node, host), "host": tables})
-        files.append(File(f"{HOSTS}/{host}/hosts.toml", text, secret="authorization" in text))
+        files.append(File(f"{HOSTS}/{host}/hosts.toml", text, secret="Authorization" in text))
     return files
 
 
@@ -92,7 +92,8 @@ def _login_table(node: Node, host: str) -> dict[str, Any]:
     table: dict[str, Any] = {"ca": _ca_path(host)} if item and item.ca else {}
     if item and item.username:
         login = base64.b64encode(f"{item.username}:{item.password}".encode()).decode()
-        table["header"] = {"authorization": f"Basic {login}"}
+        # Only in this spelling does a token replace the header. nginx refuses a request that has two.
+        table["header"] = {"Authorization": f"Basic {login}"}
     return table
 
 

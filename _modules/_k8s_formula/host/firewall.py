@@ -135,7 +135,9 @@ def _ufw_rules(needs: Needs) -> Iterator[str]:
                 else f"allow {span}/{protocol}"
             )
         elif source:  # ufw cannot name IP in IP, which has none. Calico allows that itself.
-            yield f"allow from {source} proto {protocol}"
+            rule = f"allow from {source} proto {protocol}"
+            is_known = not programs.run("ufw", "--dry-run", *rule.split(), check=False).status
+            yield rule if is_known else f"allow from {source}"  # An older ufw has no name for VRRP.
     for addresses in needs.pod_ranges:
         yield from (f"allow from {addresses}", f"route allow from {addresses}", f"route allow to {addresses}")
 

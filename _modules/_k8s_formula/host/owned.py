@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-from typing import Iterable
+from typing import Collection, Iterable
 
 from _k8s_formula.core import disk, records
 from _k8s_formula.core.parts import Part
@@ -15,8 +15,10 @@ from _k8s_formula.host import systemd, trials
 FIELDS = {"paths": list, "units": list}
 
 
-def leftovers(name: str, part: Part, *, services: bool) -> dict[str, str]:
+def leftovers(name: str, part: Part, *, services: bool, spared: Collection[str] = ()) -> dict[str, str]:
     """Return what `prune` would do: "stopped" by the name of a unit, and "removed" by path.
+
+    The `spared` paths stay, because another part may have them now.
 
     A damaged record is "rebuilt". Nothing is removed then, because it is not known what the part had.
     """
@@ -24,18 +26,18 @@ def leftovers(name: str, part: Part, *, services: bool) -> dict[str, str]:
         return {_record_path(name): "rebuilt"}
     before, now = _recorded(name), _contents(part)
     units = {unit: "stopped" for unit in before["units"] if services and unit not in now["units"]}
-    gone = set(before["paths"]) - set(now["paths"])
+    gone = set(before["paths"]) - {*now["paths"], *spared}
     return {**units, **{path: "removed" for path in sorted(gone) if os.path.lexists(path)}}
 
 
-def prune(name: str, part: Part, *, services: bool) -> None:
+def prune(name: str, part: Part, *, services: bool, spared: Collection[str] = ()) -> None:
     """Stop the units and remove the paths that have left a part, and update the part's record.
 
     Without `services` no unit is stopped. The units stay in the record, so that a later run stops them.
     """
     if _is_damaged(name):
         disk.write(_record_path(name), json.dumps(_contents(part)))
-    for leftover, action in leftovers(name, part, services=services).items():
+    for leftover, action in leftovers(name, part, services=services, spared=spared).items():
         if action == "stopped":
             systemd.retire(leftover)
             trials.end(leftover)

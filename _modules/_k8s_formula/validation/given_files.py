@@ -9,7 +9,8 @@ from _k8s_formula.pillar.node import Node
 
 _OURS = re.compile(
     rf"({STATE}|{RELEASES}|/usr|/proc|/sys|/dev|/etc/(default|systemd|containerd|cni|crictl\.yaml))(/.*)?"
-    rf"|/|/etc|{CONFIG}(/(ssl|addons)(/.*)?|/manifests)?"
+    r"|/|/etc(/[^/]+)?|/srv/kubernetes/known_tokens\.csv|/etc/(modules-load|sysctl)\.d/.*"
+    rf"|{CONFIG}(/(ssl|addons)(/.*)?|/manifests)?"
     rf"|{CONFIG}/(.*kube-?config|haproxy\.cfg|keepalived.*|proxy\.env|oidc-ca\.pem|rclone\.conf"
     r"|(kubelet|kube-proxy|encryption|audit-policy|admission)\.yaml"
     r"|(secrets|addon-manager|node-agent|maintenance)\.json)"

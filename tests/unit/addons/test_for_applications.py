@@ -92,6 +92,10 @@ def test_coredns_forwards_to_the_named_resolvers():
     assert "lameduck" in words
 
 
+def test_a_loopback_resolver_does_not_stop_coredns():
+    assert "loop" not in corefile(node(facts={"resolver_is_local": True})).split()
+
+
 @pytest.mark.parametrize(
     ("addons", "key"),
     [

@@ -50,7 +50,13 @@ def test_the_former_pods_answer_while_the_new_ones_do_not_start(api, sync):
     assert api.stored("ReplicaSet")
 
 
-def test_a_policy_that_names_the_former_label_keeps_it(api, sync):
+@pytest.mark.parametrize("ready", [2, 0])
+def test_a_policy_that_names_the_former_label_keeps_it(api, sync, ready):
+    api.add(
+        manifest(
+            "ReplicaSet", "coredns-1", "kube-system", {"labels": FORMER}, status={"readyReplicas": ready}
+        )
+    )
     api.add(
         manifest(
             "NetworkPolicy", "dns", spec={"egress": [{"to": [{"podSelector": {"matchLabels": FORMER}}]}]}

@@ -84,10 +84,22 @@ def test_a_mirror_below_a_path_gets_its_login_and_ca():
     harbor, other = hosts(node, "docker.io")["host"].values()
     assert harbor["override_path"] is True
     assert written(node)[harbor["ca"]] == CA
-    assert base64.b64decode(harbor["header"]["authorization"].split()[1]).decode() == 'ada:p"ä:ss'
+    assert base64.b64decode(harbor["header"]["Authorization"].split()[1]).decode() == 'ada:p"ä:ss'
     assert other == {"capabilities": ["pull", "resolve"]}
     assert hosts(node, "harbor.example.org") == {"ca": harbor["ca"], "header": harbor["header"], "host": {}}
     assert all(file.secret for file in runtime.part(node, FILES).files if "Basic" in file.contents)
+
+
+def test_a_registry_with_a_login_keeps_the_default_mirror():
+    mirrors = {"_default": ["https://cache.example.org"]}
+    node = worker({"containerd": {"mirrors": mirrors}, "registries": {"harbor.example.org": LOGIN}})
+    assert list(hosts(node, "harbor.example.org")["host"]) == ["https://cache.example.org"]
+
+
+@pytest.mark.parametrize(("typed", "sent"), [("50%x", "50%25x"), ("a%40b", "a%40b")])
+def test_a_percent_sign_in_the_proxys_password_is_escaped_once(typed, sent):
+    node = worker({"http_proxy": {"url": f"http://ada:{typed}@proxy.example.org"}})
+    assert proxy.environment(node)["https_proxy"] == f"http://ada:{sent}@proxy.example.org"
 
 
 @pytest.mark.parametrize(("version", "hosts"), [("1.7.28", ["registry-1.docker.io"]), ("2.1.9", [])])

@@ -74,3 +74,10 @@ def test_a_rule_of_the_site_for_the_same_traffic_is_not_replaced(monkeypatch):
         "opened": ["allow 30000:32767/udp"],
         "closed": ["allow 179/tcp"],
     }
+
+
+@pytest.mark.parametrize(("status", "protocol"), [(0, " proto vrrp"), (1, "")])
+def test_a_ufw_without_a_name_for_vrrp_lets_the_other_master_in(monkeypatch, status, protocol):
+    monkeypatch.setattr(programs, "run", lambda *_, **__: Finished(status, "", ""))
+    needs = firewall.Needs([firewall.Opening("vrrp", source="192.0.2.12")])
+    assert firewall.allow(["ufw"], needs, test=True) == {"opened": [f"allow from 192.0.2.12{protocol}"]}

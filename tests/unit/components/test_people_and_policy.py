@@ -93,7 +93,7 @@ def test_a_file_in_the_pillar_counts_before_it_is_written():
 def test_no_file_of_the_formulas_own_can_be_given_to_a_component():
     pillar = examples.pillar("Production", bundle()["cluster"]["ca_crt"])
     ours = Planned("master", formats.merged(pillar, at("common:addons:traefik:gateway_api", False))).files
-    given = dict.fromkeys((path for path in ours if not path.startswith("/etc/modules-load.d")), "")
+    given = dict.fromkeys([*ours, "/etc/passwd"], "")
     assert len(keys(build("master", at("master:scheduler:files", given)))) == len(given)
 
 
@@ -125,7 +125,9 @@ def test_the_masters_hold_the_address_and_a_new_one_restarts_nothing():
         (at("master:apiserver:vip_managed", True), "master:apiserver:vip_address"),
         (at("master:apiserver", {**VIP, "vip_address": "192.0.2.11"}), "master:apiserver:vip_address"),
         (at("master:apiserver", {**VIP, "bind_address": "192.0.2.11"}), "master:apiserver:bind_address"),
-        (at("master:etcd:files", {"/etc/a": "", "/etc/a/b": ""}), "master:etcd:files:/etc/a/b"),
+        (at("master:etcd:files", {"/srv/a": "", "/srv/a/b": ""}), "master:etcd:files:/srv/a/b"),
+        (at("master:pod_security:version", "v1.034"), "master:pod_security:version"),
+        (at("master:pod_security:exemptions:namespaces", "a_b"), "master:pod_security:exemptions:namespaces"),
     ],
 )
 def test_a_value_that_cannot_work_is_refused_by_its_key(overrides, key):

@@ -55,6 +55,12 @@ def test_listing_leftovers_changes_nothing(tmp_path, retired):
     assert retired == []
 
 
+def test_a_file_that_has_moved_to_another_part_stays(tmp_path):
+    apply(tmp_path / "moved")
+    owned.prune("part", Part(), services=True, spared=[f"{tmp_path}/moved"])
+    assert (tmp_path / "moved").exists()
+
+
 def test_broken_links_and_adopted_paths_are_removed(tmp_path):
     link, adopted = tmp_path / "link", tmp_path / "adopted"
     link.symlink_to("missing")

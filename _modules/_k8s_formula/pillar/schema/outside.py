@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import urllib.parse
 from typing import Any
 
@@ -28,6 +29,7 @@ def _proxy_url(value: Any) -> str:
     if not parts.scheme.startswith("http") or parts.path.strip("/"):
         raise Invalid("must be a proxy's address, such as http://proxy.example.org:3128")
     login, at, host = parts.netloc.rpartition("@")
+    login = re.sub("%(?![0-9A-Fa-f]{2})", "%25", login)
     return f"{parts.scheme}://{urllib.parse.quote(login, safe=':%')}{at}{host}"
 
 

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Group, Key, MapOf, Section
 
 security_level = t.one_of("privileged", "baseline", "restricted")
 _issuer = t.pattern(r"https://[^\s@?#]+", "must be an https URL without a login, ? or #")
 _role = t.pattern(r"[^\s/%]+", "must be the name of a ClusterRole")
-_policy_version = t.pattern(r"latest|v1\.[0-9]+", "must be latest, or a release such as v1.34")
+_policy_version = t.pattern(r"latest|v1\.(0|[1-9][0-9]*)", "must be latest, or a release such as v1.34")
+
+
+@t.described("a list of names")
+def _labels(value: Any) -> list[str]:
+    return [t.dns_label(word) for word in t.words(value)]
 
 
 class OidcGroup(Section):
@@ -60,9 +67,9 @@ class Oidc(Section):
 class PodSecurityExemptions(Section):
     """These pods are not checked. Those in kube-system never are."""
 
-    namespaces = Key(t.words, "Pods in these namespaces are exempt.", [])
+    namespaces = Key(_labels, "Pods in these namespaces are exempt.", [])
     usernames = Key(t.lines, "Pods that these users create are exempt.", [])
-    runtime_classes = Key(t.words, "Pods with these RuntimeClasses are exempt.", [])
+    runtime_classes = Key(_labels, "Pods with these RuntimeClasses are exempt.", [])
 
 
 class PodSecurity(Section):
