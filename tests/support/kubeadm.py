@@ -5,6 +5,7 @@ from functools import partial
 
 import yaml
 
+from _k8s_formula.daemons import bridge_network
 from lab import pillar
 from lab.artifacts import VERSIONS, binaries
 from lab.host import in_parallel
@@ -92,7 +93,13 @@ def import_pillar(lab):
 
 def connect(lab):
     for node in lab.nodes:
-        connect_pods(lab, build("master"), node)
+        _connect(lab, node)
+
+
+def _connect(lab, node):
+    """Give a node a pod network that is the cluster's own, since the formula has no record of it."""
+    connect_pods(lab, build("master"), node)
+    lab.run(node, f"rm {bridge_network.STATE}", check=True)
 
 
 def _install(lab, node):
@@ -117,7 +124,7 @@ def _install(lab, node):
         lab.write(node, f"/etc/containerd/certs.d/{host}/hosts.toml", f'[host."{lab.mirror.registry}"]\n')
     kernel = "sysctl net.ipv4.ip_forward=1 net.bridge.bridge-nf-call-iptables=1; mkdir -p /lib/modules"
     lab.run(node, f"{kernel}; systemctl enable kubelet; systemctl enable --now containerd", check=True)
-    connect_pods(lab, build("master"), node)
+    _connect(lab, node)
 
 
 def _configuration(lab, given):
