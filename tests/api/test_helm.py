@@ -116,7 +116,8 @@ def state(name, test):
     return getattr(module, function)
 
 
-def test_the_states_take_mcps_arguments(control_plane, repository, tmp_path):
+def test_the_states_take_mcps_arguments(control_plane, repository, monkeypatch, tmp_path):
+    monkeypatch.setattr(minion, "node", lambda: loader.build({}))
     api, home = control_plane(), {"helm_home": str(tmp_path / "unused")}
     options = {"kube_config": str(api.kubeconfig), **home}
     (tmp_path / "values.yaml").write_text("word: hush-file\n")

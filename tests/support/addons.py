@@ -152,6 +152,7 @@ def everything(version, folder, **changes):
         "netchecker": {**on, "agent_probeurls": "http://a.example.test;http://b.example.test"},
         "virtlet": {**on, "use_apparmor": True},
         "metrics-server": on,
+        "traefik": {**on, "gateway_api": False},  # That needs the publisher's definitions.
         "metallb": {
             **on,
             "addresses": ["192.0.2.100-192.0.2.120", "198.51.100.0/28"],
