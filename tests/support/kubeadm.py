@@ -137,7 +137,10 @@ def _configuration(lab, given):
     cluster = {
         "kubernetesVersion": f"v{lab.record.version}",
         "imageRepository": registry,
-        "apiServer": {"certSANs": ["api.example.org"], "extraArgs": [{"name": "event-ttl", "value": "3h"}]},
+        "apiServer": {
+            "certSANs": ["api.example.org", "127.0.0.1"],
+            "extraArgs": [{"name": "event-ttl", "value": "3h"}],
+        },
         "etcd": {"local": {"imageTag": ETCD_TAG}},
         "dns": {"imageRepository": f"{registry}/coredns", "imageTag": f"v{VERSIONS['coredns']}"},
         "networking": {"podSubnet": "10.244.0.0/16", "serviceSubnet": "10.96.0.0/12"},
