@@ -53,9 +53,8 @@ def test_what_the_pillar_lacks_stops_a_real_run_and_a_dry_run_lists_it_once_waiv
     change(lab, {**master, "controller_manager": None})
     refused = runbook.run(lab, PAGE, "Adopt", check=False)[0]
     assert "kube-controller-manager/controllers on ctl01" in refused.stdout
-    waiver = {
-        "test=True": "--state-output=full test=True pillar='{adopt: {waive: [kube-controller-manager/controllers]}}'"
-    }
+    option = "pillar='{adopt: {waive: [kube-controller-manager/controllers]}}'"
+    waiver = {"test=True": f"--state-output=full test=True {option}"}
     planned = runbook.run(lab, PAGE, "See what would change", replace=waiver)[0].stdout
     assert all(word in planned for word in ("/etc/default/etcd", "kube-proxy", "waived"))
     assert fingerprint(lab, "ctl01") == files

@@ -38,7 +38,7 @@ def hosts_files(node: Node) -> list[File]:
     ]
     urls = mirrors(node)
     for host in {**urls, **_registries(node)}:
-        tables = {url: _mirror_table(node, url) for url in urls.get(host) or urls.get("_default", ())}
+        tables = {url: _mirror_table(node, url) for url in urls.get(host) or urls.get("_default", [])}
         text = formats.as_toml({**_login_table(node, host), "host": tables})
         files.append(File(f"{HOSTS}/{host}/hosts.toml", text, secret="Authorization" in text))
     return files
