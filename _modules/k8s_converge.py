@@ -226,6 +226,7 @@ def objects(
         wanted = next(item for item in plan.in_this_job(part).objects if item.name == name)
     else:
         wanted = _users_set(name, given)
+    inventory.check_count(wanted.name, len(wanted.present))
     client = _awaited_client(pending, test)
     if not client:
         return state_result(apply.preview(list(wanted.present)), test)

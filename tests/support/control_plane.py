@@ -18,9 +18,12 @@ START_SECONDS = 180  # an upper bound for a busy machine
 
 
 class ControlPlane:
-    """`kubeconfig` is the path of an administrator's; `server`, `ca_file` and `token` are what it holds."""
+    """`kubeconfig` is the path of an administrator's; `server`, `ca_file` and `token` are what it holds.
 
-    def __init__(self, version, folder, apiserver_flags=()):
+    `tokens` gives the user and the group of each further token.
+    """
+
+    def __init__(self, version, folder, apiserver_flags=(), tokens=None):
         self.version = version
         self.folder = folder
         self.bin = binaries("kubernetes", version)
@@ -30,6 +33,8 @@ class ControlPlane:
         self.kubeconfig = folder / "admin.kubeconfig"
         self._signing_key = folder / "service-accounts.key"
         self._apiserver_flags = apiserver_flags
+        self._tokens = {self.token: ("admin", "system:masters"), **(tokens or {})}
+        self.etcd = f"http://127.0.0.1:{_port()}"
         self._daemons = {}
 
     def __enter__(self):
@@ -93,7 +98,8 @@ class ControlPlane:
             serialization.NoEncryption(),
         )
         self._signing_key.write_bytes(key)
-        (self.folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
+        rows = [f"{token},{user},{user},{group}\n" for token, (user, group) in self._tokens.items()]
+        (self.folder / "tokens.csv").write_text("".join(rows))
         cluster = {"server": self.server, "certificate-authority": str(self.ca_file)}
         kubeconfig = {
             "apiVersion": "v1",
@@ -106,7 +112,7 @@ class ControlPlane:
         self.kubeconfig.write_text(yaml.safe_dump(kubeconfig))
 
     def _start_etcd(self):
-        clients, peers = (f"http://127.0.0.1:{_port()}" for _ in range(2))
+        clients, peers = self.etcd, f"http://127.0.0.1:{_port()}"
         self._start(
             "etcd",
             binaries("etcd") / "etcd",

@@ -20,7 +20,7 @@ from typing import Mapping, NamedTuple
 
 from _k8s_formula.api.client import ApiError, Client
 from _k8s_formula.api.object_data import ObjectKey
-from _k8s_formula.core import waiting
+from _k8s_formula.core import limits, waiting
 from _k8s_formula.core.parts import Object
 
 CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps"
@@ -28,6 +28,7 @@ SECRETS = "/api/v1/namespaces/kube-system/secrets"
 LABEL = "salt-formula-kubernetes/inventory"
 DIGEST_KEY = "salt-formula-kubernetes-digest-key"
 _NAMESPACE_SECONDS = 5
+_SPLIT = "Divide the objects among several sets."
 # The names of the formula's own sets, and those that `users_set_name` makes of them.
 _RESERVED = re.compile(
     r"(cluster|addons|control-(role|priorityclass|configmap|secret|endpoints|service|job|ingress))(\.user)*",
@@ -127,6 +128,37 @@ def is_newest(key: ObjectKey, mine: Inventory, peers: list[Inventory]) -> bool:
     return newest.digest == mine.entries[key].digest
 
 
+def check_count(set_name: str, count: int) -> None:
+    """Raise ApiError if a set has more objects than are supported."""
+    if count > limits.MAX_SET_OBJECTS:
+        raise ApiError(
+            413,
+            f'The set "{set_name}" has {count:,} objects, and the formula supports at most '
+            f"{limits.MAX_SET_OBJECTS:,} in one set. {_SPLIT}",
+        )
+
+
+def stored_form(inventory: Inventory) -> dict[str, str]:
+    """Return the data of an inventory's ConfigMap. Raise ApiError if no ConfigMap can hold it."""
+    objects = {"/".join(key): entry for key, entry in sorted(inventory.entries.items())}
+    data = {
+        "set": inventory.set_name,
+        "holder": inventory.holder,
+        "objects": json.dumps(objects, separators=(",", ":")),
+        "tombstones": json.dumps(sorted("/".join(key) for key in inventory.tombstones)),
+        **({"origins": _grouped(inventory.origins)} if inventory.origins else {}),
+        **({"held": _grouped(inventory.held)} if inventory.held else {}),
+    }
+    if (size := sum(map(len, data.values()))) > limits.CONFIG_MAP_BYTES:
+        leaving = f" and of the {len(inventory.tombstones):,} that leave it" if inventory.tombstones else ""
+        raise ApiError(
+            413,
+            f'The set "{inventory.set_name}" is too large: the list of its {len(objects):,} objects{leaving} '
+            f"takes {size:,} bytes, and at most {limits.CONFIG_MAP_BYTES:,} can be stored. {_SPLIT}",
+        )
+    return data
+
+
 def publish(client: Client, inventory: Inventory, test: bool = False) -> None:
     """Store an inventory in its ConfigMap, or delete the ConfigMap if the inventory is empty.
 
@@ -137,18 +169,8 @@ def publish(client: Client, inventory: Inventory, test: bool = False) -> None:
         if not test:
             client.delete(path)
         return
-    objects = {"/".join(key): entry for key, entry in sorted(inventory.entries.items())}
-    body = {
-        "metadata": {"name": inventory.name(), "labels": {LABEL: inventory.set_name}},
-        "data": {
-            "set": inventory.set_name,
-            "holder": inventory.holder,
-            "objects": json.dumps(objects, separators=(",", ":")),
-            "tombstones": json.dumps(sorted("/".join(key) for key in inventory.tombstones)),
-            **({"origins": _grouped(inventory.origins)} if inventory.origins else {}),
-            **({"held": _grouped(inventory.held)} if inventory.held else {}),
-        },
-    }
+    metadata = {"name": inventory.name(), "labels": {LABEL: inventory.set_name}}
+    body = {"metadata": metadata, "data": stored_form(inventory)}
     if test:
         client.replace(path, body, dryRun="All")
     elif not _create(client, CONFIG_MAPS, body):

@@ -8,7 +8,6 @@ those of an administrator are left alone.
 
 from __future__ import annotations
 
-import functools
 import json
 import re
 from typing import Any, Mapping, NamedTuple, Optional
@@ -171,33 +170,37 @@ def plan(node: Object, entry: NodeRecord, master: str, pillar: Labels) -> Plan:
     return Plan(_differing(node, labels), None if new_taints == _taints(node) else new_taints, entry)
 
 
-def reconcile(client: Client, ledger: Ledger, seen: Object, master: str, pillar: Labels) -> Plan | None:
-    """Make the planned changes to a node and its record. Return the plan, or None if there was none.
+def prepare(
+    client: Client, ledger: Ledger, seen: Object, master: str, pillar: Labels
+) -> tuple[Object, Plan] | None:
+    """Update a node's record. Return the Node and the changes to make once the record is stored, if any.
 
-    `seen` is a cached copy of the Node. The server is asked only if that copy needs a change.
+    `seen` is a cached copy of the Node. The server is asked only if that copy needs a change. What a change
+    removes stays in the record until a later call finds it gone, so that a crash leaves no label unrecorded.
     """
-    if plan(seen, ledger.entry(seen), master, pillar) == ({}, None, ledger.entry(seen)):
+    before = ledger.entry(seen)
+    if plan(seen, before, master, pillar) == ({}, None, before):
         return None
-
-    def work() -> Plan | None:
-        # The Node is read after the ledger, so it is at least as new as any that another master acted on.
-        node = client.find(f"{NODES}/{seen['metadata']['name']}")
-        if node is None:
-            return None
-        before = ledger.entry(node)
-        planned = plan(node, before, master, pillar)
-        if "granted" in planned.entry and (planned.labels or planned.taints is not None):
-            # Record both the old and the new grants first, so that a crash leaves no label unrecorded.
-            both = sorted({*before.get("granted", ()), *planned.entry["granted"]})
-            ledger.record(node, {**planned.entry, "granted": both, "given": before.get("given", {})})
-        _patch(client, node, planned.labels, planned.taints)
+    # The Node is read after the ledger, so it is at least as new as any that another master acted on.
+    node = client.find(f"{NODES}/{seen['metadata']['name']}")
+    if node is None:
+        return None
+    before = ledger.entry(node)
+    planned = plan(node, before, master, pillar)
+    if not planned.labels and planned.taints is None:
         ledger.record(node, planned.entry)
-        return planned
+        return None
+    entry = planned.entry.copy()
+    if "granted" in entry:
+        entry["granted"] = sorted({*before.get("granted", ()), *entry["granted"]})
+    if pillar.keys() & planned.labels.keys():  # The pillar's labels count as given only once they are set.
+        entry["given"] = before.get("given", {})
+    ledger.record(node, entry)
+    return {"metadata": {key: node["metadata"][key] for key in ("name", "resourceVersion")}}, planned
 
-    return ledger.transact(work)
 
-
-def _patch(client: Client, node: Object, labels: Labels, taints: list[Object] | None = None) -> None:
+def patch(client: Client, node: Object, labels: Labels, taints: list[Object] | None = None) -> None:
+    """Change a node's labels and taints. This fails with 409 if the Node has changed since it was read."""
     if labels or taints is not None:
         metadata = {"resourceVersion": node["metadata"]["resourceVersion"], "labels": labels}
         spec = {} if taints is None else {"spec": {"taints": taints}}
@@ -225,7 +228,7 @@ def give(client: Client, labels: Mapping[str, Labels], test: bool = False, holde
         } - staying
         changes = _differing(node, {**dict.fromkeys(sorted(dropped)), **wanted})
         if not test:
-            _patch(client, node, changes)
+            patch(client, node, changes)
         if changes:
             outcome.changes[f"Node/{name}"] = {
                 f"metadata.labels.{key}": {"old": _labels(node).get(key), "new": value}
@@ -234,19 +237,24 @@ def give(client: Client, labels: Mapping[str, Labels], test: bool = False, holde
         if not test:
             ledger.record(node, {**entry, "given": {**others, holder: wanted}})
 
+    def work_on_all() -> None:
+        outcome.errors.clear()
+        for node in nodes:
+            name = node["metadata"]["name"]
+            given, wanted = ledger.entry(node).get("given", {}), labels.get(name) or {}
+            ours = [each for master, each in given.items() if not holder or master in (holder, "")] or [{}]
+            if _differing(node, wanted) or any(each != wanted for each in ours):
+                try:
+                    work(name)
+                except ApiError as error:
+                    if error.status == 409:
+                        raise
+                    outcome.errors.append(f"Node/{name}: {error}")
+
     try:
         ledger = Ledger(client)
-        concerned = {*labels, *ledger.names()}
-        nodes = client.list(NODES) if concerned else []
+        nodes = client.list(NODES) if labels or ledger.names() else []
+        ledger.transact(work_on_all)
     except ApiError as error:
-        return Outcome({}, [str(error)])
-    for node in nodes:
-        name = node["metadata"]["name"]
-        given, wanted = ledger.entry(node).get("given", {}), labels.get(name) or {}
-        ours = [each for master, each in given.items() if not holder or master in (holder, "")] or [{}]
-        if _differing(node, wanted) or any(each != wanted for each in ours):
-            try:
-                ledger.transact(functools.partial(work, name))
-            except ApiError as error:
-                outcome.errors.append(f"Node/{name}: {error}")
+        outcome.errors.append(str(error))
     return outcome

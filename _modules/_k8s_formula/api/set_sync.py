@@ -71,6 +71,7 @@ class SetSync:
                 self.outcome.errors.append(str(error))
                 complete = False
         targets = self.targets = self._resolve(bodies)
+        inventory.check_count(self.mine.set_name, len(targets))
         digests = self._annotate_with_digests(targets)
         # A master publishes its inventory before it writes objects. Reading in the opposite order
         # means that the inventories account for every object that is listed here.
@@ -85,6 +86,7 @@ class SetSync:
                 digests.setdefault(key, entry.digest)
         self.mine = inventory.revised(published, self._peers(), digests, self.source.origins())
         if self.mine != published:
+            inventory.stored_form(self.mine)  # A dry run must refuse a set that is too large, too.
             self._publish()
             # If two masters drop an object at the same time, at least one sees here that both did.
             self._read_inventories()

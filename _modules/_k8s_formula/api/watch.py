@@ -21,14 +21,18 @@ def follow(
     kind: str,
     changed: threading.Event,
     view: Callable[[Object], Object | None],
+    *,
+    namespace: str = "",
+    if_forbidden: float | None = None,
     **query: Any,
 ) -> Follower:
-    """Start a thread that caches the objects of a cluster-scoped kind, and return it.
+    """Start a thread that caches the objects of a cluster-scoped kind or of one namespace, and return it.
 
     `view` returns the part of an object to keep, or None to leave the object out. The event `changed` is set
-    whenever the cache changes.
+    whenever the cache changes. `if_forbidden` is the pause before asking again for objects that the
+    credential may not read.
     """
-    follower = Follower(client, group, kind, changed, view, query)
+    follower = Follower(client, group, kind, changed, view, query, namespace, if_forbidden)
     follower.start()
     return follower
 
@@ -44,15 +48,18 @@ class Follower(threading.Thread):
         changed: threading.Event,
         view: Callable[[Object], Object | None],
         query: Mapping[str, Any],
+        namespace: str,
+        if_forbidden: float | None,
     ) -> None:
         super().__init__(name=f"follow {kind}", daemon=True)
         self._client, self._group, self._kind = client, group, kind
         self._changed, self._view, self._query = changed, view, query
+        self._namespace, self._if_forbidden = namespace, if_forbidden
         self._items: dict[str, Object] | None = None
         self._stopping = threading.Event()
 
     def stop(self) -> None:
-        """Make the thread end once its current watch request ends."""
+        """Make the thread end at the next event, or when its current watch request ends."""
         self._stopping.set()
 
     def items(self) -> dict[str, Object] | None:
@@ -76,17 +83,20 @@ class Follower(threading.Thread):
                 self._client.rediscover()
                 failures += 1
                 # Retry quickly for five minutes, in case the cluster is starting, and slowly after that.
-                self._stopping.wait(0.2 if failures < 1500 else 2)
+                pause = 0.2 if failures < 1500 else 2
+                is_forbidden = isinstance(error, ApiError) and error.status == 403
+                self._stopping.wait(self._if_forbidden if is_forbidden and self._if_forbidden else pause)
 
     def _list(self) -> tuple[str, str]:
         resource = self._client.preferred(self._group, self._kind)
         if resource is None:
             raise ApiError(404, "the API server does not serve this kind")
-        listing = self._client.get(resource.path(), **self._query)
+        path = resource.path(self._namespace)
+        listing = self._client.get(path, **self._query)
         views = {item["metadata"]["name"]: self._view(item) for item in listing.get("items") or ()}
         self._items = {name: view for name, view in views.items() if view is not None}
         self._changed.set()
-        return resource.path(), listing["metadata"]["resourceVersion"]
+        return path, listing["metadata"]["resourceVersion"]
 
     def _watch(self, path: str, version: str) -> str:
         """Apply the events of one watch request to the cache, and return the last resource version."""
@@ -97,6 +107,8 @@ class Follower(threading.Thread):
             "GET", path, query=query, timeout=WATCH_SECONDS + 10, stream=True
         ) as events:
             for line in filter(None, events.iter_lines(chunk_size=None)):
+                if self._stopping.is_set():
+                    break
                 event = json.loads(line)
                 item = event["object"]
                 if event["type"] == "ERROR":

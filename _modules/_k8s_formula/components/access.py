@@ -10,6 +10,7 @@ from _k8s_formula.base import encryption, runtime_handlers, trust
 from _k8s_formula.components import single_sign_on
 from _k8s_formula.core.parts import Object, ObjectSet, Part
 from _k8s_formula.core.templates import Files
+from _k8s_formula.daemons import route_records
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.pillar.schema.master_objects import PullSecret
 
@@ -22,7 +23,7 @@ def part(node: Node, files: Files) -> Part:
     secrets = [(item.enabled, _pull_secret(name, item)) for name, item in node.master.registry.secret.items()]
     wanted = [item for enabled, item in namespaces + secrets if enabled]
     absent = [item for enabled, item in namespaces + secrets if not enabled]
-    ours = [*_credentials(node), *_bridge_access(node), *encryption.record(node)]
+    ours = [*_credentials(node), *_bridge_access(node), *_route_access(node), *encryption.record(node)]
     wanted += [*single_sign_on.bindings(node), *runtime_handlers.runtime_classes(node)]
     return Part(objects=[ObjectSet("cluster", [*ours, *wanted], absent)])
 
@@ -51,6 +52,26 @@ def _bridge_access(node: Node) -> list[Object]:
     return [
         _object("ClusterRole", role, apiVersion=f"{_RBAC}/v1", rules=[rule]),
         _binding("list-nodes", role, *trust.source(node).kube_proxy_subject),
+    ]
+
+
+def _route_access(node: Node) -> list[Object]:
+    """Let kube-proxy's credential, which the node agent uses, read the routes of the bridge network."""
+    if not pod_networks.bridge_settings(node):
+        return []
+    name, namespace = "salt-formula-kubernetes:read-routes", route_records.NAMESPACE
+    kind, subject = trust.source(node).kube_proxy_subject
+    rule = {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list", "watch"]}
+    return [
+        _object("Role", name, namespace, apiVersion=f"{_RBAC}/v1", rules=[rule]),
+        _object(
+            "RoleBinding",
+            name,
+            namespace,
+            apiVersion=f"{_RBAC}/v1",
+            roleRef={"apiGroup": _RBAC, "kind": "Role", "name": name},
+            subjects=[{"apiGroup": _RBAC, "kind": kind, "name": subject}],
+        ),
     ]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 
+from _k8s_formula.addons.networks import pod_networks
 from _k8s_formula.api.brake import Brake
 from _k8s_formula.base import own_trust, trust, units
 from _k8s_formula.core.parts import Part, join
@@ -28,6 +29,8 @@ def part(node: Node, files: Files) -> Part:
         "pod_domain": node.dns_domain,
         "labels": given_labels(node),
     }
+    if pod_networks.bridge_settings(node):
+        config["routes"] = True
     defaults = Brake()._asdict()
     if pruning := {name: value for name, value in brake(node)._asdict().items() if value != defaults[name]}:
         config["pruning"] = pruning

@@ -14,7 +14,7 @@ from _k8s_formula.api import node_labels
 from _k8s_formula.api.client import Client
 from _k8s_formula.api.watch import follow
 from _k8s_formula.core.parts import Object
-from _k8s_formula.daemons import bridge_network, calico_registration, loop
+from _k8s_formula.daemons import bridge_network, calico_registration, loop, route_records
 from _k8s_formula.daemons.bridge_network import BridgeConfig
 from _k8s_formula.daemons.loop import Task
 
@@ -37,7 +37,8 @@ class AgentConfig(_RequiredConfig, total=False):
     state: str  # the state file of a bridge network that is to be removed
 
 
-def _labels_task(config: AgentConfig) -> Task:
+def labels_task(config: AgentConfig) -> Task:
+    """Return the task that sets the node's own labels, and requests its roles and taints."""
     client, name, wake = Client(config["kubeconfig"]), config["node"], threading.Event()
     follower = follow(client, "", "Node", wake, node_labels.view, fieldSelector=f"metadata.name={name}")
 
@@ -54,10 +55,10 @@ def _labels_task(config: AgentConfig) -> Task:
 
 def _bridge_task(bridge: BridgeConfig, node_name: str) -> Task:
     wake = threading.Event()
-    follower = follow(Client(bridge["kubeconfig"]), "", "Node", wake, bridge_network.view)
+    networks = route_records.Networks(bridge["kubeconfig"], wake)
 
     def step() -> float:
-        bridge_network.converge(bridge, node_name, follower.items())
+        bridge_network.converge(bridge, node_name, networks.current())
         return REPAIR_SECONDS
 
     return Task("bridge", step, wake)
@@ -80,7 +81,7 @@ def _identity(node: Object) -> Object:
 
 
 def _tasks(config: AgentConfig) -> Iterator[Task]:
-    yield _labels_task(config)
+    yield labels_task(config)
     if os.path.exists(calico_registration.UNIT_FILE):
         yield _calico_task(config)
     if bridge := config.get("bridge"):

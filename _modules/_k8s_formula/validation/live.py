@@ -15,7 +15,15 @@ from _k8s_formula.base import api_servers, encryption, etcd_unit
 from _k8s_formula.core import programs, releases
 from _k8s_formula.etcd.client import EtcdError
 from _k8s_formula.pillar.node import Node
-from _k8s_formula.validation import flag_trial, founding, ports, reachability, release_range, workers
+from _k8s_formula.validation import (
+    cluster_size,
+    flag_trial,
+    founding,
+    ports,
+    reachability,
+    release_range,
+    workers,
+)
 
 
 def check(node: Node) -> None:
@@ -29,6 +37,7 @@ def check(node: Node) -> None:
         ports.check(node)
         reachability.check(node)
         workers.check_live(node)
+        cluster_size.check_live(node)
     if not node.findings.errors:
         _check_version_skew(node)
     if not node.facts.noservices:

@@ -59,3 +59,20 @@ def test_the_digest_of_a_secret_cannot_be_computed_outside_its_cluster():
         apply.sync(api, "set", "ctl01", [manifest("Secret", "key", stringData={"a": "b"})])
         digests.add(api.stored("Secret")["key"]["metadata"]["annotations"][DIGEST])
     assert len(digests) == 2
+
+
+@pytest.mark.parametrize("test", [False, True])
+@pytest.mark.parametrize(
+    ("count", "length", "message"),
+    [
+        (10_001, 5, 'The set "set" has 10,001 objects, and the formula supports at most 10,000'),
+        (4000, 250, 'The set "set" is too large: the list of its 4,000 objects and of the 1 that leave it'),
+    ],
+)
+def test_a_set_that_is_too_large_is_refused_before_any_change(api, test, count, length, message):
+    sync(api, "ctl01", settings="1")
+    api.writes.clear()
+    objects = [manifest("ConfigMap", f"{number:0{length}}") for number in range(count)]
+    changes, [error] = apply.sync(api, "set", "ctl01", objects, test)
+    assert error.startswith(message)
+    assert (changes, api.writes) == ({}, [])

@@ -4,8 +4,11 @@ from _k8s_formula.api.ledger import Ledger
 
 
 def grant(ledger, node, address):
-    entry = ledger.entry(node)
-    ledger.record(node, {**entry, "addresses": [*entry.get("addresses", ()), address]})
+    def work():
+        entry = ledger.entry(node)
+        ledger.record(node, {**entry, "addresses": [*entry.get("addresses", ()), address]})
+
+    ledger.transact(work)
 
 
 def test_a_master_with_an_outdated_copy_overwrites_no_grant(api):
@@ -13,7 +16,7 @@ def test_a_master_with_an_outdated_copy_overwrites_no_grant(api):
     grant(Ledger(api), node, "first")
     outdated = Ledger(api)
     grant(Ledger(api), node, "second")
-    outdated.transact(lambda: grant(outdated, node, "third"))
+    grant(outdated, node, "third")
     assert Ledger(api).entry(node)["addresses"] == ["first", "second", "third"]
 
 

@@ -42,7 +42,9 @@ def request_roles(api, name, *roles):
     """Let a node request these roles and the master ctl01 answer. Return the roles that it then has."""
     path = f"{NODES}/{name}"
     api.patch(path, node_labels.own_patch(api.get(path), {ROLE + role: "" for role in roles}, []))
-    node_labels.reconcile(api, Ledger(api), api.get(path), "ctl01", {})
+    ledger = Ledger(api)
+    if change := ledger.transact(lambda: node_labels.prepare(api, ledger, api.get(path), "ctl01", {})):
+        node_labels.patch(api, change[0], change[1].labels, change[1].taints)
     return sorted(key.removeprefix(ROLE) for key in api.get(path)["metadata"]["labels"])
 
 
@@ -68,3 +70,10 @@ def test_a_label_from_the_pillar_goes_when_the_last_master_stops_giving_it(api):
     assert node_labels.give(api, {}, holder="ctl02").changes == {
         "Node/cmp01": {"metadata.labels.rack": {"old": "1", "new": None}}
     }
+
+
+def test_the_pillars_labels_for_many_nodes_are_recorded_in_one_write(api):
+    labels = {api.add_node(f"cmp{number}")["metadata"]["name"]: {"rack": "1"} for number in range(20)}
+    assert len(node_labels.give(api, labels, holder="ctl01").changes) == 20
+    assert sum("/configmaps" in path for _, path in api.writes) == 1
+    assert len(node_labels.give(api, {}, holder="ctl01").changes) == 20

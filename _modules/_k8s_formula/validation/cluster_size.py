@@ -1,0 +1,28 @@
+"""Refuses a new worker in a cluster that has the most nodes that the formula supports."""
+
+from __future__ import annotations
+
+import contextlib
+
+from _k8s_formula.api.client import ApiError, Client
+from _k8s_formula.api.node_labels import NODES
+from _k8s_formula.base import api_servers
+from _k8s_formula.core import limits
+from _k8s_formula.host import running
+from _k8s_formula.pillar.node import Node
+
+
+def check_live(node: Node) -> None:
+    """Ask the cluster for its size, if this is a worker that has yet to join. A master is never refused."""
+    if node.is_master or running.has_joined(node.facts, node.is_master):
+        return
+    with api_servers.listening(node) as clients, contextlib.suppress(ApiError):
+        if clients and not has_room(clients[0], node.name):
+            node.findings.error("pool:enabled", f"would add a node, but {limits.FULL_CLUSTER}")
+
+
+def has_room(client: Client, name: str) -> bool:
+    """Return whether a node is registered or may register. Servers before 1.16 give no count, so it may."""
+    page = client.get(NODES, limit=1)
+    count = len(page.get("items") or ()) + page["metadata"].get("remainingItemCount", 0)
+    return count < limits.MAX_NODES or bool(client.list(NODES, fieldSelector=f"metadata.name={name}"))
