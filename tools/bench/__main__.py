@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lab import Lab, LabError
 from lab.artifacts import VERSIONS
-from tools.bench import bring_up, model, no_change, table
+from tools.bench import bring_up, model, no_change, scale, table
 from tools.bench.table import Row
 
 ON_A_CLUSTER = {
@@ -16,7 +16,7 @@ ON_A_CLUSTER = {
     "control": no_change.control_rows,
     "master": no_change.master_rows,
 }
-NAMES = ("bring-up", *ON_A_CLUSTER, "model")
+NAMES = ("bring-up", *ON_A_CLUSTER, "model", "scale")
 
 
 def main() -> int:
@@ -41,7 +41,7 @@ def main() -> int:
                 failed.append(name)
 
     versions = ""
-    if set(names) != {"model"}:
+    if set(names) - {"model", "scale"}:
         with Lab.boot(masters=1, workers=2) as lab:
             versions = f"; Salt {lab.record.salt}, Kubernetes {VERSIONS['kubernetes']}"
             collect("bring-up", bring_up.rows(lab, runs, arguments.journals))
@@ -53,6 +53,7 @@ def main() -> int:
             for name, measure in ON_A_CLUSTER.items():
                 collect(name, measure(lab, runs))
     collect("model", model.rows(runs))
+    collect("scale", scale.rows(runs))
 
     print(f"\n{table.as_rst(rows)}\n\nMedians of {runs} on {table.hardware()}{versions}.")
     if failed:
