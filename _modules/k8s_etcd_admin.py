@@ -13,6 +13,7 @@ from _k8s_formula import minion
 from _k8s_formula.base import etcd_unit
 from _k8s_formula.components import maintenance
 from _k8s_formula.core.errors import Refused
+from _k8s_formula.etcd import copies as etcd_copies
 from _k8s_formula.etcd import restore
 from _k8s_formula.etcd import snapshots as etcd_snapshots
 from _k8s_formula.host import systemd
@@ -23,6 +24,8 @@ __load__ = (
     "remove",
     "snapshot",
     "snapshots",
+    "copies",
+    "restore_fetch",
     "restore_stage",
     "restore_vacate",
     "restore_install",
@@ -100,6 +103,34 @@ def snapshots() -> list[dict[str, Any]]:
 
 
 @minion.command
+def copies() -> list[str]:
+    """Return the copies of all masters' snapshots in master:backup:copy_to, oldest first.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt ctl01 k8s_etcd_admin.copies
+    """
+    return etcd_copies.listed(_copy_place())
+
+
+@minion.command
+def restore_fetch(snapshot: str | None = None) -> str:
+    """Fetch a copy from master:backup:copy_to into the backup directory, and return its path.
+
+    This is a step of kubernetes.orchestrate.restore. ``snapshot`` is a file name. The default is the newest.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt ctl01 k8s_etcd_admin.restore_fetch
+    """
+    return etcd_copies.fetch_chosen(_copy_place(), snapshot, _etcd_master().master.backup.directory)
+
+
+@minion.command
 def restore_stage(snapshot: str | None = None) -> dict[str, Any]:
     """Build new etcd data from a snapshot, and leave the running etcd alone.
 
@@ -160,6 +191,13 @@ def restore_install(confirm: bool = False) -> str:
 def _require_confirmation(confirmed: bool) -> None:
     if not confirmed:
         raise Refused("Nothing was done, because this function needs confirm=True")
+
+
+def _copy_place() -> etcd_copies.Place:
+    place = maintenance.copy_place(_etcd_master())
+    if not place:
+        raise Refused("kubernetes:master:backup:copy_to is not set.")
+    return place
 
 
 def _etcd_master() -> Node:

@@ -1,4 +1,4 @@
-"""Generate the secrets bundle, rotate its encryption keys and its join token, and issue people's credentials.
+"""Generate the secrets bundle, rotate what it holds, and issue people's credentials.
 
 The bundle is two pillar files: ``cluster.sls`` for every node, and ``masters.sls`` for masters only. Its
 functions need no pillar themselves. No function returns a secret, because Salt keeps the result of a job.
@@ -8,14 +8,8 @@ from __future__ import annotations
 
 import json
 import os
-import pwd
-import re
-import time
 from pathlib import Path
 from typing import Any, Mapping
-
-import salt.config
-import yaml
 
 import _k8s_formula
 
@@ -23,11 +17,13 @@ _k8s_formula.forget_if_updated()
 
 from _k8s_formula import minion
 from _k8s_formula.base import secrets_bundle
-from _k8s_formula.core import disk, formats
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.paths import KEPT_BUNDLE
-from _k8s_formula.operations import user_credentials
+from _k8s_formula.operations import bundle_files, user_credentials
 from _k8s_formula.operations.kubeadm import installed, translation
+from _k8s_formula.operations.options import read_options
+from _k8s_formula.operations.rotation import phases
+from _k8s_formula.operations.rotation.steps import RotateOptions
 
 __load__ = (
     "secrets",
@@ -37,19 +33,16 @@ __load__ = (
     "promote_key",
     "retire_keys",
     "rotate_join_token",
+    "rotate",
+    "leave_mcp",
     "kubeconfig",
 )
 
 _DIRECTORY = "/srv/pillar/kubernetes"
-_MASTER_CONFIG = "/etc/salt/master"
-_HEADERS = {
-    "cluster": "# For every node of the cluster.\n",
-    "masters": "# For masters only: it holds the CA keys.\n",
-}
 
 
 @minion.command
-def secrets(directory: str = _DIRECTORY) -> dict[str, str]:
+def secrets(directory: str = _DIRECTORY, ca: str | None = None) -> dict[str, str]:
     """Write a new secrets bundle as two pillar files, and return their paths.
 
     Run this on the salt master. It never replaces an existing bundle.
@@ -57,13 +50,17 @@ def secrets(directory: str = _DIRECTORY) -> dict[str, str]:
     directory
         The directory in which to write ``cluster.sls`` and ``masters.sls``.
 
+    ca
+        A directory with the CA that the cluster is to have, in place of a new one: ``ca.crt``, ``ca.key``
+        and, for an intermediate CA, ``chain.crt`` with the certificates above it.
+
     CLI Example:
 
     .. code-block:: bash
 
         salt-call k8s_pki.secrets directory=/srv/pillar/kubernetes
     """
-    return _write(directory, secrets_bundle.generate())
+    return bundle_files.create(directory, secrets_bundle.generate(secrets_bundle.read_ca(ca) if ca else {}))
 
 
 @minion.command
@@ -90,7 +87,7 @@ def export(directory: str = "/root/kubernetes-pillar") -> dict[str, str]:
         bundle = json.loads(Path(KEPT_BUNDLE).read_text())
     except ValueError:
         raise Refused(f"{KEPT_BUNDLE} is damaged; restore it from a backup.") from None
-    return _write(directory, bundle)
+    return bundle_files.create(directory, bundle)
 
 
 @minion.command
@@ -114,10 +111,12 @@ def import_kubeadm(directory: str = "/root/kubernetes-pillar") -> dict[str, Any]
     if lacking := [name for name in installed.STATIC_PODS if name not in (*programs, "etcd")]:
         raise Refused(f"{installed.manifest(lacking[0])} does not exist; run this on a master of kubeadm.")
     pillar = translation.pillar(programs, installed.cluster(), certificate)
-    bundle, paths = translation.bundle(programs), _paths(directory)
-    is_written = all(map(os.path.exists, paths.values()))
-    if not is_written or _read(directory, "cluster", "ca_crt")[1]["ca_crt"] != bundle["cluster"]["ca_crt"]:
-        _write(directory, bundle)
+    bundle, paths = translation.bundle(programs), bundle_files.paths(directory)
+    written = (
+        all(map(os.path.exists, paths.values())) and bundle_files.read(directory, "cluster", "ca_crt")[1]
+    )
+    if not written or written["ca_crt"] != bundle["cluster"]["ca_crt"]:
+        bundle_files.create(directory, bundle)
     named = translation.files_named(programs)
     return {
         **paths,
@@ -141,10 +140,10 @@ def add_key(directory: str = _DIRECTORY) -> dict[str, Any]:
 
         salt-call k8s_pki.add_key
     """
-    path, masters = _read(directory, "masters", "encryption_keys")
+    path, masters = bundle_files.read(directory, "masters", "encryption_keys")
     if len(masters["encryption_keys"]) > 1:
         raise Refused(f"{path} has several keys; finish that rotation, or end it with retire_keys.")
-    masters["encryption_keys"].append({**secrets_bundle.new_encryption_key(), "name": _next_name(masters)})
+    masters["encryption_keys"].append(secrets_bundle.next_encryption_key(masters["encryption_keys"]))
     return _save_keys(path, masters)
 
 
@@ -163,10 +162,10 @@ def promote_key(directory: str = _DIRECTORY) -> dict[str, Any]:
 
         salt-call k8s_pki.promote_key
     """
-    path, masters = _read(directory, "masters", "encryption_keys")
+    path, masters = bundle_files.read(directory, "masters", "encryption_keys")
     if len(masters["encryption_keys"]) < 2:
         raise Refused(f"{path} has only one encryption key; k8s_pki.add_key comes first.")
-    masters["encryption_keys"].sort(key=_generation, reverse=True)
+    masters["encryption_keys"].sort(key=secrets_bundle.generation, reverse=True)
     return _save_keys(path, masters)
 
 
@@ -186,11 +185,10 @@ def retire_keys(directory: str = _DIRECTORY) -> dict[str, Any]:
 
         salt-call k8s_pki.retire_keys
     """
-    path, masters = _read(directory, "masters", "encryption_keys")
+    path, masters = bundle_files.read(directory, "masters", "encryption_keys")
     if len(masters["encryption_keys"]) < 2:
         return _save_keys(path, masters)
-    copy = f"{path}.until-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}"
-    _save(copy, "masters", masters, like=path)
+    copy = bundle_files.keep_copy(path, masters)
     del masters["encryption_keys"][1:]
     return {**_save_keys(path, masters), "former keys": copy}
 
@@ -210,8 +208,8 @@ def rotate_join_token(directory: str = _DIRECTORY) -> dict[str, str]:
 
         salt-call k8s_pki.rotate_join_token
     """
-    path, cluster = _read(directory, "cluster", "join_token")
-    _save(path, "cluster", {**cluster, "join_token": secrets_bundle.new_token()}, like=path)
+    path, cluster = bundle_files.read(directory, "cluster", "join_token")
+    bundle_files.save(path, "cluster", {**cluster, "join_token": secrets_bundle.new_token()})
     return {"cluster": path}
 
 
@@ -240,81 +238,94 @@ def kubeconfig(user: str, groups: str | list[str] | None = None, ttl: str = "8h"
     return user_credentials.write(minion.valid_node(), user, groups, ttl)
 
 
-def _generation(key: Mapping[str, str]) -> int:
-    """Return the number in a name from add_key, such as 2 for key-2-x7k2qa. Any other key counts as 1."""
-    numbered = re.fullmatch("key-([0-9]+)-[a-z0-9]{6}", str(key["name"]))
-    return int(numbered[1]) if numbered else 1
+@minion.command
+def rotate(
+    directory: str = _DIRECTORY,
+    only: str | list[str] | None = None,
+    ca: str | None = None,
+    back: bool = False,
+    to: str | None = None,
+) -> dict[str, Any]:
+    """Bring the bundle to the next phase of a rotation. kubernetes.orchestrate.rotate then applies it.
 
+    directory
+        The directory on the salt master that holds the bundle.
 
-def _next_name(masters: Mapping[str, Any]) -> str:
-    number = max(map(_generation, masters["encryption_keys"])) + 1
-    return secrets_bundle.new_encryption_key()["name"].replace("key-", f"key-{number}-")
+    only
+        The credentials to rotate, when a rotation begins. The default is all of them.
 
+    ca
+        A directory with the cluster's new CA, when a rotation begins. See ``k8s_pki.secrets``.
 
-def _read(directory: str, name: str, field: str) -> tuple[str, Any]:
-    """Return the path and the contents of one half of the bundle.
+    back
+        Go back to the former credentials.
 
-    A file with anything else in it, such as Jinja or other keys, is refused, because saving would lose that.
+    to
+        The phase that must follow. A bundle that is in this phase, or with ``same`` in any, stays as it is.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-call k8s_pki.rotate only=join_token,service_account_key
     """
-    path = os.path.realpath(f"{directory}/{name}.sls")
-    try:
-        text = Path(path).read_text(encoding="utf-8")
-        document = yaml.safe_load(text)
-        half = document["kubernetes"]["secrets"][name]
-        if half[field] and document == _as_pillar(name, half) and not re.search(r"\A#!|\{[{%#]", text):
-            return path, half
-    except OSError as error:
-        raise Refused(f"Cannot read {path}: {error.strerror}.") from None
-    except (yaml.YAMLError, LookupError, TypeError, ValueError):
-        pass  # the parser's message would quote the file
-    raise Refused(f"{path} is not as k8s_pki.secrets writes it; change {field} in it yourself.")
+    options = read_options(
+        RotateOptions, {"only": only.split(",") if isinstance(only, str) else only, "back": back}
+    )
+    bundle, result = bundle_files.read_both(directory), {}
+    if to not in ("same", phases.phase_of(bundle)):
+        new = phases.advanced(bundle, options.back, options.only, secrets_bundle.read_ca(ca) if ca else {})
+        if to not in (None, phases.phase_of(new)):
+            raise Refused(
+                f"The bundle in {directory} is in the phase {phases.phase_of(bundle)}, not before {to}."
+            )
+        keys = bundle["masters"].get("encryption_keys")
+        if phases.phase_of(new) == "drop" and keys != new["masters"].get("encryption_keys"):
+            path = os.path.realpath(bundle_files.paths(directory)["masters"])
+            result["former keys"] = bundle_files.keep_copy(path, {"encryption_keys": keys[1:]})
+        bundle_files.save_both(directory, new)
+        bundle = new
+    return {"phase": phases.phase_of(bundle), **result}
 
 
-def _save_keys(path: str, masters: Mapping[str, Any]) -> dict[str, Any]:
-    _save(path, "masters", masters, like=path)
-    names = [key["name"] for key in masters["encryption_keys"]]
-    return {"masters": path, "writes with": names[0], "reads with": names}
+@minion.command
+def leave_mcp(
+    directory: str = _DIRECTORY,
+    ca: str = "/etc/pki/ca/salt_master_ca",
+    server_key: str = "/srv/salt/env/prd/_certs/kubernetes/kubernetes-server.key",
+) -> dict[str, str]:
+    """Write a bundle that moves a cluster from MCP's certificates to the formula's, and return its paths.
 
+    Run this on the salt master. kubernetes.orchestrate.rotate then carries the move out. If the directory
+    has a bundle already, that one is used.
 
-def _save(path: str, name: str, half: Mapping[str, Any], like: str) -> None:
-    """Write one half of the bundle with the owner and mode of `like`, so that the salt master can read it."""
-    before = os.stat(like)
-    disk.write(path, _text(name, half), before.st_mode & 0o777)
-    os.chown(path, before.st_uid, before.st_gid)
+    directory
+        The directory in which to write ``cluster.sls`` and ``masters.sls``.
 
+    ca
+        The directory with ``ca.crt`` and ``ca.key`` of the CA that has issued the cluster's certificates.
 
-def _as_pillar(name: str, half: Mapping[str, Any]) -> dict[str, Any]:
-    return {"kubernetes": {"secrets": {name: half}}}
+    server_key
+        The API server's private key, with which it has signed the service account tokens.
 
+    CLI Example:
 
-def _text(name: str, half: Mapping[str, Any]) -> str:
-    return _HEADERS[name] + formats.as_yaml(_as_pillar(name, half))[len(formats.HEADER) :]
+    .. code-block:: bash
 
-
-def _paths(directory: str) -> dict[str, str]:
-    return {name: os.path.abspath(f"{directory}/{name}.sls") for name in _HEADERS}
-
-
-def _write(directory: str, bundle: Mapping[str, Any]) -> dict[str, str]:
-    paths = _paths(directory)
-    existing = [path for path in paths.values() if os.path.lexists(path)]
-    if existing:
-        raise Refused(f"{existing[0]} exists, and a cluster may depend on it. Nothing was written.")
-    new_folders = [folder for folder in Path(paths["cluster"]).parents if not folder.exists()]
-    for name, path in paths.items():
-        disk.write(path, _text(name, bundle[name]))
-    if os.geteuid() == 0 and (reader := _reader(Path(paths["cluster"]))):
-        for item in (*map(str, new_folders), *paths.values()):
-            os.chown(item, *reader)
+        salt-call k8s_pki.leave_mcp
+    """
+    former, key, paths = (
+        secrets_bundle.read_ca(ca),
+        Path(server_key).read_text(),
+        bundle_files.paths(directory),
+    )
+    if not any(map(os.path.lexists, paths.values())):
+        return bundle_files.create(directory, phases.leaving_mcp(secrets_bundle.generate(), former, key))
+    bundle_files.save_both(directory, phases.leaving_mcp(bundle_files.read_both(directory), former, key))
     return paths
 
 
-def _reader(path: Path) -> tuple[int, int] | None:
-    """Return the user and group that must own a pillar file. Salt's packages run its master as `salt`."""
-    config = salt.config.load_config(_MASTER_CONFIG, "SALT_MASTER_CONFIG")
-    config.update(salt.config.include_config("master.d/*.conf", _MASTER_CONFIG, verbose=False))
-    user = config.get("user", "root")
-    if user != "root":
-        return pwd.getpwnam(user)[2:4]
-    owner = next((folder.stat() for folder in path.parents if folder.stat().st_uid), None)
-    return (owner.st_uid, owner.st_gid) if owner else None
+def _save_keys(path: str, masters: Mapping[str, Any]) -> dict[str, Any]:
+    bundle_files.save(path, "masters", masters)
+    names = [key["name"] for key in masters["encryption_keys"]]
+    return {"masters": path, "writes with": names[0], "reads with": names}

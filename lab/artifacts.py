@@ -23,6 +23,8 @@ VERSIONS = {
     "coredns": "1.8.4",
     "helm": "3.19.0",
     "traefik": "3.7.1",
+    "rclone": "1.73.3",
+    "seaweedfs": "4.18",
 }
 # conda-forge's etcd ends at 3.4, which has no etcdutl, and its prometheus has no promtool.
 DEBIAN_PACKAGES = {
@@ -46,7 +48,7 @@ def binaries(name: str, version: str | None = None) -> Path:
             raise LabError(f"The lab has only Debian {DEBIAN_RELEASE}'s {name}, not {version}.")
         return _debian_files(DEBIAN_PACKAGES[name]) / "usr/bin"
     version = (version or VERSIONS[name]).removeprefix("v")
-    if not re.fullmatch(r"\d+\.\d+\.\d+", version):
+    if not re.fullmatch(r"\d+\.\d+\.\d+", version) and version != VERSIONS[name]:
         raise LabError(f"A version of {name} has three numbers, like {VERSIONS[name]}; not {version}.")
     specs = [f"{package}=={version}" for package in _conda_packages(name, version)]
     prefix = cached(f"{name}-{version}", lambda into: conda_install(into, into, *specs), specs)

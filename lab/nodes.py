@@ -1,5 +1,6 @@
 """The lab's nodes as machines: power, cables, disks and a shell."""
 
+import contextlib
 import json
 import os
 import shlex
@@ -116,7 +117,7 @@ class Nodes:
     def stop(self, *nodes: str) -> None:
         """Cut the power. What was written stays on the disk."""
         for node in nodes:
-            if self.is_running(node):
+            with contextlib.suppress(LabError):  # The cable may have gone with a node that has halted.
                 network.unplug(self._switch_pid(), node)
             self._machine(node).power_off()
 

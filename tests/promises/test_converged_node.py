@@ -24,7 +24,8 @@ PILLARS = (
 RECORDS = "/var/lib/kubernetes-formula/owned/"
 ADDED_SINCE = (".service.d/50-priority.conf", "calico-node.service.d/50-formula.conf")
 # CoreDNS has got the label kube-dns. tests/live/test_released_cluster.py shows that no query is lost by that.
-REWRITTEN_SINCE = ("/etc/kubernetes/addons/coredns/coredns.yaml",)
+# The timer has got further jobs, and no unit restarts for its file.
+REWRITTEN_SINCE = ("/etc/kubernetes/addons/coredns/coredns.yaml", "/etc/kubernetes/maintenance.json")
 SYNCED = "/var/cache/salt/minion/extmods/modules"
 
 

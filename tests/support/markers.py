@@ -21,7 +21,11 @@ IN_USE = {
         },
         "cloudprovider": {"params": {"auth_url": "https://keystone.invalid/v3", "username": "kube"}},
     },
-    "master": {"admin": {"username": "admin"}, "registry": {"secret": {"one": {"namespace": "kube-public"}}}},
+    "master": {
+        "backup": {"copy_to": {"path": "/root/copies", "remote": {"type": "local"}}},
+        "admin": {"username": "admin"},
+        "registry": {"secret": {"one": {"namespace": "kube-public"}}},
+    },
     "control": {
         "configmap": {"one": {"create": True}},
         "secret": {"one": {"create": True}},

@@ -81,15 +81,22 @@ class Site:
                 names = [*map(_alternative_name, wanted["alternative_names"].split(","))]
                 extensions.append(x509.SubjectAlternativeName(names))
             certificate = self._sign(name, key, *extensions)
-            private = key.private_bytes(
-                serialization.Encoding.PEM,
-                serialization.PrivateFormat.TraditionalOpenSSL,
-                serialization.NoEncryption(),
-            ).decode()
+            private = _pem(key)
             texts = {"cert": certificate, "key": private, "all": private + certificate, "ca": self._ca}
             for kind, text in texts.items():
                 if path := wanted.get(f"{kind}_file"):
                     self.lab.write(node, path.replace("/srv/salt/env/prd", "/srv/salt"), text, 0o600)
+
+    def export_ca(self, directory):
+        """For the salt master's own CA, which salt.minion.ca keeps in files."""
+        self.lab.write("cfg01", f"{directory}/ca.crt", self._ca)
+        self.lab.write("cfg01", f"{directory}/ca.key", _pem(self._ca_key), 0o600)
+
+    def forget_certificates(self):
+        """As a model does that no longer includes the classes of salt.minion.cert."""
+        text = PILLAR.format(model=self._model).replace("return ", "pillar = ")
+        text += '    return {key: value for key, value in pillar.items() if key != "salt"}\n'
+        self.lab.write("cfg01", "/srv/pillar/model.sls", text)
 
     def start_etcd(self):
         """For the etcd formula."""
@@ -132,6 +139,14 @@ class Site:
         for extension in extensions:
             builder = builder.add_extension(extension, critical=False)
         return builder.sign(self._ca_key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode()
+
+
+def _pem(key):
+    return key.private_bytes(
+        serialization.Encoding.PEM,
+        serialization.PrivateFormat.TraditionalOpenSSL,
+        serialization.NoEncryption(),
+    ).decode()
 
 
 def _alternative_name(text):

@@ -147,7 +147,7 @@ def _evict_all(client: Client, names: Sequence[str], timeout: float) -> list[str
         remaining = []
         for pod in (pod for pod in evictable_pods(client, names) if pod["metadata"]["uid"] in leaving):
             node = pod["spec"]["nodeName"]
-            refusal = None if "deletionTimestamp" in pod["metadata"] else _evict(client, pod)
+            refusal = None if "deletionTimestamp" in pod["metadata"] else evict(client, pod)
             if refusal or node in alive:
                 remaining.append(f"pod {full_name(pod)} on {node}: {refusal or 'it is still terminating'}")
         if remaining:
@@ -157,7 +157,7 @@ def _evict_all(client: Client, names: Sequence[str], timeout: float) -> list[str
     return sorted(leaving.values())
 
 
-def _evict(client: Client, pod: Object) -> str | None:
+def evict(client: Client, pod: Object) -> str | None:
     """Ask the API server to evict a pod. Return its reason if it refuses, and otherwise None."""
     namespace, name, uid = (pod["metadata"][field] for field in ("namespace", "name", "uid"))
     eviction = {

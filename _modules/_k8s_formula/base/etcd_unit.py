@@ -151,6 +151,15 @@ def client_flags(node: Node) -> dict[str, Any]:
 
 def check(node: Node) -> None:
     """Report the settings that could make etcd lose its data."""
+    copy_to = node.master.backup.copy_to
+    if copy_to and not node.runs_etcd:
+        node.findings.warn(
+            "master:backup:copy_to", "has no effect, because the formula does not run this etcd"
+        )
+    elif copy_to and not copy_to.remote.get("type"):
+        node.findings.error(
+            "master:backup:copy_to:remote:type", "is required; name a backend of rclone, such as s3"
+        )
     if not node.runs_etcd:
         return
     etcd, error = node.master.etcd, node.findings.error

@@ -61,13 +61,19 @@ class OwnTrust:
     def part(self, files: Files) -> Part:
         """Return the CA certificate and, on a master, the CA keys and the certificates to issue."""
         node = self._node
-        ca_certificate = File(node.ca_file, secrets_bundle.cluster(node).ca_crt, mode="0644")
+        cas = [File(node.ca_file, secrets_bundle.trusted_cas(node), mode="0644")]
+        if server_cas(node) != node.ca_file:
+            cas.append(
+                File(server_cas(node), secrets_bundle.trusted_cas(node, with_chains=True), mode="0644")
+            )
         if not node.is_master:
-            return Part(files=[ca_certificate])
+            return Part(files=cas)
         kept = []
         if secrets_bundle.is_kept(node):
-            kept.append(File(KEPT_BUNDLE, formats.as_json(node.secrets), secret=True))
-        return Part(files=[*kept, ca_certificate, *self._master_files()], certificates=self._certificates())
+            kept.append(
+                File(KEPT_BUNDLE, formats.as_json(secrets_bundle.as_generated(node.secrets)), secret=True)
+            )
+        return Part(files=[*kept, *cas, *self._master_files()], certificates=self._certificates())
 
     def credential(self, who: str, files: Files | None = None) -> dict[str, str]:
         """Return a bootstrap token for join and kube-proxy, and a client certificate for the others."""
@@ -85,9 +91,10 @@ class OwnTrust:
         return [path for path in paths if path != pki_paths.KUBELET_ROTATED]
 
     def bootstrap_tokens(self) -> dict[str, str]:
-        """Return the join token and kube-proxy's token, by group."""
-        bundle = secrets_bundle.cluster(self._node)
-        return {_JOIN_GROUP: bundle.join_token, _KUBE_PROXY_GROUP: bundle.kube_proxy_token}
+        """Return the join token and kube-proxy's token, and those on standby, each with its group."""
+        halves = (secrets_bundle.cluster(self._node), secrets_bundle.standby(self._node))
+        groups = {"join_token": _JOIN_GROUP, "kube_proxy_token": _KUBE_PROXY_GROUP}
+        return {half[key]: group for half in halves for key, group in groups.items() if half[key]}
 
     def admin_token_rows(self, files: Files) -> list[Sequence[str]]:
         """Return no rows, because the administrator has a client certificate."""
@@ -96,7 +103,7 @@ class OwnTrust:
     def temporary_login(self, folder: str) -> tuple[str, dict[str, str]] | None:
         """Return an administrator's certificate for an hour on a master, or else kube-proxy's token."""
         ca, admin = f"{folder}/ca", f"{folder}/admin"
-        disk.write(f"{ca}.crt", secrets_bundle.cluster(self._node).ca_crt)
+        disk.write(f"{ca}.crt", secrets_bundle.trusted_cas(self._node))
         if not self._node.is_master:
             return f"{ca}.crt", self.credential("kube-proxy")
         disk.write(f"{ca}.key", secrets_bundle.masters(self._node).ca_key)
@@ -107,22 +114,27 @@ class OwnTrust:
         bundle = secrets_bundle.masters(self._node)
         files = [
             File(f"{self._ca}.key", bundle.ca_key, secret=True),
-            File(f"{FRONT_PROXY_CA}.crt", bundle.front_proxy_ca_crt),
+            File(
+                f"{FRONT_PROXY_CA}.crt", bundle.front_proxy_ca_crt + (bundle.standby.front_proxy_ca_crt or "")
+            ),
             File(f"{FRONT_PROXY_CA}.key", bundle.front_proxy_ca_key, secret=True),
             File(self.service_account_key, bundle.service_account_key, secret=True),
         ]
         if self._node.runs_etcd:
             files += [
-                File(f"{ETCD_CA}.crt", bundle.etcd_ca_crt),
+                File(f"{ETCD_CA}.crt", bundle.etcd_ca_crt + (bundle.standby.etcd_ca_crt or "")),
                 File(f"{ETCD_CA}.key", bundle.etcd_ca_key, secret=True),
             ]
         return files
 
     def _certificates(self) -> list[Certificate]:
         node, ca = self._node, self._ca
+        cross = secrets_bundle.masters(node).ca_cross_crt or ""
         node_names = [node.name, *node.addresses]
         certificates = [
-            Certificate(pki_paths.SERVER, ca, "kube-apiserver", hosts=api_names(node), client=False),
+            Certificate(
+                pki_paths.SERVER, ca, "kube-apiserver", hosts=api_names(node), client=False, chain=cross
+            ),
             Certificate(pki_paths.ADMIN, ca, "admin", ["system:masters"]),
             Certificate(self.apiserver_kubelet_client, ca, _APISERVER_USER),
             Certificate(pki_paths.FRONT_PROXY_CLIENT, FRONT_PROXY_CA, self.front_proxy_user),
@@ -138,6 +150,13 @@ class OwnTrust:
                 Certificate(pki_paths.ETCD_CLIENT, ETCD_CA, "kube-apiserver"),
             ]
         return [item._replace(lifetime=node.master.certificates.lifetime) for item in certificates]
+
+
+def server_cas(node: Node) -> str:
+    """Return the file with which programs verify the API server, if they need every CA up to a root."""
+    own = node.secrets.cluster if node.trust == "own" else None
+    has_chain = own and (own.ca_chain or (own.rotation and own.rotation.standby_ca_chain))
+    return f"{SSL}/ca-chain.pem" if has_chain else node.ca_file
 
 
 def api_names(node: Node) -> list[str]:

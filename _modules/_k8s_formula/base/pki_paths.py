@@ -19,6 +19,7 @@ FRONT_PROXY_CA = f"{SSL}/front-proxy-ca"
 KUBELET_SERVER = f"{SSL}/kubelet-server"
 KUBELET_ROTATED = "/var/lib/kubelet/pki/kubelet-client-current.pem"  # a worker's kubelet writes it
 SERVICE_ACCOUNT_KEY = f"{SSL}/service-account.key"
+STANDBY_SIGNING_KEY = f"{SSL}/service-account-standby.pub"  # exists during a rotation
 ETCD_CA = f"{SSL}/etcd/ca"
 ETCD_MEMBER = f"{SSL}/etcd/member"
 ETCD_CLIENT = f"{SSL}/etcd/client"

@@ -4,15 +4,24 @@ from __future__ import annotations
 
 import base64
 import json
+import re
 import secrets
 import string
-from typing import Any
+from pathlib import Path
+from typing import Any, Mapping, Sequence
 
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.paths import KEPT_BUNDLE
 from _k8s_formula.host import pki
 from _k8s_formula.pillar.node import Node
-from _k8s_formula.pillar.schema.secrets import SECRETS, ClusterSecrets, EncryptionKey, MasterSecrets, Secrets
+from _k8s_formula.pillar.schema.secrets import (
+    SECRETS,
+    ClusterSecrets,
+    EncryptionKey,
+    MasterSecrets,
+    Secrets,
+    Standby,
+)
 
 
 def cluster(node: Node) -> ClusterSecrets:
@@ -34,15 +43,53 @@ def encryption_keys(node: Node) -> list[EncryptionKey]:
     return node.secrets.masters.encryption_keys if node.secrets.masters else []
 
 
-def generate() -> dict[str, Any]:
-    """Return a new bundle, in the form that the pillar has under kubernetes:secrets."""
-    ca_crt, ca_key = pki.new_ca("kubernetes")
-    etcd_ca_crt, etcd_ca_key = pki.new_ca("etcd")
-    front_proxy_ca_crt, front_proxy_ca_key = pki.new_ca("front-proxy")
+def standby(node: Node) -> Standby:
+    """Return the credentials that a master also accepts during a rotation. Otherwise all are None."""
+    return masters(node).standby
+
+
+def trusted_cas(node: Node, with_chains: bool = False) -> str:
+    """Return the cluster's CA and, during a rotation, the one on standby.
+
+    The CAs above an intermediate must never be trusted for clients, or the company could issue an admin.
+    """
+    own, rotation = cluster(node), cluster(node).rotation
+    other_ca, other_chain = (rotation.standby_ca_crt, rotation.standby_ca_chain) if rotation else (None, None)
+    return "".join(
+        filter(None, [own.ca_crt, other_ca, *((own.ca_chain, other_chain) if with_chains else ())])
+    )
+
+
+def as_generated(bundle: Secrets) -> dict[str, Any]:
+    """Return a bundle without the keys that it does not set."""
+    return {name: {key: half[key] for key in half if key in half.given} for name, half in bundle.items()}
+
+
+def read_ca(directory: str) -> dict[str, str]:
+    """Return a site's own CA from a directory, with the keys that it has in a bundle."""
+    files = {"ca_crt": "ca.crt", "ca_key": "ca.key", "ca_chain": "chain.crt"}
+    paths = {key: Path(directory, name) for key, name in files.items()}
+    found = {key: path.read_text().strip() + "\n" for key, path in paths.items() if path.exists()}
+    try:
+        fault = pki.ca_fault(found["ca_crt"], found["ca_key"], found.get("ca_chain"))
+    except (KeyError, ValueError):
+        fault = "ca.crt or ca.key is missing, damaged or encrypted"
+    if fault:
+        raise Refused(f"{directory} holds no CA for the cluster: {fault}.")
+    return found
+
+
+def generate(own_ca: Mapping[str, str] | None = None, suffix: str = "") -> dict[str, Any]:
+    """Return a new bundle, as the pillar has it under kubernetes:secrets. `suffix` ends the CAs' names."""
+    ca_crt, ca_key = (own_ca["ca_crt"], own_ca["ca_key"]) if own_ca else pki.new_ca(f"kubernetes{suffix}")
+    chain = {key: text for key, text in (own_ca or {}).items() if key == "ca_chain"}
+    etcd_ca_crt, etcd_ca_key = pki.new_ca(f"etcd{suffix}")
+    front_proxy_ca_crt, front_proxy_ca_key = pki.new_ca(f"front-proxy{suffix}")
     return {
         "cluster": {
             "format": "1",
             "ca_crt": ca_crt,
+            **chain,
             "join_token": new_token(),
             "kube_proxy_token": new_token(),
         },
@@ -66,6 +113,18 @@ def new_token() -> str:
 def new_encryption_key() -> dict[str, str]:
     """Return a new key for encrypting Secrets at rest, with a random name."""
     return {"name": f"key-{_random_word(6)}", "secret": base64.b64encode(secrets.token_bytes(32)).decode()}
+
+
+def next_encryption_key(keys: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """Return a new key whose name shows that it came after these."""
+    key = new_encryption_key()
+    return {**key, "name": key["name"].replace("key-", f"key-{max(map(generation, keys)) + 1}-")}
+
+
+def generation(key: Mapping[str, str]) -> int:
+    """Return the number in a key's name, such as 2 for key-2-x7k2qa. Any other key counts as 1."""
+    numbered = re.fullmatch("key-([0-9]+)-[a-z0-9]{6}", str(key["name"]))
+    return int(numbered[1]) if numbered else 1
 
 
 def is_kept(node: Node) -> bool:

@@ -18,6 +18,7 @@ _PACKAGES = {
     "iptables": ("iptables", "iptables"),
     "keepalived": ("keepalived", "keepalived"),
     "nft": ("nftables", "nftables"),
+    "rclone": ("rclone", "rclone"),
     "sysctl": ("procps", "procps-ng"),
 }
 # For each kernel module, a path that exists while it is active. lsmod would miss a module that is built in.
@@ -39,8 +40,9 @@ def part(node: Node, files: Files) -> Part:
         rotation = files.render("logrotate.jinja", path=node.common.logrotate)
         written.append(File("/etc/logrotate.d/kubernetes", rotation, mode="0644"))
     tools = ("conntrack", "ip", "iptables", "sysctl", *_PROXY_TOOLS[node.pool.proxy.mode])
+    copier = ["rclone"] if node.runs_etcd and node.master.backup.copy_to else []
     return Part(
-        packages=[*packages_for(node, *tools), *_module_packages(node), *node.common.pkgs],
+        packages=[*packages_for(node, *tools, *copier), *_module_packages(node), *node.common.pkgs],
         kernel_modules=[name for name, path in _MODULES.items() if not node.facts.exists(path)],
         sysctls=[(name, value) for name, value in sysctls.items() if node.facts.may_set(name)],
         files=written,

@@ -59,7 +59,7 @@ class TrustSource(Protocol):
         """Return the files behind that credential whose change needs a restart of the program."""
 
     def bootstrap_tokens(self) -> dict[str, str]:
-        """Return the bootstrap tokens that the cluster accepts, by the group that each one logs in to."""
+        """Return the bootstrap tokens that the cluster accepts, each with the group that it logs in to."""
 
     def admin_token_rows(self, files: Files) -> list[Sequence[str]]:
         """Return the rows that the API server's static token file needs for the administrator."""

@@ -38,7 +38,7 @@ def _namespace(node: Node, name: str) -> Object:
 def _credentials(node: Node) -> list[Object]:
     source = trust.source(node)
     return [
-        *(_bootstrap_token(token, group) for group, token in source.bootstrap_tokens().items()),
+        *(_bootstrap_token(token, group) for token, group in source.bootstrap_tokens().items()),
         *(_binding(*binding) for binding in source.role_bindings),
     ]
 

@@ -13,6 +13,7 @@ from _k8s_formula.core import formats
 from _k8s_formula.core.parts import File, Part
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG, ADOPTION, CONFIG, ENCRYPTION
 from _k8s_formula.core.templates import Files
+from _k8s_formula.host import pki
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.pillar.program_options import with_gates
 from _k8s_formula.pillar.schema.authentication import PasswordUser, TokenUser
@@ -40,6 +41,7 @@ def part(node: Node, files: Files) -> Part:
         _static_users(node, files),
         _encryption(node),
         _audit(node),
+        _standby_signing_key(node),
         single_sign_on.apiserver_settings(node),
         pod_security.apiserver_settings(node),
     ):
@@ -103,8 +105,9 @@ def _serving(node: Node) -> dict[str, Any]:
 
 def _authentication(node: Node) -> dict[str, Any]:
     source = trust.source(node)
-    # kubeadm's kubelets sign their own serving certificates.
-    verifies_kubelets = source.verifies_kubelets and not node.facts.exists(ADOPTION)
+    # The kubelets of kubeadm and of MCP sign their own serving certificates.
+    is_mixed = node.facts.exists(ADOPTION) or node.leaving_mcp == "reissue"
+    verifies_kubelets = source.verifies_kubelets and not is_mixed
     return {
         "anonymous-auth": node.master.auth.anonymous.enabled,
         "authorization-mode": node.authorization_modes,
@@ -216,7 +219,8 @@ def _encryption(node: Node) -> tuple[dict[str, Any], list[File]]:
         return {}, []
     version, kind = node.release["api EncryptionConfiguration"].split()
     providers = [{"secretbox": {"keys": keys}}, {"identity": {}}]
-    if node.facts.exists(ADOPTION):  # kubeadm's API servers could not read what this one encrypts.
+    # The other API servers may not be able to read yet what this one encrypts.
+    if node.facts.exists(ADOPTION) or node.leaving_mcp == "trust":
         providers.reverse()
     config = {
         "apiVersion": version,
@@ -227,6 +231,17 @@ def _encryption(node: Node) -> tuple[dict[str, Any], list[File]]:
         ("encryption-provider-config", "experimental-encryption-provider-config"), ENCRYPTION
     )
     return dict(flags), [File(ENCRYPTION, formats.as_yaml(config), secret=True)]
+
+
+def _standby_signing_key(node: Node) -> tuple[dict[str, Any], list[File]]:
+    keys = node.secrets.masters
+    key = keys and (
+        keys.service_account_key if node.leaving_mcp == "trust" else keys.standby.service_account_key
+    )
+    if not isinstance(key, str):
+        return {}, []
+    file = File(pki_paths.STANDBY_SIGNING_KEY, pki.public_key(key))
+    return {"service-account-key-file": [trust.source(node).service_account_key, file.path]}, [file]
 
 
 def _audit(node: Node) -> tuple[dict[str, Any], list[File]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 
-from _k8s_formula.base import system, trust, units
+from _k8s_formula.base import own_trust, system, trust, units
 from _k8s_formula.core.addresses import endpoint
 from _k8s_formula.core.parts import File, Part
 from _k8s_formula.core.paths import CONFIG
@@ -21,11 +21,12 @@ def part(node: Node, files: Files) -> Part:
         return Part()
     # Any authenticated user may ask for health, so the checks use the node's least privileged credential.
     token = trust.credential(node, "kube-proxy").get("token")
+    ca_file = own_trust.server_cas(node)
     config = files.render(
         "haproxy/haproxy.cfg.jinja",
         port=BALANCER_PORT,
         servers={name: endpoint(node.masters[name], node.api_port) for name in preference(node)},
-        ca_file=node.ca_file,
+        ca_file=ca_file,
         token=token,
     )
     # If systemd started haproxy directly, SELinux would deny it these files and ports.
@@ -36,7 +37,7 @@ def part(node: Node, files: Files) -> Part:
         "Local balancer for the Kubernetes API",
         f"{haproxy} -Ws -f {_CONFIG}",
         config=[File(_CONFIG, config, secret=bool(token))],
-        reads=[_PROGRAM, node.ca_file],
+        reads=[_PROGRAM, ca_file],
         service=[
             ("Type", "notify"),
             ("KillMode", "mixed"),
@@ -45,7 +46,7 @@ def part(node: Node, files: Files) -> Part:
             ("ExecReload", "/bin/kill -USR2 $MAINPID"),
         ],
     )
-    reloading = [unit._replace(reloads=[_CONFIG, node.ca_file]) for unit in daemon.units]
+    reloading = [unit._replace(reloads=[_CONFIG, ca_file]) for unit in daemon.units]
     return daemon._replace(units=reloading, packages=system.packages_for(node, "haproxy"))
 
 

@@ -6,8 +6,9 @@ from typing import Any
 
 from _k8s_formula.addons import catalog
 from _k8s_formula.addons.networks import pod_networks
-from _k8s_formula.base import trust, units
-from _k8s_formula.core.parts import Part
+from _k8s_formula.base import own_trust, secrets_bundle, trust, units
+from _k8s_formula.core.parts import File, Part
+from _k8s_formula.core.paths import CONFIG
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.pillar.program_options import with_gates
@@ -20,13 +21,16 @@ def controller_manager_part(node: Node, files: Files) -> Part:
     """Return the controller manager's kubeconfig and unit."""
     source = trust.source(node)
     allocates = pod_networks.allocates_node_ranges(node)
+    signer = _signing_certificate(node)
     flags = {
         "cluster-name": node.conventions.controller_cluster_name or node.common.cluster_name,
-        "root-ca-file": node.ca_file,
+        "root-ca-file": own_trust.server_cas(node),
         "service-account-private-key-file": source.service_account_key,
         "use-service-account-credentials": True,
         # Empty values turn the signing controller off.
-        "cluster-signing-cert-file": node.ca_file if source.signing_key else "",
+        "cluster-signing-cert-file": (signer[0].path if signer else node.ca_file)
+        if source.signing_key
+        else "",
         "cluster-signing-key-file": source.signing_key or "",
         "allocate-node-cidrs": allocates or None,
         "cluster-cidr": node.pod_ranges if allocates else None,
@@ -42,12 +46,20 @@ def controller_manager_part(node: Node, files: Files) -> Part:
         for kind in ("cert", "key"):
             ours = flags.pop(f"cluster-signing-{kind}-file") or None
             flags.update({f"cluster-signing-{signer}-{kind}-file": ours for signer in _SIGNERS})
-    return _controller(node, files, "kube-controller-manager", flags, settings, [source.service_account_key])
+    reads = [source.service_account_key, own_trust.server_cas(node)]
+    return _controller(node, files, "kube-controller-manager", flags, settings, reads, signer)
+
+
+def _signing_certificate(node: Node) -> list[File]:
+    """The controller manager signs only with a file of one certificate. In a rotation ours has two."""
+    own = node.secrets.cluster if node.trust == "own" else None
+    has_two = own and own.rotation and own.rotation.standby_ca_crt
+    return [File(f"{CONFIG}/signing-ca.pem", secrets_bundle.cluster(node).ca_crt)] if has_two else []
 
 
 def scheduler_part(node: Node, files: Files) -> Part:
     """Return the scheduler's kubeconfig and unit."""
-    return _controller(node, files, "kube-scheduler", {}, node.master.scheduler, [])
+    return _controller(node, files, "kube-scheduler", {}, node.master.scheduler, [], [])
 
 
 def _controller(
@@ -57,6 +69,7 @@ def _controller(
     flags: dict[str, Any],
     settings: ControllerManager | Scheduler,
     reads: list[str],
+    config: list[File],
 ) -> Part:
     kubeconfig, opts = (
         trust.kubeconfig_path(name),
@@ -81,8 +94,8 @@ def _controller(
         name,
         {**shared, **flags, **catalog.program_flags(node, name)},
         opts,
-        config=[trust.kubeconfig(node, kubeconfig, server, name), *units.given(settings.files)],
-        reads=[*trust.credential_files(node, name), *reads],
+        config=[*config, trust.kubeconfig(node, kubeconfig, server, name), *units.given(settings.files)],
+        reads=list(dict.fromkeys([*trust.credential_files(node, name), *reads])),
         after=["kube-apiserver.service"],
         ready=None if listens_elsewhere else f"tcp://127.0.0.1:{node.release[f'{name} port']}",
     )

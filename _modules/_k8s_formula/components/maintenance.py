@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from _k8s_formula.base import etcd_unit, pki_paths, secrets_bundle, trust, units
+from _k8s_formula.base import etcd_unit, pki_paths, proxy, secrets_bundle, trust, units
 from _k8s_formula.core import durations, kubeconfigs, paths
 from _k8s_formula.core.parts import File, Part, Unit
 from _k8s_formula.core.paths import CONFIG
 from _k8s_formula.core.templates import Files
+from _k8s_formula.etcd.copies import Place
 from _k8s_formula.etcd.snapshots import Backups
 from _k8s_formula.pillar.node import Node
 
@@ -15,11 +16,17 @@ _PERIODS = (3600, 600, 60)  # seconds
 
 
 def part(node: Node, files: Files) -> Part:
-    """Return the timer, its service and its program, if this master has anything to renew or back up."""
+    """Return the timer, its service and its program, if this master has certificates or an etcd."""
     certificates = trust.part(node, files).certificates
     backs_up = node.runs_etcd and node.master.backup.enabled
-    if not certificates and not backs_up:
+    if not certificates and not node.runs_etcd:
         return Part()
+    place = copy_place(node)
+    secret = (
+        [units.json_file(f"{CONFIG}/backup-copies.json", place._asdict())._replace(secret=True)]
+        if place
+        else []
+    )
     config = units.json_file(
         f"{CONFIG}/maintenance.json",
         {
@@ -27,6 +34,8 @@ def part(node: Node, files: Files) -> Part:
             "kubeconfig": kubeconfigs.EXPORTED,
             "admin": f"{pki_paths.ADMIN}.crt",
             "backups": backups(node)._asdict() if backs_up else None,
+            "etcd": backups(node)._asdict() if node.runs_etcd else None,
+            "copies": secret[0].path if secret else None,
             "patience": 60,  # how many seconds to wait for etcd to have a quorum
         },
     )
@@ -37,7 +46,7 @@ def part(node: Node, files: Files) -> Part:
         for kind, values in (("service", {"command": command}), ("timer", {"calendar": calendar(node)}))
     ]
     return Part(
-        files=[*units.program_files("upkeep"), config, *unit_files],
+        files=[*units.program_files("upkeep"), config, *secret, *unit_files],
         units=[Unit(f"{_UNIT}.timer", [file.path for file in unit_files])],
     )
 
@@ -49,6 +58,17 @@ def backups(node: Node) -> Backups:
     keys = encryption_key_names(node)
     return Backups(
         backup.directory, backup.keep, interval, etcd_unit.PROGRAMS, local.client_url, local.tls, keys
+    )
+
+
+def copy_place(node: Node) -> Place | None:
+    """Return where this master copies its snapshots to, if it does."""
+    given = node.master.backup.copy_to
+    if not (given and node.runs_etcd):
+        return None
+    remote = {name.replace("-", "_"): value for name, value in given.remote.items()}
+    return Place(
+        remote, given.path, given.password, given.keep, node.name, proxy.environment(node), given.metrics_file
     )
 
 

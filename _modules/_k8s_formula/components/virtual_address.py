@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 
-from _k8s_formula.base import system, trust, units
+from _k8s_formula.base import own_trust, system, trust, units
 from _k8s_formula.core import formats
 from _k8s_formula.core.parts import File, Part
 from _k8s_formula.core.paths import CONFIG
@@ -63,7 +63,7 @@ def _probe(node: Node) -> File:
         "url": f"{node.local_api_url}/{node.release['readiness path']}",
         "noproxy": "*",
         "max-time": "3",
-        "cacert": node.ca_file,
+        "cacert": own_trust.server_cas(node),
         "cert": login.get("client-certificate"),
         "key": login.get("client-key"),
         "header": f"Authorization: Bearer {login['token']}" if "token" in login else None,

@@ -22,6 +22,7 @@ SYSTEM_CAS = (
 )
 # OpenSSL's codes for certificates that break RFC 5280. Python rejects those from its version 3.13 on.
 _STRICT_ERRORS = range(80, 95)
+_PARTIAL_CHAIN = 0x80000  # An intermediate CA may be trusted by itself. Python names this from 3.10 on.
 _BUSY = (408, 429, 500, 502, 503, 504)
 _PAUSES = (1, 2, 4)  # the seconds before each further attempt, unless the server names a time
 _LONGEST_PAUSE = 120
@@ -60,6 +61,7 @@ class _ClusterConnection(urllib3.connection.HTTPSConnection):
     def connect(self) -> None:
         self.ssl_context = urllib3.util.ssl_.create_urllib3_context()
         self.ssl_context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        self.ssl_context.verify_flags |= _PARTIAL_CHAIN
         super().connect()
 
 

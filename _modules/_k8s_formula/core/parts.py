@@ -57,6 +57,7 @@ class Certificate(NamedTuple):
     hosts: Sequence[str] = ()  # With any host, it is also a server certificate.
     client: bool = True
     lifetime: str = "8760h"
+    chain: str = ""  # Certificates in PEM format that follow it in its file.
 
 
 class Unit(NamedTuple):

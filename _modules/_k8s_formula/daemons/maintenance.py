@@ -1,4 +1,4 @@
-"""The program that kube-maintenance.timer starts. It renews certificates, and takes snapshots of etcd.
+"""The program that kube-maintenance.timer starts. It renews certificates, and looks after etcd.
 
 It runs without Salt, and renewal works while the API server is down.
 """
@@ -15,7 +15,7 @@ from _k8s_formula.core import waiting
 from _k8s_formula.core.errors import FormulaError
 from _k8s_formula.core.parts import Certificate
 from _k8s_formula.daemons import renewal
-from _k8s_formula.etcd import snapshots
+from _k8s_formula.etcd import copies, defragmentation, snapshots
 from _k8s_formula.etcd.client import Etcd, Tls
 from _k8s_formula.etcd.snapshots import Backups
 
@@ -27,6 +27,8 @@ class MaintenanceConfig(TypedDict):
     kubeconfig: str  # the administrator's self-contained kubeconfig
     admin: str  # the certificate that is embedded in that kubeconfig
     backups: dict[str, Any] | None  # the fields of Backups, or None if backups are disabled
+    etcd: dict[str, Any] | None  # the same, even if backups are disabled
+    copies: str | None  # the file with the fields of copies.Place
     patience: float  # how many seconds to wait for etcd to have a quorum
 
 
@@ -46,10 +48,29 @@ def _back_up(config: MaintenanceConfig) -> Iterator[str]:
         yield "took and verified {path}: {keys} keys at revision {revision}".format(**snapshots.take(backups))
 
 
+def _copy(config: MaintenanceConfig) -> Iterator[str]:
+    path, etcd = config.get("copies"), config.get("etcd")
+    if path and etcd:
+        place = copies.Place(**json.loads(Path(path).read_text()))
+        yield from (f"copied {name} to {place.path}" for name in copies.send(place, etcd["directory"]))
+
+
+def _defragment(config: MaintenanceConfig) -> Iterator[str]:
+    settings = config.get("etcd")
+    own = Etcd([settings["url"]], Tls(*settings["tls"])) if settings else None
+    if own and own.has_quorum() and (freed := defragmentation.run_if_due(own)):
+        yield f"defragmented etcd, which freed {freed >> 20} MiB"
+
+
 def run(config: MaintenanceConfig) -> int:
-    """Run the renewal and then the backup, even if the renewal fails, and return the exit status."""
+    """Run each job, even if an earlier one fails, and return the exit status."""
     status = 0
-    for name, job in (("renewal", _renew), ("backup", _back_up)):
+    for name, job in (
+        ("renewal", _renew),
+        ("backup", _back_up),
+        ("copy", _copy),
+        ("defragmentation", _defragment),
+    ):
         try:
             for line in job(config):
                 print(line)

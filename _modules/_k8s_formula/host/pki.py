@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import base64
 import datetime
 import functools
+import hashlib
 import ipaddress
 import re
 from pathlib import Path
@@ -26,6 +28,63 @@ def new_ca(name: str) -> tuple[str, str]:
     key = ec.generate_private_key(ec.SECP256R1())
     builder = _builder(_subject(name), _subject(name), key, _CA_LIFETIME, is_ca=True)
     return _pem(builder.sign(key, hashes.SHA256())), _key_pem(key)
+
+
+def cross_signed(ca: str, former_ca: str, former_key: str, *, for_clients: bool = False) -> str:
+    """Return a CA's certificate as issued by the former CA, so that who trusts that one trusts it too."""
+    new, former = load(ca), load(former_ca)
+    builder = _builder(new.subject, former.subject, new, _CA_LIFETIME, is_ca=True)
+    builder = builder.add_extension(_authority_key_identifier(former), critical=False)
+    if not for_clients:  # Otherwise the new CA's clients could log in wherever the former CA is trusted.
+        usage = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])
+        builder = builder.add_extension(usage, critical=False)
+    return _pem(builder.sign(load_key(former_key), hashes.SHA256()))
+
+
+def new_request(name: str, group: str) -> tuple[str, str]:
+    """Return a certificate signing request and its new private key, in PEM format."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    request = x509.CertificateSigningRequestBuilder(_subject(name, group)).sign(key, hashes.SHA256())
+    return request.public_bytes(serialization.Encoding.PEM).decode(), _key_pem(key)
+
+
+def public_key(key: str) -> str:
+    """Return the public half of a private key, in PEM format."""
+    encoding, form = serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
+    return str(load_key(key).public_key().public_bytes(encoding, form).decode())
+
+
+def key_id(key: str) -> str:
+    """Return the ID by which a service account token names the key that has signed it."""
+    return base64.urlsafe_b64encode(hashlib.sha256(_public_der(load_key(key))).digest()).decode().rstrip("=")
+
+
+def blocks(text: str) -> list[str]:
+    """Return the PEM blocks of a text."""
+    return re.findall(r"(?s)-----BEGIN .*?-----END [A-Z ]+-----", text)
+
+
+def is_issued_by(certificate: str, ca: str) -> bool:
+    """Return whether a certificate names a CA's key as its issuer's."""
+    return bool(
+        _extension(load(certificate), x509.AuthorityKeyIdentifier) == _authority_key_identifier(load(ca))
+    )
+
+
+def ca_fault(certificate: str, key: str, chain: str | None) -> str | None:
+    """Say why a site's own CA cannot be the cluster's. Raise ValueError if a file cannot be parsed."""
+    found = load(certificate)
+    if len(blocks(certificate)) > 1:
+        return "ca.crt has several certificates; move all but the CA's own to chain.crt"
+    if not getattr(_extension(found, x509.BasicConstraints), "ca", False):
+        return "ca.crt is not the certificate of a CA"
+    if not belong_together(certificate, key):
+        return "ca.key is not the key of ca.crt"
+    if found.issuer != found.subject and found.issuer not in [
+        load(each).subject for each in blocks(chain or "")
+    ]:
+        return "chain.crt lacks the CA that has issued ca.crt"
+    return "ca.crt has expired" if time_left(found) < _CLOCK_SKEW else None
 
 
 def new_signing_key() -> str:
@@ -78,8 +137,10 @@ def fault(wanted: Certificate) -> str | None:
     except ValueError:
         return "it is damaged"
     found = load(text)
-    if _extension(found, x509.AuthorityKeyIdentifier) != _authority_key_identifier(load(ca)):
+    if not is_issued_by(text, ca):
         return "another CA issued it"
+    if blocks(text)[1:] != blocks(wanted.chain):
+        return "its chain changed"
     if found.subject != _subject(wanted.name, *wanted.groups):
         return "its subject changed"
     if set(_extension(found, x509.SubjectAlternativeName) or ()) != set(_alt_names(wanted)):
@@ -104,13 +165,14 @@ def issue(wanted: Certificate) -> None:
     """Issue a certificate, and write it to disk.
 
     An existing private key is kept, so that the certificate and the key on disk match at every moment.
+    It is replaced only along with the CA, since a rotation must also end a key that has leaked.
     """
     crt_path, key_path, ca_path = _paths(wanted)
     try:
-        key = load_key(Path(key_path).read_text())
+        kept = None if _is_of_another_ca(crt_path, ca_path) else load_key(Path(key_path).read_text())
     except (FileNotFoundError, ValueError):
-        key = ec.generate_private_key(ec.SECP256R1())
-        disk.write(key_path, _key_pem(key))
+        kept = None
+    key = kept or ec.generate_private_key(ec.SECP256R1())
     ca = load(Path(ca_path).read_text())
     builder = (
         _builder(_subject(wanted.name, *wanted.groups), ca.subject, key, _lifetime(wanted), is_ca=False)
@@ -120,12 +182,23 @@ def issue(wanted: Certificate) -> None:
     if wanted.hosts:
         builder = builder.add_extension(x509.SubjectAlternativeName(_alt_names(wanted)), critical=False)
     ca_key = load_key(Path(f"{wanted.ca}.key").read_text())
-    disk.write(crt_path, _pem(builder.sign(ca_key, hashes.SHA256())))
+    text = _pem(builder.sign(ca_key, hashes.SHA256())) + wanted.chain
+    if not kept:
+        disk.write(key_path, _key_pem(key))
+    disk.write(crt_path, text)
+
+
+def _is_of_another_ca(path: str, ca_path: str) -> bool:
+    try:
+        return not is_issued_by(Path(path).read_text(), Path(ca_path).read_text())
+    except (FileNotFoundError, ValueError):
+        return False
 
 
 def _builder(
     subject: x509.Name, issuer: x509.Name, key: Any, lifetime: datetime.timedelta, *, is_ca: bool
 ) -> x509.CertificateBuilder:
+    own_id = _extension(key, x509.SubjectKeyIdentifier) if isinstance(key, x509.Certificate) else None
     usage = x509.KeyUsage(
         digital_signature=True,
         content_commitment=False,
@@ -147,7 +220,7 @@ def _builder(
         .not_valid_after(_now() + lifetime)
         .add_extension(x509.BasicConstraints(ca=is_ca, path_length=None), critical=True)
         .add_extension(usage, critical=True)
-        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+        .add_extension(own_id or x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
     )
 
 

@@ -57,9 +57,12 @@ class McpTrust:
 
         Their absence is no error here, because `kubernetes.pool` may be applied to a master before that.
         """
-        node = self._node
+        node, own = self._node, self._node.secrets.cluster
+        both = []
+        if node.leaving_mcp and own and own.rotation:
+            both.append(File(node.ca_file, f"{own.rotation.standby_ca_crt}{own.ca_crt}", mode="0644"))
         if not (node.is_master and _key_on_file_server(node, files)):
-            return Part()
+            return Part(files=both)
         # haproxy terminates TLS with the same certificate.
         groups = node.facts.read("/etc/group") or ""
         shared = node.foreign("haproxy:proxy:enabled") and "\nhaproxy:" in groups
@@ -73,7 +76,7 @@ class McpTrust:
             )
             for extension in ("crt", "key", "pem")
         ]
-        return Part(files=copies)
+        return Part(files=[*both, *copies])
 
     def credential(self, who: str, files: Files | None = None) -> dict[str, str]:
         """Return a token for the administrator, and the model's client certificate for the others."""
@@ -135,6 +138,8 @@ def check(node: Node) -> None:
             "master:apiserver:insecure_port",
             f"gives {who} full access without a credential; set it to 0 to close the port",
         )
+    if node.leaving_mcp:
+        _check_move(node)
     if node.trust != "mcp":
         return
     if _read_only_port(node):
@@ -144,6 +149,21 @@ def check(node: Node) -> None:
         )
     if node.is_master:
         _check_master(node)
+
+
+def _check_move(node: Node) -> None:
+    """Refuse a move to the secrets bundle that the model would undo, or that would change who may do what."""
+    error = node.findings.error
+    if node.common.trust == "mcp":
+        error("common:trust", "must not be mcp while the cluster moves to its secrets bundle; set it to own")
+    if f"{SSL}/" in str(node.foreign("salt:minion:cert")):
+        cause = f"salt.minion.cert would overwrite the formula's files in {SSL}"
+        error("secrets:cluster:rotation", f"{cause}; remove those certificates from this node's model")
+    if f"{SSL}/" in str(node.foreign("haproxy:proxy:listen")):
+        cause = f"haproxy ends TLS with a certificate in {SSL}, which will go"
+        error("secrets:cluster:rotation", f"{cause}; make it pass TCP through to the API servers")
+    if node.is_master and not {"Node", "RBAC"} <= set(node.authorization_modes):
+        error("master:auth:mode", "must include Node and RBAC before the cluster moves to a secrets bundle")
 
 
 def _check_master(node: Node) -> None:

@@ -17,7 +17,7 @@ from _k8s_formula.core.addresses import endpoint
 from _k8s_formula.core.errors import EXPECTED
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG, SSL
 from _k8s_formula.daemons import renewal
-from _k8s_formula.etcd import alarms, snapshots
+from _k8s_formula.etcd import alarms, copies, snapshots
 from _k8s_formula.operations import unit_status
 from _k8s_formula.pillar.node import Node
 
@@ -218,6 +218,8 @@ def _backup(node: Node, problems: list[str]) -> Mapping[str, Any]:
         since = taken or os.path.getmtime(etcd_unit.local_member(node).record)
         if now - since > 2 * durations.seconds(backup.interval):
             problems.append(f"{node.name} has taken no valid snapshot for {(now - since) / 3600:.0f} hours")
+    if node.runs_etcd and backup.copy_to and (error := copies.last_outcome(backup.directory).get("error")):
+        problems.append(f"{node.name} could not copy its snapshots to {backup.copy_to.path}: {error}")
     return {**proofs[-1], "hours_old": int((now - taken) / 3600)} if taken else {}
 
 

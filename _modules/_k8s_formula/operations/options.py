@@ -11,7 +11,8 @@ from _k8s_formula.pillar.declarations import Findings, Group, Invalid, Key, Sect
 _Options = TypeVar("_Options", bound=Section)
 
 
-def _batch_size(value: Any) -> int:
+def batch_size(value: Any) -> int:
+    """Return a number of nodes."""
     if t.integer(value) < 1:
         raise Invalid("must be 1 or more")
     return t.integer(value)
@@ -28,7 +29,7 @@ class DrainOptions(Section):
 class RolloutOptions(DrainOptions):
     """The options of the orchestrations deploy, upgrade and compute_upgrade."""
 
-    batch = Key(_batch_size, "How many workers are updated at a time.", 1)
+    batch = Key(batch_size, "How many workers are updated at a time.", 1)
     accept_removed_apis = Key(
         t.boolean, "Whether to upgrade even if clients use APIs that the release removes.", False
     )

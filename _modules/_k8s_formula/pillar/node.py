@@ -59,6 +59,11 @@ class Node:
         has_bundle = settings.secrets.cluster or settings.secrets.masters
         self.conventions = conventions
         self.trust = self.common.trust or ("own" if has_bundle else conventions.trust_without_bundle)
+        rotation = settings.secrets.cluster.rotation if settings.secrets.cluster else None
+        # The phase of the move from MCP's certificates to the bundle, while that is under way.
+        self.leaving_mcp = rotation.phase if rotation and rotation.from_mcp else None
+        if self.leaving_mcp == "trust":
+            self.trust = "mcp"
         self.secrets = settings.secrets
 
         self.version_key, version = self._version()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Callable
 
-from _k8s_formula.base import encryption, secrets_bundle
+from _k8s_formula.base import encryption, pki_paths, secrets_bundle
 from _k8s_formula.core.paths import ENCRYPTION, SSL
 from _k8s_formula.host import pki, running
 from _k8s_formula.pillar.node import Node
@@ -41,7 +41,8 @@ def _check_cluster_half(node: Node) -> None:
         node.findings.error("secrets:cluster:join_token", cause)
     _check_readable(node, "cluster:ca_crt", pki.load, cluster.ca_crt)
     if node.is_master or not running.waits_to_join(node.facts):
-        _check_not_replaced(node, "cluster:ca_crt", node.ca_file, cluster.ca_crt)
+        standby = cluster.rotation.standby_ca_crt if cluster.rotation else None
+        _check_not_replaced(node, "cluster:ca_crt", node.ca_file, cluster.ca_crt, standby)
 
 
 def _check_masters_half(node: Node) -> None:
@@ -60,7 +61,7 @@ def _check_masters_half(node: Node) -> None:
         ("masters:front_proxy_ca_crt", f"{SSL}/front-proxy-ca.crt", masters.front_proxy_ca_crt),
         ("masters:service_account_key", signing_key, masters.service_account_key),
     ):
-        _check_not_replaced(node, key, path, wanted)
+        _check_not_replaced(node, key, path, wanted, masters.standby[key.partition(":")[2]])
 
 
 def _check_readable(node: Node, key: str, load: Callable[[str], object], block: str) -> None:
@@ -79,9 +80,19 @@ def _check_pair(node: Node, key: str, certificate: str, private_key: str) -> Non
         node.findings.error(f"secrets:{key}", "or its certificate cannot be read")
 
 
-def _check_not_replaced(node: Node, key: str, path: str, wanted: str) -> None:
-    """Refuse to remove a certificate or key from a file. Adding further PEM blocks to the file is allowed."""
-    if (node.facts.read(path) or "").strip() not in wanted:
+def _check_not_replaced(node: Node, key: str, path: str, wanted: str, standby: str | None) -> None:
+    """Refuse to remove the certificate or key in use, which is the first in its file, or to skip a phase."""
+    text = (node.facts.read(path) or "").strip()
+    in_use = next(iter(pki.blocks(text)), text)
+    if in_use in wanted:
+        return
+    if in_use in (standby or ""):
+        is_key = path.endswith(".key")
+        accepted = (node.facts.read(pki_paths.STANDBY_SIGNING_KEY) or "") if is_key else text
+        if node.is_master and (pki.public_key(wanted) if is_key else wanted).strip() not in accepted:
+            cause = "is in use in the pillar, but this master does not trust it yet"
+            node.findings.error(f"secrets:{key}", f"{cause}; apply the rotation's phase trust first")
+    else:
         advice = "restore the bundle that this cluster was made with (on a single master, run k8s_pki.export)"
         advice += ", or erase the node with kubernetes.clean to move it to another cluster"
         node.findings.error(f"secrets:{key}", f"would replace {path}, which is in use; {advice}")

@@ -11,9 +11,9 @@ _OURS = re.compile(
     rf"({STATE}|{RELEASES}|/usr|/proc|/sys|/dev|/etc/(default|systemd|containerd|cni|crictl\.yaml))(/.*)?"
     r"|/|/etc(/[^/]+)?|/srv/kubernetes/known_tokens\.csv|/etc/(modules-load|sysctl)\.d/.*"
     rf"|{CONFIG}(/(ssl|addons)(/.*)?|/manifests)?"
-    rf"|{CONFIG}/(.*kube-?config|haproxy\.cfg|keepalived.*|proxy\.env|oidc-ca\.pem|rclone\.conf"
+    rf"|{CONFIG}/(.*kube-?config|haproxy\.cfg|keepalived.*|proxy\.env|(oidc|signing)-ca\.pem"
     r"|(kubelet|kube-proxy|encryption|audit-policy|admission)\.yaml"
-    r"|(secrets|addon-manager|node-agent|maintenance)\.json)"
+    r"|(secrets|addon-manager|backup-copies|node-agent|maintenance)\.json)"
 )
 
 

@@ -9,13 +9,14 @@ from salt.exceptions import CommandExecutionError
 
 import k8s_pki
 from _k8s_formula.base import secrets_bundle
+from _k8s_formula.operations import bundle_files
 from tests.support.nodes import bundle
 
 
 @pytest.fixture(autouse=True)
 def _reuse_keys(monkeypatch):
     """Generating keys is slow."""
-    monkeypatch.setattr(secrets_bundle, "generate", bundle)
+    monkeypatch.setattr(secrets_bundle, "generate", lambda *_, **__: bundle())
 
 
 def test_only_the_owner_reads_the_files_and_the_job_returns_only_their_paths(tmp_path):
@@ -41,7 +42,7 @@ def test_an_existing_bundle_is_never_replaced(tmp_path, name):
 
 def test_the_user_that_runs_the_salt_master_gets_the_files_and_their_new_folder(tmp_path, monkeypatch):
     (tmp_path / "master").write_text("user: nobody\n")
-    monkeypatch.setattr(k8s_pki, "_MASTER_CONFIG", str(tmp_path / "master"))
+    monkeypatch.setattr(bundle_files, "_MASTER_CONFIG", str(tmp_path / "master"))
     owners = {}
     monkeypatch.setattr(os, "geteuid", lambda: 0)
     monkeypatch.setattr(os, "chown", lambda path, user, group: owners.update({str(path): user}))

@@ -6,7 +6,7 @@ from typing import Any
 
 from _k8s_formula.pillar import program_options
 from _k8s_formula.pillar import types as t
-from _k8s_formula.pillar.declarations import Group, Invalid, Key, ListOf, Section
+from _k8s_formula.pillar.declarations import Group, Invalid, Key, ListOf, MapOf, Section
 
 
 @t.described("a whole number, 1 or more")
@@ -93,6 +93,44 @@ class EtcdSettings(Section):
     ssl = Group(EtcdTls)
 
 
+class CopyTo(Section):
+    """Each verified snapshot is encrypted and copied to a place that rclone reaches, such as S3.
+
+    Example::
+
+        kubernetes:
+          master:
+            backup:
+              copy_to:
+                path: backups/production
+                password: replace-with-a-long-random-password
+                remote:
+                  type: s3
+                  provider: Other
+                  endpoint: https://s3.example.org
+                  access_key_id: cluster
+                  secret_access_key: replace-with-the-key
+    """
+
+    remote = MapOf(
+        Key(
+            t.flag_value,
+            "rclone's remote has this option. It needs at least type.",
+            required=True,
+            secret=True,
+        ),
+        names=t.flag_name,
+    )
+    path = Key(t.line, "The copies go below this path of the remote, such as bucket/cluster.", required=True)
+    password = Key(t.credential, "The copies are encrypted with this.", required=True, secret=True)
+    keep = Key(_count, "This many copies with the same label are kept for each master.", 28)
+    metrics_file = Key(
+        t.path,
+        "Whether the last copy failed is written to this file, for the textfile collector of node_exporter.",
+        "/var/lib/prometheus/node-exporter/kubernetes-backup.prom",
+    )
+
+
 class Backup(Section):
     """Every master saves snapshots of the formula's etcd on a schedule.
 
@@ -110,3 +148,4 @@ class Backup(Section):
     interval = Key(t.period, "A snapshot is taken at this interval.", "6h")
     keep = Key(_count, "This many snapshots with the same label are kept. Older ones are deleted.", 8)
     directory = Key(t.path, "The snapshots are saved in this directory.", "/var/backups/kubernetes")
+    copy_to = Group(CopyTo, optional=True)

@@ -1,0 +1,1 @@
+"""Replaces the credentials of a running cluster. docs/runbooks/rotate.rst describes the procedure."""

@@ -1,0 +1,107 @@
+"""Renews what a kubelet holds, and checks that a node has reached the phase of its pillar."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import json
+import os
+import time
+from pathlib import Path
+
+from _k8s_formula.api.client import ApiError, Client
+from _k8s_formula.base import pki_paths, secrets_bundle, trust
+from _k8s_formula.core import disk, waiting
+from _k8s_formula.core.errors import Refused
+from _k8s_formula.host import pki, systemd
+from _k8s_formula.pillar.node import Node
+
+_SERVING = "/var/lib/kubelet/pki/kubelet-server-current.pem"
+
+
+def renew_kubelet(node: Node, timeout: float) -> list[str]:
+    """Give the kubelet certificates of the CA in use, and its pods tokens of the key in use."""
+    renewed = ["client certificate"] if renew_client(node, timeout) else []
+    if _is_outdated(node, _SERVING):
+        Path(_SERVING).unlink(missing_ok=True)  # The kubelet requests this one when it starts without it.
+        renewed.append("serving certificate")
+    if _pods_with_former_tokens(node):
+        renewed.append("tokens of pods")  # A kubelet that starts fetches them all again.
+    if renewed:
+        (kubelet,) = (unit for unit in systemd.started_units() if unit.name == "kubelet")
+        systemd.run(kubelet, {"service": "restarted"})
+    return renewed
+
+
+def renew_client(node: Node, timeout: float) -> bool:
+    """Give a worker's kubelet a client certificate of the CA in use, and return whether it lacked one."""
+    if is_due := _is_outdated(node, pki_paths.KUBELET_ROTATED):
+        _request_client_certificate(node, timeout)
+    return is_due
+
+
+def faults(node: Node, has_reissued: bool) -> list[str]:
+    """Return what this node still lacks of its pillar's phase. The states of the phase have succeeded."""
+    found = [
+        f"{unit.name} has not restarted since its files changed"
+        for unit in systemd.started_units()
+        if not systemd.runs_its_files(unit)
+    ]
+    if has_reissued:
+        outdated = (path for path in (pki_paths.KUBELET_ROTATED, _SERVING) if _is_outdated(node, path))
+        found += [f"{path} is not from the CA in use" for path in outdated]
+        found += [f"the pod {uid} has a token of the former key" for uid in _pods_with_former_tokens(node)]
+    return found
+
+
+def key_id_of(token: str) -> str | None:
+    """Return the ID of the key that has signed a service account token, or None if it names none."""
+    try:
+        return str(json.loads(base64.urlsafe_b64decode(token.partition(".")[0] + "=="))["kid"]) or None
+    except (ValueError, LookupError, TypeError):
+        return None
+
+
+def _is_outdated(node: Node, path: str) -> bool:
+    if not trust.joins(node):
+        return False  # A master's states issue its kubelet's certificates.
+    text = node.facts.read(path)
+    return not (text and pki.is_issued_by(text, secrets_bundle.cluster(node).ca_crt))
+
+
+def _pods_with_former_tokens(node: Node) -> list[str]:
+    rotation = secrets_bundle.cluster(node).rotation
+    if not (rotation and "service_account_key" in rotation.of):
+        return []
+    root = node.own.kubelet.daemon_opts.get("root-dir") or "/var/lib/kubelet"
+    found = set()
+    for file in Path(root).glob("pods/*/volumes/kubernetes.io~projected/*/token"):
+        with contextlib.suppress(OSError):  # The pod may have just ended.
+            if key_id_of(file.read_text(errors="replace")) not in (None, rotation.signing_key_id):
+                found.add(file.parents[3].name)
+    return sorted(found)
+
+
+def _request_client_certificate(node: Node, timeout: float) -> None:
+    """Do what the kubelet does when its certificate is about to expire."""
+    client = Client(trust.kubeconfig_path("kubelet"))
+    resource = client.preferred("certificates.k8s.io", "CertificateSigningRequest")
+    if resource is None:
+        raise ApiError(404, "the API server does not serve CertificateSigningRequest objects")
+    request, key = pki.new_request(f"system:node:{node.name}", "system:nodes")
+    spec = {
+        "request": base64.b64encode(request.encode()).decode(),
+        "signerName": "kubernetes.io/kube-apiserver-client-kubelet",
+        "usages": ["digital signature", "key encipherment", "client auth"],
+    }
+    name = client.create(resource.path(), {"metadata": {"generateName": "rotation-"}, "spec": spec})[
+        "metadata"
+    ]["name"]
+    issued = waiting.until(lambda: client.get(resource.path(name=name))["status"].get("certificate"), timeout)
+    certificate = base64.b64decode(issued or "").decode()
+    if not (certificate and pki.is_issued_by(certificate, secrets_bundle.cluster(node).ca_crt)):
+        raise Refused(f"The request {name} got no certificate from the CA in use; see `kubectl get csr`.")
+    folder = os.path.dirname(pki_paths.KUBELET_ROTATED)
+    path = f"{folder}/kubelet-client-{time.strftime('%Y-%m-%d-%H-%M-%S')}.pem"
+    disk.write(path, certificate + key)
+    disk.link(pki_paths.KUBELET_ROTATED, path)

@@ -1,0 +1,78 @@
+"""Copies of snapshots with the real rclone, and the defragmentation of a real etcd."""
+
+import base64
+import json
+import os
+
+import pytest
+
+from _k8s_formula.core.errors import Refused
+from _k8s_formula.etcd import copies, defragmentation, membership
+from lab.artifacts import binaries
+from tests.support.etcd_masters import masters
+
+
+@pytest.fixture
+def place(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "defpath", str(binaries("rclone")))
+    return copies.Place(
+        {"type": "local"}, f"{tmp_path}/far", "-p ä$", 2, "ctl01", {}, f"{tmp_path}/metrics.prom"
+    )
+
+
+def snapshot(folder, day, label="scheduled"):
+    folder.mkdir(exist_ok=True)
+    file = folder / f"etcd-2026010{day}T000000.000000Z-{label}.db"
+    file.write_text(f"the Secrets of day {day}")
+    (folder / f"{file.name}.json").write_text(json.dumps({"sha256": "", "label": label}))
+    return file.name
+
+
+def test_copies_are_encrypted_rotated_by_label_and_outlive_the_originals(place, tmp_path):
+    here = tmp_path / "here"
+    first, manual = snapshot(here, 1), snapshot(here, 1, "manual")
+    assert copies.send(place, str(here)) == sorted([first, manual])
+    later = [snapshot(tmp_path / "new disk", day) for day in (2, 3)]
+    assert copies.send(place, str(tmp_path / "new disk")) == later
+    assert copies.send(place, str(here)) == []
+    assert copies.listed(place) == [f"ctl01/{name}" for name in (manual, *later)]
+    assert not [file for file in (tmp_path / "far/ctl01").iterdir() if b"Secrets" in file.read_bytes()]
+    fetched = copies.fetch(place, copies.chosen(place, None), str(tmp_path / "fetched"))
+    assert (tmp_path / fetched).read_text() == "the Secrets of day 3"
+    snapshot(here, 4)
+    with pytest.raises(Refused, match="on this master is newer"):
+        copies.fetch_chosen(place, None, str(here))
+    with pytest.raises(Refused, match="no copy named"):
+        copies.chosen(place, first)
+    with pytest.raises(copies.CopyError, match="password"):
+        copies.fetch(place._replace(password="other"), copies.chosen(place, None), str(tmp_path / "other"))
+
+
+def test_a_failure_is_recorded_without_a_secret(place, tmp_path):
+    snapshot(tmp_path, 1)
+    broken = place._replace(remote={"type": "hunter2", "token": "hunter2"})
+    with pytest.raises(copies.CopyError, match="<masked>"):
+        copies.send(broken, str(tmp_path))
+    assert "rclone lsf failed" in copies.last_outcome(str(tmp_path))["error"]
+    assert "kubernetes_backup_copy_failed 1\n" in (tmp_path / "metrics.prom").read_text()
+    copies.send(place, str(tmp_path))
+    assert copies.last_outcome(str(tmp_path))["error"] is None
+
+
+def test_a_member_is_defragmented_when_it_is_mostly_empty_and_no_other_is_at_it(tmp_path):
+    with masters(tmp_path, 1) as (master,):
+        master.admit()
+        master.start_etcd("--backend-batch-limit=1")
+        membership.make_voter(master.local)
+        etcd, value = master.etcd, base64.b64encode(bytes(200_000)).decode()
+        for _ in range(40):
+            revision = etcd.call("kv/put", {"key": "YQ==", "value": value})["header"]["revision"]
+        assert defragmentation.run_if_due(etcd, least_free=1 << 20) == 0
+        etcd.call("kv/compaction", {"revision": revision, "physical": True})
+        for _ in range(3):
+            etcd.call("kv/put", {"key": defragmentation._LOCK})
+        assert defragmentation.run_if_due(etcd, least_free=1 << 20) == 0
+        etcd.call("kv/deleterange", {"key": defragmentation._LOCK})
+        assert defragmentation.run_if_due(etcd) == 0
+        assert defragmentation.run_if_due(etcd, least_free=1 << 20) > 4 << 20
+        assert "kvs" not in etcd.call("kv/range", {"key": defragmentation._LOCK})
