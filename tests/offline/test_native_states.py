@@ -167,7 +167,7 @@ def test_the_sls_files_declare_everything_that_the_parts_hold(minion, pillar):
     node = with_site(minion, PILLARS / f"{pillar}.sls", "3008", site, grains={"noservices": False})
     wanted, found = (node.call("state.show_sls", sls).value.keys() for sls in ("everything", "kubernetes"))
     assert "kubernetes.kubelet:kubelet" in wanted
-    assert wanted - found == set()
+    assert wanted - found <= {"kubernetes.vip"}  # That part is empty here, and its sls then leaves it out.
 
 
 @pytest.mark.slow

@@ -23,9 +23,14 @@ PILLARS = (
 )
 RECORDS = "/var/lib/kubernetes-formula/owned/"
 ADDED_SINCE = (".service.d/50-priority.conf", "calico-node.service.d/50-formula.conf")
-# CoreDNS has got the label kube-dns. tests/live/test_released_cluster.py shows that no query is lost by that.
-# The timer has got further jobs, and no unit restarts for its file.
-REWRITTEN_SINCE = ("/etc/kubernetes/addons/coredns/coredns.yaml", "/etc/kubernetes/maintenance.json")
+REWRITTEN_SINCE = (
+    # It has got the label kube-dns. tests/live/test_released_cluster.py shows that this loses no query.
+    "/etc/kubernetes/addons/coredns/coredns.yaml",
+    # The timer has got further jobs, and no unit restarts for its file.
+    "/etc/kubernetes/maintenance.json",
+    # The plugin of OpenContrail 4 did not find its settings under the released names.
+    "/etc/cni/net.d/11-opencontrail.conf",
+)
 SYNCED = "/var/cache/salt/minion/extmods/modules"
 
 
