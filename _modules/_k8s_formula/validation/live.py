@@ -110,7 +110,7 @@ def _check_containerd(node: Node) -> None:
     if (
         node.facts.installed_version != node.release.version
         and node.release.has("cri-v1 only")
-        and not node.common.containerd.package
+        and not (node.common.containerd.package or node.common.containerd.version)
         and node.facts.has_command("containerd")
     ):
         answer = programs.run("containerd", "--version", check=False).stdout

@@ -98,3 +98,11 @@ def test_a_new_kubelet_needs_a_containerd_with_cri_v1(cluster, monkeypatch, vers
     monkeypatch.setattr(programs, "run", lambda *command, check: answer)
 
     assert ["lacks CRI v1" in error for error in errors("pool")] == [True] * refused
+
+
+def test_an_old_containerd_is_no_obstacle_if_the_pillar_names_its_replacement(cluster, monkeypatch):
+    answer = programs.Finished(0, "containerd github.com/containerd/containerd 1.5.9 abc\n", "")
+    monkeypatch.setattr(Facts, "has_command", lambda self, name: name == "containerd")
+    monkeypatch.setattr(programs, "run", lambda *command, check: answer)
+
+    assert errors("pool", at("common:containerd:version", "2.1.9")) == []
