@@ -7,6 +7,7 @@ from typing import Iterable, Mapping
 
 from _k8s_formula.api.client import ApiError, Client
 from _k8s_formula.api.node_labels import NODES
+from _k8s_formula.core.parts import Object
 from _k8s_formula.core.releases import numbers
 
 _ANSWER_SECONDS = 5
@@ -50,9 +51,12 @@ def served(clients: Iterable[Client]) -> list[str]:
 
 def kubelets(client: Client) -> dict[str, str]:
     """Return the kubelet release that each registered node last reported."""
-    reported = {
-        node["metadata"]["name"]: node["status"]["nodeInfo"]["kubeletVersion"] for node in client.list(NODES)
-    }
+    return kubelets_of(client.list(NODES))
+
+
+def kubelets_of(nodes: Iterable[Object]) -> dict[str, str]:
+    """Return the kubelet release in each of these Nodes that has one."""
+    reported = {node["metadata"]["name"]: node["status"]["nodeInfo"]["kubeletVersion"] for node in nodes}
     return {name: version.lstrip("v") for name, version in reported.items() if version}
 
 

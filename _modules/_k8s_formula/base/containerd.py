@@ -12,6 +12,7 @@ from _k8s_formula.core import releases
 from _k8s_formula.core.parts import Download, Part, join
 from _k8s_formula.core.paths import CONTAINERD_LINKS, RELEASES
 from _k8s_formula.core.templates import Files
+from _k8s_formula.host.facts import Facts
 from _k8s_formula.pillar.node import Node
 
 _PROGRAMS = ("containerd", "containerd-shim-runc-v2", "ctr")
@@ -22,12 +23,12 @@ _DEFAULT_RUNC = "1.4.3"  # containerd 2.3.4 is tested with it.
 def release(node: Node) -> str | None:
     """Return the version to install from the publisher, or None if the node uses another containerd."""
     settings, facts = node.common.containerd, node.facts
-    if wanted := settings.version or _installed(node, "containerd"):
+    if wanted := settings.version or _installed(facts, "containerd"):
         return wanted
     if settings.package or facts.containerd or facts.has_command("containerd") or facts.noservices:
         return None
     offered = facts.offered_containerd
-    return None if offered and fits(node, offered) else node.release["version containerd"]
+    return None if offered and fits(node.release, offered) else node.release["version containerd"]
 
 
 def version(node: Node) -> tuple[int, ...] | None:
@@ -37,12 +38,17 @@ def version(node: Node) -> tuple[int, ...] | None:
     return releases.numbers(found or "") or None
 
 
-def fits(node: Node, candidate: str) -> bool:
-    """Return whether containerd's makers support this version of it with the node's Kubernetes release."""
+def present(facts: Facts) -> str | None:
+    """Return the version of the containerd that a node has now, as far as it is known."""
+    return _installed(facts, "containerd") or (None if facts.containerd == "unknown" else facts.containerd)
+
+
+def fits(kubernetes: releases.Release, candidate: str) -> bool:
+    """Return whether containerd's makers support this version of it with a Kubernetes release."""
     numbers = releases.numbers(candidate)
-    if numbers >= (2, 0) and not node.release.has("cri-v1"):
+    if numbers >= (2, 0) and not kubernetes.has("cri-v1"):
         return False
-    oldest = [releases.numbers(each) for each in node.release["oldest containerd"].split()]
+    oldest = [releases.numbers(each) for each in kubernetes["oldest containerd"].split()]
     return numbers >= oldest[-1] or any(numbers[:2] == each[:2] and numbers >= each for each in oldest)
 
 
@@ -93,13 +99,13 @@ def check(node: Node) -> None:
         report(key, f"{subject}, which lacks the CRI v1 that kubelets need from 1.26; {advice}")
     elif found >= (2, 0) and not node.release.has("cri-v1"):
         report(key, f"{subject}, which serves only CRI v1; kubelets before 1.23 need containerd 1; {advice}")
-    elif len(found) > 2 and not fits(node, shown):
+    elif len(found) > 2 and not fits(node.release, shown):
         cause = f"whose makers do not support it with Kubernetes 1.{node.release.minor}"
         node.findings.warn(key, f"{subject}, {cause}; {advice}")
 
 
-def _installed(node: Node, program: str) -> str | None:
-    link = node.facts.target(f"{CONTAINERD_LINKS}/{program}")
+def _installed(facts: Facts, program: str) -> str | None:
+    link = facts.target(f"{CONTAINERD_LINKS}/{program}")
     found = re.match(f"{RELEASES}/{program}-v([^/]+)/", link)
     return found[1] if found else None
 
@@ -120,7 +126,7 @@ def _containerd(node: Node, wanted: str) -> Download:
 
 def _runc(node: Node) -> Download:
     runc = node.common.containerd.runc
-    wanted = runc.version or _installed(node, "runc") or _DEFAULT_RUNC
+    wanted = runc.version or _installed(node.facts, "runc") or _DEFAULT_RUNC
     folder = node.url(f"https://github.com/opencontainers/runc/releases/download/v{wanted}")
     return Download(
         f"{folder}/runc.{node.facts.arch}",

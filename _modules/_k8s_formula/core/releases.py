@@ -16,6 +16,12 @@ PROVEN = "1.34.3"  # This is the default, because it is the newest version that 
 # A version such as 1.36 gets the newest patch release that is known here.
 NEWEST_PATCHES = ("1.30.14", "1.33.10", "1.34.9", "1.35.9", "1.36.4", "1.37.4")
 OLDEST_MAINTAINED = 35
+# A walk passes a minor release that is past its end of life at its last patch release.
+LAST_PATCHES = (
+    *("1.10.13", "1.11.10", "1.12.10", "1.13.12", "1.14.10", "1.15.12", "1.16.15", "1.17.17", "1.18.20"),
+    *("1.19.16", "1.20.15", "1.21.14", "1.22.17", "1.23.17", "1.24.17", "1.25.16", "1.26.15", "1.27.16"),
+    *("1.28.15", "1.29.14", "1.30.14", "1.31.14", "1.32.13", "1.33.13"),
+)
 
 # These are the SHA-256 of manifests/calico.yaml in Calico 3.26.5 and 3.32.1.
 _CALICO_26 = "2468a8c939658b959860b0e78c3d2f420c53bb08af7511f3d335e051f9db8b22"
@@ -82,6 +88,11 @@ TABLE = (
     ReleaseRow("oldest containerd", "2.2.0", since=36),
     ReleaseRow("version containerd", "1.7.34", until=32),
     ReleaseRow("version containerd", "2.3.4", since=32),
+    ReleaseRow("containerd before 1.6", until=24),  # It cannot read the results of CNI 1.0.0.
+    # The API server's cache needs the progress requests of etcd 3.5.13. The last row is kubeadm's minimum.
+    ReleaseRow("oldest etcd", "3.5.10", until=31),
+    ReleaseRow("oldest etcd", "3.5.13", since=31, until=35),
+    ReleaseRow("oldest etcd", "3.5.24", since=35),
     # dl.k8s.io has a checksum file of this kind next to each program.
     ReleaseRow("checksum file", "sha1", until=12),
     ReleaseRow("checksum file", "sha512", since=12, until=16),
@@ -122,6 +133,8 @@ TABLE = (
     ReleaseRow("version calico", "v3.3.2", until=16),
     ReleaseRow("version calico", "v3.26.5", since=16, until=31),
     ReleaseRow("version calico", "v3.32.1", since=31),
+    ReleaseRow("oldest calico", "3.10", since=16, until=22),
+    ReleaseRow("oldest calico", "3.21", since=22),
     ReleaseRow("registry calico", "quay.io", until=16),
     ReleaseRow("registry calico", "docker.io", since=16, until=31),
     ReleaseRow("registry calico", "quay.io", since=31),
@@ -216,6 +229,12 @@ class Release:
 def numbers(version: str) -> tuple[int, ...]:
     """Return the numbers of a version, such as (1, 34, 3) for v1.34.3-2, so that 1.9 sorts below 1.30."""
     return tuple(int(part) for part in re.findall("[0-9]+", version)[:3])
+
+
+def newest_patch(minor: int) -> str:
+    """Return the newest known patch release of Kubernetes 1.`minor`."""
+    known = [version for version in (*LAST_PATCHES, *NEWEST_PATCHES) if numbers(version)[1] == minor]
+    return max(known, key=numbers, default=f"1.{minor}.0")
 
 
 def version_in(name: str | None) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from _k8s_formula.core.errors import refuse_if_any
 from _k8s_formula.pillar import types as t
-from _k8s_formula.pillar.declarations import Findings, Group, Invalid, Key, Section
+from _k8s_formula.pillar.declarations import Findings, Group, Invalid, Key, ListOf, Section
 
 _Options = TypeVar("_Options", bound=Section)
 
@@ -33,6 +33,9 @@ class RolloutOptions(DrainOptions):
     accept_removed_apis = Key(
         t.boolean, "Whether to upgrade even if clients use APIs that the release removes.", False
     )
+    via = ListOf(Key(t.exact_version, "A walk passes the minor release of this version at this patch."))
+    ignore_stops = ListOf(Key(t.version, "A walk goes on to this minor release in spite of its advice."))
+    ignore_workloads = ListOf(Key(t.line, "A walk does not wait for this workload of kube-system."))
 
 
 class RemovalOptions(DrainOptions):

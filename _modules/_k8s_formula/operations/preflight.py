@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Literal, NamedTuple, Sequence
+from typing import Collection, Literal, NamedTuple, Sequence
 
 from _k8s_formula.api import draining, skew
 from _k8s_formula.api.client import Client
@@ -62,16 +62,14 @@ def of_cluster(
             f"{', '.join(changing)} would change release; use kubernetes.orchestrate.upgrade for that"
         )
     if operation != "deploy":
-        unregistered = [node["name"] for node in nodes if node["installed"] and node["name"] not in kubelets]
-        report.refusals.extend(f"{name} is not registered in this cluster" for name in unregistered)
+        report.refusals.extend(unregistered(nodes, kubelets))
     if not masters:
         faults = {skew.kubelet_fault(node["release"], version) for node in nodes for version in served}
         report.refusals.extend(sorted(filter(None, faults)))
     elif any(numbers(version)[1] != numbers(masters[0]["release"])[1] for version in served):
         wanted = masters[0]["release"]
         report.refusals.extend(skew.control_plane_faults(wanted, served, kubelets))
-        left_out = sorted(set(masters[0]["masters"]) - {node["name"] for node in masters})
-        report.refusals.extend(f"The master {name} is not among the targeted minions" for name in left_out)
+        report.refusals.extend(left_out(masters))
         in_use = sorted({api for server in servers for api in removed_apis(server, wanted)})
         (report.warnings if options.accept_removed_apis else report.refusals).extend(
             f"A client uses {api}; update the client, or set the option accept_removed_apis" for api in in_use
@@ -84,6 +82,18 @@ def of_cluster(
     report.refusals.extend(obstacles.permanent)
     report.warnings.extend(f"{cause} at the moment" for cause in obstacles.temporary)
     return report
+
+
+def unregistered(nodes: Sequence[SurveyedNode], kubelets: Collection[str]) -> list[str]:
+    """Return a message for each node that has Kubernetes installed, but is not among `kubelets`."""
+    names = [node["name"] for node in nodes if node["installed"] and node["name"] not in kubelets]
+    return [f"{name} is not registered in this cluster" for name in names]
+
+
+def left_out(masters: Sequence[SurveyedNode]) -> list[str]:
+    """Return a message for each master that the pillar lists, but that the orchestration does not reach."""
+    names = sorted(set(masters[0]["masters"]) - {node["name"] for node in masters})
+    return [f"The master {name} is not among the targeted minions" for name in names]
 
 
 def release_changes(nodes: Sequence[SurveyedNode], kubelets: dict[str, str]) -> dict[str, str]:

@@ -15,6 +15,7 @@ from _k8s_formula.operations.changes import Changes, StateSummary
 from _k8s_formula.operations.health import KubeletCheck, Unhealthy
 from _k8s_formula.operations.options import CleanOptions, RemovalOptions, RolloutOptions, read_options
 from _k8s_formula.operations.survey import SurveyedNode
+from _k8s_formula.operations.walk import checks as walk
 from _k8s_formula.pillar.node import Node
 
 _RECOVERY_SECONDS = 30  # how long the first check waits for an unhealthy control plane to recover
@@ -154,6 +155,10 @@ STEPS: dict[str, Callable[..., Changes]] = {
     "drained": _drain,
     "settled": _wait_until_healthy,
     "abandoned": _abandon_rollout,
+    "walk_planned": lambda context, **given: walk.plan(context.node, **given),
+    "walk_cleared": lambda context, **given: walk.check_route(context.node, context.test, **given),
+    "leg_cleared": lambda context, **given: walk.before_leg(context.node, context.test, **given),
+    "leg_checked": lambda context, **given: walk.after_leg(context.node, **given),
     "vacated": _drain_for_removal,
     "stopped": lambda context: removal.stop(context.node, context.test),
     "removed": lambda context, node: removal.remove(

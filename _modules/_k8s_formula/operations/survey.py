@@ -11,6 +11,7 @@ from _k8s_formula.api.node_labels import NODES
 from _k8s_formula.base import api_servers
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG
 from _k8s_formula.operations.changes import StateSummary
+from _k8s_formula.operations.walk import outlook
 from _k8s_formula.pillar.node import Node
 
 # The states of other formulas that MCP applies before this one, by the pillar key that configures them.
@@ -36,6 +37,8 @@ class NodeDescription(TypedDict):
     behind: bool  # whether it is an installed master whose API server does not serve `release`
     etcd_moves: bool  # whether its etcd member would change release
     settled: list[str]  # the nodes that its API server shows as Ready and not cordoned by the formula
+    far: bool  # whether only a walk can take it to the releases in its pillar
+    outlook: outlook.Outlook  # what a walk needs to know
 
 
 class SurveyedNode(NodeDescription):
@@ -76,6 +79,8 @@ def describe(node: Node, pending: Sequence[StateSummary]) -> NodeDescription | N
             for each in registered
             if draining.is_ready(each) and not draining.is_cordoned_by_us(each)
         ],
+        "far": outlook.is_far(node, skew.kubelets_of(registered).values()),
+        "outlook": outlook.of(node, served[0] if served else None),
     }
 
 

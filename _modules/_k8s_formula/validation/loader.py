@@ -11,7 +11,7 @@ from _k8s_formula.host.facts import Facts
 from _k8s_formula.mcp import implied, recognition, spellings
 from _k8s_formula.pillar.findings import Findings, spelling
 from _k8s_formula.pillar.node import Node
-from _k8s_formula.validation import consistency, live
+from _k8s_formula.validation import consistency, live, waypoint
 
 MAX_DEPTH = 64
 MAX_VALUES = 1_000_000
@@ -32,7 +32,8 @@ def build(pillar: Mapping[str, Any], facts: Facts | None = None) -> Node:
         tree = None
     facts = facts or Facts()
     chosen = recognition.conventions_of({**pillar, "kubernetes": tree}, facts, findings)
-    tree = implied.complete(spellings.rewrite(tree, findings), pillar, chosen, facts, findings)
+    tree = waypoint.applied(spellings.rewrite(tree, findings), pillar, facts)
+    tree = implied.complete(tree, pillar, chosen, facts, findings)
     _warn_of_empty_roles(tree, findings)
     settings = catalog.PILLAR.read(tree, "", findings)
     node = Node(settings, chosen, pillar, facts, findings)

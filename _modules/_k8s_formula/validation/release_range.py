@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from _k8s_formula.core import releases
 from _k8s_formula.pillar.node import Node
+from _k8s_formula.validation import waypoint
 
 
 def key(node: Node) -> str:
@@ -42,13 +43,17 @@ def end_of_life(node: Node) -> list[str]:
 
 
 def check_upgrade(node: Node) -> None:
-    """Refuse to skip a minor release, or to take a master back to an earlier one."""
+    """Refuse to skip a minor release, or to take a master back to an earlier one.
+
+    Only a walk lets a worker skip, because it drains the worker first.
+    """
     installed = node.facts.installed_version
     if not installed:
         return
     running = releases.numbers(installed)[1]
-    if node.release.minor > running + 1:
-        cause = f"skips a minor release: the node runs {installed}; go to 1.{running + 1} first"
+    if node.release.minor > running + 1 and (node.is_master or not node.foreign(waypoint.KEY)):
+        advice = f"go to 1.{running + 1} first, or let kubernetes.orchestrate.upgrade take all the steps"
+        cause = f"skips a minor release: the node runs {installed}; {advice}"
         node.findings.error(key(node), cause)
     if node.release.minor < running and node.is_master:
         cause = f"would downgrade a master from {installed}, which Kubernetes does not support"

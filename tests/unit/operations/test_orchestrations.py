@@ -7,6 +7,7 @@ from salt.utils.jinja import SerializerExtension
 
 from _k8s_formula.operations import preflight
 from tests.support.paths import CHECKOUT
+from tests.support.walking import Model
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(CHECKOUT),
@@ -26,15 +27,18 @@ def node(name, **facts):
         "master": master,
         "serving": master,
         "installed": True,
+        "far": False,
         **quiet,
         **facts,
     }
 
 
-def steps(sls, nodes, pillar=None, silent=(), test=False):
+def steps(sls, nodes, pillar=None, silent=(), test=False, planned=None):
     """Step -> its arguments."""
 
     def ask(target, function, *_, **options):
+        if "walk_planned" in str(options):
+            return {target[0]: {"ret": {"state": planned}}} if planned else {}
         found = {f"{each['name']}.x": {"ret": {"state": {"node": each}}} for each in nodes}
         found.update({name: {"failed": True} for name in silent})
         return {name: found[name] for name in found if options["tgt_type"] != "list" or name in target}
@@ -159,3 +163,52 @@ def test_the_minions_are_told_whether_the_rollout_is_a_dry_run(test):
     found = steps("upgrade", [node("ctl01"), node("cmp01", **UPGRADING)], test=test)
 
     assert found["Apply cmp01"]["pillar"]["kubernetes_step"]["dry_run"] is test
+
+
+def walk(model, **options):
+    return steps("upgrade", model.survey(), planned={"result": None, "changes": model.plan()}, **options)
+
+
+def test_each_leg_of_a_walk_has_a_snapshot_a_rollout_at_its_own_release_and_a_check():
+    found = walk(Model("1.32.3", "1.34.3"))
+
+    master = ["Check and take a snapshot", "Control plane of ctl01", "Drain ctl01", "Apply ctl01"]
+    master.append("If that failed, uncordon ctl01")
+    worker = [f"{verb} cmp01" for verb in ("Drain", "Apply", "If that failed, uncordon", "Await")]
+    assert list(found) == [
+        "Check the cluster",
+        *(f"{name} (1.33.13)" for name in (*master, "Check the result")),
+        *(f"{name} (1.34.3)" for name in (*master, *worker, "Check the result")),
+    ]
+    for name, step in found.items():
+        if step["sls"] != ["kubernetes.orchestrate.step"]:
+            assert name.endswith(f"({step['pillar']['kubernetes_step']['waypoint']['version']})")
+    rescued = [step["onfail"][0]["salt"] for step in found.values() if "onfail" in step]
+    assert [name for name, step in found.items() if not step["failhard"]] == rescued
+
+
+@pytest.mark.parametrize(("test", "count"), [(True, 2), (False, 12)])
+def test_a_walk_and_its_dry_run_end_with_the_advice_of_a_stop(test, count):
+    model = Model("1.22.4", "1.25.3")
+    model.outlooks["cmp01", 24] = {"stops": ["leave Docker"]}
+
+    found = walk(model, test=test)
+
+    assert (len(found), list(found)[-1]) == (count, "The walk stops here")
+    assert "- leave Docker (cmp01)" in found["The walk stops here"]["comment"]
+
+
+@pytest.mark.parametrize(
+    ("planned", "cause"),
+    [({"result": False, "comment": "a bad key"}, "a bad key"), (None, "does not answer")],
+)
+def test_a_walk_without_a_plan_does_nothing(planned, cause):
+    (refusal,) = steps("upgrade", Model("1.29.4", "1.34.3").survey(), planned=planned).values()
+
+    assert cause in refusal["comment"]
+
+
+def test_deploy_never_walks():
+    found = steps("deploy", [node("ctl01", far=True)])
+
+    assert found["Check the cluster"]["pillar"]["kubernetes_step"]["state"] == "cleared"

@@ -1,0 +1,83 @@
+"""A cluster in memory that answers the survey of a walk, and takes its legs."""
+
+from _k8s_formula.core.releases import numbers
+from _k8s_formula.operations.options import RolloutOptions, read_options
+from _k8s_formula.operations.walk import route
+
+
+def minor(version):
+    return numbers(version)[1]
+
+
+def ahead(number, **fields):
+    return {"minor": number, "errors": [], "warnings": [], "stops": [], "containerd": None, **fields}
+
+
+class Model:
+    """`servers`, `kubelets` and `etcd` hold what each node runs. `outlooks` adds to what a node foresees."""
+
+    def __init__(self, start, goal, masters=1, workers=1, etcd="3.5.33", wanted_etcd=None):
+        self.masters = [f"ctl0{number + 1}" for number in range(masters)]
+        self.workers = [f"cmp0{number + 1}" for number in range(workers)]
+        self.goals = dict.fromkeys(self.masters + self.workers, goal)
+        self.kubelets = dict.fromkeys(self.goals, start)
+        self.servers = dict.fromkeys(self.masters, start)
+        self.etcd, self.wanted_etcd = dict.fromkeys(self.masters, etcd), wanted_etcd
+        self.cordoned, self.down, self.outlooks = set(), set(), {}
+
+    def survey(self):
+        return [self._describe(name, goal) for name, goal in self.goals.items()]
+
+    def plan(self, **options):
+        return route.plan(self.survey(), self.kubelets, read_options(RolloutOptions, options))
+
+    def steps(self, **options):
+        return [leg["summary"] for leg in self.plan(**options)["legs"]]
+
+    def take(self, legs):
+        """Change the cluster one job at a time, and yield the name of each node whose kubelet moves."""
+        for leg in legs:
+            for name in (master["name"] for master in leg["control_plane"]):
+                self.servers[name] = leg["waypoint"]["version"]
+                self.etcd[name] = leg["waypoint"]["etcd"] or self.wanted_etcd or self.etcd[name]
+                yield None
+            for mover in (mover for batch in leg["batches"] for mover in batch):
+                name, moves = mover["name"], self.kubelets.get(mover["name"]) != mover["release"]
+                assert mover["disrupted"] or not moves
+                self.cordoned.add(name)
+                yield None
+                self.kubelets[name] = mover["release"]
+                yield name if moves else None
+                self.cordoned.remove(name)
+                yield None
+
+    def _describe(self, name, goal):
+        installed = self.servers.get(name) or self.kubelets.get(name)
+        is_master, etcd = name in self.masters, self.etcd.get(name)
+        serving = name in self.servers and name not in self.down
+        minors = range(min(minor(installed or goal), minor(goal)), minor(goal) + 1)
+        return {
+            "name": name,
+            "minion": f"{name}.x",
+            "cluster": "A",
+            "errors": ["too far"] if len(minors) > 2 else [],
+            "release": goal,
+            "installed": bool(installed),
+            "changes": int(self.kubelets.get(name) != goal),
+            "disrupted": False,
+            "master": is_master,
+            "masters": self.masters,
+            "url": f"https://{name}" if is_master else None,
+            "serving": serving,
+            "settled": [each for each in self.kubelets if serving and each not in self.cordoned],
+            "far": len(minors) > 2,
+            "outlook": {
+                "installed": installed,
+                "served": self.servers[name] if serving else None,
+                "containerd": "1.7.24",
+                "etcd": etcd,
+                "wanted_etcd": (self.wanted_etcd or etcd or "3.6.14") if is_master else None,
+                "names_etcd": is_master and bool(self.wanted_etcd),
+                "minors": [ahead(each, **self.outlooks.get((name, each), {})) for each in minors],
+            },
+        }
