@@ -9,6 +9,7 @@ from _k8s_formula.api.draining import CORDONED_BY_US
 from _k8s_formula.core.paths import SSL
 from tests.support import load, runbook
 from tests.support.cluster import fingerprint, is_ready
+from tests.support.orchestration import failure, plan_of, steps_of, succeeded
 
 pytestmark = pytest.mark.slow
 
@@ -31,44 +32,12 @@ def lab(boot_lab):
     return lab
 
 
-def steps_of(result):
-    """Step -> its result, in order."""
-    (states,) = result.json()["data"].values()
-    assert isinstance(states, dict), states
-    ordered = sorted(states.values(), key=lambda state: state["__run_num__"])
-    return {state["__id__"]: state for state in ordered}
-
-
 def follow(lab, page, section, **names):
     """The steps of the orchestration in a runbook's section. Its other commands must succeed."""
     results = runbook.run(lab, page, section, replace={**AS_JSON, **names}, check=False)
     (orchestration,) = [result for result in results if "salt-run" in result.command]
     assert [str(result) for result in results if not result.ok and result is not orchestration] == []
     return steps_of(orchestration)
-
-
-def failure(steps):
-    """What the steps that failed, and the states that failed in them, said."""
-    lines = []
-    for name, step in steps.items():
-        if step["result"] is False:
-            lines.append(f"{name}: {step['comment']}")
-            for states in step["changes"].get("ret", {}).values():
-                found = (
-                    states.values() if isinstance(states, dict) else [{"result": False, "comment": states}]
-                )
-                lines += [str(state["comment"]) for state in found if state["result"] is False]
-    return "\n".join(lines)
-
-
-def succeeded(steps):
-    assert not failure(steps), failure(steps)
-    return steps
-
-
-def plan_of(steps):
-    (states,) = steps["Check the cluster"]["changes"]["ret"].values()
-    return next(iter(states.values()))["changes"]
 
 
 def create(lab, *items):

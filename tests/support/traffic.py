@@ -13,9 +13,9 @@ import threading
 import time
 from pathlib import Path
 
-BALANCER = "127.0.0.1:16443"
 SECRETS = "/api/v1/namespaces/traffic/secrets"
 folder, pause, service, masters = Path(sys.argv[1]), float(sys.argv[2]), sys.argv[3], sys.argv[4:]
+api = "127.0.0.1:16443" if len(masters) > 1 else f"{masters[0]}:6443"  # Nodes balance only several masters.
 tls = ssl.create_default_context(cafile=folder / "ca-kubernetes.crt")
 tls.load_cert_chain(folder / "admin.crt", folder / "admin.key")
 written = []
@@ -46,11 +46,11 @@ def note_failure(kind, text):
 
 def write_and_read():
     name = f"s{time.time_ns()}"
-    status, text = ask(BALANCER, SECRETS, json.dumps({"metadata": {"name": name}, "stringData": {"v": name}}))
+    status, text = ask(api, SECRETS, json.dumps({"metadata": {"name": name}, "stringData": {"v": name}}))
     if status == 201:
         written.append(name)
         note("written", name)
-        status, text = ask(BALANCER, f"{SECRETS}/{name}")
+        status, text = ask(api, f"{SECRETS}/{name}")
     if status != 200:
         note_failure("unreadable" if status == 404 else "failed request", text)
 
