@@ -28,6 +28,8 @@ REWRITTEN_SINCE = (
     "/etc/kubernetes/addons/coredns/coredns.yaml",
     # The timer has got further jobs, and no unit restarts for its file.
     "/etc/kubernetes/maintenance.json",
+    # The addon manager, which restarts for its new code anyway, also publishes the routes.
+    "/etc/kubernetes/addon-manager.json",
     # The plugin of OpenContrail 4 did not find its settings under the released names.
     "/etc/cni/net.d/11-opencontrail.conf",
 )

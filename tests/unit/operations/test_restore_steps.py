@@ -19,6 +19,7 @@ def test_nothing_stops_before_the_snapshot_is_proven_and_only_the_holder_gets_it
         ("Put the snapshot in place", holder),
         ("Start ctl02.x", holder),
         ("Join the other masters", both),
+        ("Remove the credentials that were rotated since", holder),
     ]
     assert all(step["failhard"] for step in found.values())
 
