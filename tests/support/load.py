@@ -47,5 +47,6 @@ def running(lab, node, *, pause=0.5, service="none", credentials=CREDENTIALS):
     assert seen["written"]
     assert seen["unreadable"] == []
     for master in lab.masters:
-        stored = lab.kubectl("-n traffic get secrets", node=master)["items"]
+        # Before 1.24, the namespace also has a Secret with the token of its service account.
+        stored = lab.kubectl("-n traffic get secrets --field-selector type=Opaque", node=master)["items"]
         assert set(seen["written"]) <= {base64.b64decode(item["data"]["v"]).decode() for item in stored}
