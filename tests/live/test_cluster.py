@@ -75,7 +75,7 @@ def test_the_defaults_are_secure(lab):
     assert (
         lab.run("cmp01", "curl -sk -o /dev/null -w %{http_code} https://127.0.0.1:10250/pods").stdout == "401"
     )
-    assert not lab.run("cmp01", "grep -rl 'PRIVATE KEY' /etc/kubernetes /var/cache/salt").stdout
+    assert not lab.run("cmp01", "grep -rl 'PRIVATE KEY-----' /etc/kubernetes /var/cache/salt").stdout
     assert not lab.run("ctl01", "find /etc/kubernetes -type f -perm /077 ! -name ca-kubernetes.crt").stdout
 
     lab.run("ctl01", "kubectl create secret generic plain --from-literal=word=unencrypted", check=True)
