@@ -108,7 +108,7 @@ def _text(name: str, half: Mapping[str, Any]) -> str:
 
 def _reader(path: Path) -> tuple[int, int] | None:
     """Return the user and group that must own a pillar file. Salt's packages run its master as `salt`."""
-    config = salt.config.load_config(_MASTER_CONFIG, "SALT_MASTER_CONFIG")
+    config = salt.config.load_config(_MASTER_CONFIG, "SALT_MASTER_CONFIG", _MASTER_CONFIG)
     config.update(salt.config.include_config("master.d/*.conf", _MASTER_CONFIG, verbose=False))
     user = config.get("user", "root")
     if user != "root":
