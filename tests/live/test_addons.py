@@ -13,7 +13,7 @@ from tests.support.addons import digest, operator_manifest
 pytestmark = pytest.mark.slow
 
 ADDONS = "kubernetes.master.kube-addons"
-DNS_PODS = "k8s-app in (coredns,coredns-etcd,external-dns)"
+DNS_PODS = "k8s-app in (kube-dns,coredns-etcd,external-dns)"
 PINNED = operator_manifest("widgets", "widgets", "example.test/widgets:1", [("example.test", "v1", "Widget")])
 WIDGET = {"apiVersion": "example.test/v1", "kind": "Widget", "metadata": {"name": "first"}}
 
