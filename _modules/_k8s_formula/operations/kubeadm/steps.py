@@ -14,7 +14,8 @@ from _k8s_formula.core import disk, durations, waiting
 from _k8s_formula.core.errors import EXPECTED, Refused, refuse_if_any
 from _k8s_formula.core.paths import ADOPTION
 from _k8s_formula.etcd import snapshots
-from _k8s_formula.operations import health
+from _k8s_formula.host import systemd
+from _k8s_formula.operations import health, proofs
 from _k8s_formula.operations.changes import Changes
 from _k8s_formula.operations.kubeadm import comparison, installed, moving
 from _k8s_formula.operations.options import read_options
@@ -126,6 +127,9 @@ def _confirm(context: StepContext, options: object) -> Changes:
         _await_control_plane(context, options)
     elif not waiting.until(lambda: os.path.exists(_SERVING_CERTIFICATE), _timeout(options), pause=0.5):
         raise Refused("The kubelet has got no serving certificate; see `kubectl get csr` on a master.")
+    # A state run watches only the units that it has restarted, and these have started for the first time.
+    units, seconds = systemd.started_units(), durations.seconds(context.node.common.min_ready_time)
+    proofs.watch(context.node, units, {unit.name: () for unit in units}, seconds)
     disk.write(ADOPTION, moving.MOVED)
     return {"adopted": context.node.name}
 
