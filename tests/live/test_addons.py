@@ -130,7 +130,7 @@ def test_dns_stays_pending_with_opencontrail(cluster):
             if condition.get("reason") == "Unschedulable" and "untolerated taint" in condition["message"]
         }
 
-    cluster.wait_for(lambda: refused() == {"coredns", "coredns-etcd", "external-dns"}, timeout=180)
+    cluster.wait_for(lambda: refused() == {"kube-dns", "coredns-etcd", "external-dns"}, timeout=180)
 
 
 def test_switching_off_is_foreseen_and_leaves_only_the_users_file(cluster):
