@@ -114,6 +114,9 @@ def assert_no_leak(lab, node):
         printed.append(result.stdout + result.stderr)
         return result
 
+    # The copies of snapshots need this package, and the planted proxy does not answer.
+    lab.offer_packages("rclone")
+    lab.run(node, "apt-get update; apt-get install -y rclone", check=True)
     before = lab.record.extra_pillar.get(node, {})
     for marker in markers:
         for options in (["test=True"], []):
