@@ -66,7 +66,7 @@ def test_a_node_on_which_it_fails_goes_back_to_kubeadm(before, lab):
     )
     failed = runbook.run(lab, PAGE, "Adopt", check=False)[0]
     assert "ctl01 runs with kubeadm's files again" in failed.stdout, failed.stdout
-    assert "kube-scheduler does not stay up" in failed.stdout
+    assert "must be greater than renewDeadline" in failed.stdout
     assert static_pods(lab) == STATIC_PODS
     assert (
         lab.run("ctl01", "systemctl is-active etcd kube-apiserver kube-proxy").stdout.split()

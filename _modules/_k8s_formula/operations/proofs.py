@@ -57,7 +57,7 @@ def watch(node: Node, units: Sequence[Unit], checks: Mapping[str, Sequence[str]]
     ready_since: dict[str, tuple[int, float]] = {}
 
     def fault(unit: Unit, status: dict[str, str]) -> str | None:
-        crashes = int(status["NRestarts"] or 0) - int(at_first[unit.name]["NRestarts"] or 0)
+        crashes = int(status.get("NRestarts") or 0) - int(at_first[unit.name].get("NRestarts") or 0)
         if crashes > 1 or status["ActiveState"] == "failed":
             raise Crashing(unit.name, "does not stay up")
         if not systemd.is_ready(unit, status):
