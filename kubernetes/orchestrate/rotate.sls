@@ -39,12 +39,12 @@ Bring the bundle to the phase {{ phase }}:
 {%-   set ahead = {'trust': ['drop'], 'reissue': ['revert', 'drop'], 'revert': ['revert', 'drop']} if is_back else
                   {'done': ['trust', 'reissue', 'drop'], 'trust': ['trust', 'reissue', 'drop'],
                    'reissue': ['reissue', 'drop'], 'revert': ['revert', 'drop'], 'drop': ['drop']} %}
-{%-   set todo = ahead.get(now, []) if directory else [now] %}
-{%-   set todo = todo | reject('equalto', 'drop') | list if is_on(options.get('pause')) and now != 'drop' else todo %}
-{{ step('Check the cluster', [masters[-1].minion], 'rotation_cleared', nodes=nodes, todo=todo, options=options) }}
+{%-   set planned = ahead.get(now, []) if directory else [now] %}
+{%-   set planned = planned | reject('equalto', 'drop') | list if is_on(options.get('pause')) and now != 'drop' else planned %}
+{{ step('Check the cluster', [masters[-1].minion], 'rotation_cleared', nodes=nodes, planned=planned, options=options) }}
 
 {#-   A dry run ends here. The other steps depend on keys that do not exist yet. #}
-{%-   for phase in todo if not dry_run %}
+{%-   for phase in planned if not dry_run %}
 {%-     if phase != now %}
 {{ edit_bundle(phase) }}
 {%-     endif %}

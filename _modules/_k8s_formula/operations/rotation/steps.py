@@ -65,7 +65,7 @@ def _errors_with_own_trust(node: Node) -> list[str]:
     return [error for error in errors if not error.startswith("kubernetes:secrets:")]
 
 
-def _check(context: StepContext, nodes: Sequence[Any], todo: Sequence[str], options: object) -> Changes:
+def _check(context: StepContext, nodes: Sequence[Any], planned: Sequence[str], options: object) -> Changes:
     """Refuse a rotation that would leave a node behind, or return its plan."""
     chosen, node = read_options(RotateOptions, options), context.node
     refuse_if_any(preflight.of_pillars(nodes))
@@ -98,7 +98,7 @@ def _check(context: StepContext, nodes: Sequence[Any], todo: Sequence[str], opti
         raise Refused("The pillar names another release than the nodes run; finish that upgrade first.")
     rotation = secrets_bundle.cluster(node).rotation
     plan: Changes = {
-        "phases": list(todo),
+        "phases": list(planned),
         "of": rotation.of if rotation else chosen.only or phases.CREDENTIALS,
     }
     if phase == phases.DONE:
