@@ -76,7 +76,9 @@ def containers(lab):
     """The processes of the users' pods. A pod's status would show a restart only a little later."""
     ours = """containers list -q 'labels."io.kubernetes.pod.namespace"==default'"""
     listing = f"ctr --namespace k8s.io tasks list | grep -Ff <(ctr --namespace k8s.io {ours})"
-    return {node: sorted(lab.run(node, listing, check=True).stdout.splitlines()) for node in NODES}
+    rows = {node: lab.run(node, listing, check=True).stdout.splitlines() for node in NODES}
+    # The width of a column follows the other pods' process ids.
+    return {node: sorted(map(str.split, lines)) for node, lines in rows.items()}
 
 
 def digests(lab, node, folders):
