@@ -1,4 +1,4 @@
-"""python -m tools.bench [--runs N] [ADDON...]"""
+"""python -m tools.bench [--runs N] [ROW...]"""
 
 import argparse
 import sys
@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lab import Lab, LabError
-from lab.artifacts import VERSIONS
 from tools.bench import bring_up, model, no_change, scale, table
 from tools.bench.table import Row
 
@@ -16,12 +15,12 @@ ON_A_CLUSTER = {
     "control": no_change.control_rows,
     "master": no_change.master_rows,
 }
-NAMES = ("bring-up", *ON_A_CLUSTER, "model", "scale")
+NAMES = ("bring-up", *ON_A_CLUSTER, "masters", "model", "scale")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="bench", description="Measure the formula against its targets.")
-    parser.add_argument("rows", nargs="*", metavar="ADDON", help=f"any of {', '.join(NAMES)}; all by default")
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(NAMES)}; all by default")
     parser.add_argument("--runs", type=int, default=5, help="samples for each median")
     parser.add_argument("--journals", type=Path, help="a folder for the journals of the last bring-ups")
     arguments = parser.parse_args()
@@ -41,9 +40,9 @@ def main() -> int:
                 failed.append(name)
 
     versions = ""
-    if set(names) - {"model", "scale"}:
+    if {"bring-up", *ON_A_CLUSTER} & set(names):
         with Lab.boot(masters=1, workers=2) as lab:
-            versions = f"; Salt {lab.record.salt}, Kubernetes {VERSIONS['kubernetes']}"
+            versions = _versions(lab)
             collect("bring-up", bring_up.rows(lab, runs, arguments.journals))
             if ON_A_CLUSTER.keys() & set(names):
                 if failed:
@@ -52,6 +51,10 @@ def main() -> int:
                 lab.apply(lab.nodes).check()
             for name, measure in ON_A_CLUSTER.items():
                 collect(name, measure(lab, runs))
+    if "masters" in names:
+        with Lab.boot(masters=3, workers=0) as lab:
+            versions = _versions(lab)
+            collect("masters", bring_up.rows(lab, runs, arguments.journals))
     collect("model", model.rows(runs))
     collect("scale", scale.rows(runs))
 
@@ -59,6 +62,10 @@ def main() -> int:
     if failed:
         print(f"Not measured, for the reasons above: {', '.join(failed)}.")
     return 1 if failed else 0
+
+
+def _versions(lab: Lab) -> str:
+    return f"; Salt {lab.record.salt}, Kubernetes {lab.record.version}"
 
 
 if __name__ == "__main__":

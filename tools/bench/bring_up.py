@@ -25,14 +25,15 @@ def rows(lab: Lab, runs: int, journals: Path | None) -> Iterator[Row]:
             if journals:
                 lab.save_journals(journals / name, lines=3000)
 
+    nodes, target = ("3 nodes", 0.8) if lab.workers else ("3 masters", 0.6)
     theirs, ours = alternate(
         runs,
         {
-            "bring-up by kubeadm": partial(sample, "kubeadm", _by_kubeadm),
-            "bring-up by the formula": partial(sample, "formula", _by_formula),
+            f"{nodes} by kubeadm": partial(sample, "kubeadm", _by_kubeadm),
+            f"{nodes} by the formula": partial(sample, "formula", _by_formula),
         },
     )
-    yield Row("Bare to 3 nodes Ready, with DNS", ours, "kubeadm", theirs, "s", 0.9)
+    yield Row(f"Bare to {nodes} Ready, with DNS", ours, "kubeadm", theirs, "s", target)
 
 
 def _by_formula(stage: Stage) -> float:
@@ -50,7 +51,7 @@ def _timed(stage: Stage, build: Callable[[], object], kubeconfig: str) -> float:
     ready = f"kubectl --kubeconfig {kubeconfig} wait --for=condition=Ready {nodes}"
     name = f"kubernetes.default.svc.{settings.dns_domain}"
     resolves = f"timeout 0.3 busybox nslookup -type=a {name} {settings.dns_address} | grep -q ^Name:"
-    conditions = {MASTER: ready, **dict.fromkeys(lab.workers, resolves)}
+    conditions = {**dict.fromkeys(lab.nodes, resolves), MASTER: ready}
     staged = len(lab.mirror.requests())
 
     started = time.monotonic()

@@ -18,7 +18,7 @@ from tools.bench.stage import ETCD_TAG, MASTER, Stage
 
 KUBECONFIG = "/etc/kubernetes/admin.conf"
 _API = "kubeadm.k8s.io/v1beta4"
-_TOKEN = "bench0.0123456789abcdef"
+_TOKEN, _CERTIFICATE_KEY = "bench0.0123456789abcdef", "0" * 64
 _CONFIG, _COREDNS = "/root/kubeadm.yaml", "/root/coredns.yaml"
 _KUBELET_UNIT = """\
 [Service]
@@ -48,13 +48,19 @@ def prepare(stage: Stage) -> None:
 def build(stage: Stage) -> None:
     lab = stage.lab
     run = partial(lab.run, check=True, timeout=120)
-    run(MASTER, f"kubeadm init --config {_CONFIG}")
+    others = lab.masters[1:]
+    run(MASTER, f"kubeadm init --config {_CONFIG} {'--upload-certs' if others else ''}")
     join = (
         f"kubeadm join {lab.address(MASTER)}:6443 --token {_TOKEN} --ignore-preflight-errors=all"
         " --discovery-token-unsafe-skip-ca-verification"
     )
     coredns = partial(run, MASTER, f"kubectl --kubeconfig {KUBECONFIG} create --validate=false -f {_COREDNS}")
-    in_parallel([coredns, *(partial(run, worker, join) for worker in lab.workers)])
+
+    def join_masters() -> None:
+        for master in others:
+            run(master, f"{join} --control-plane --certificate-key {_CERTIFICATE_KEY}")
+
+    in_parallel([coredns, join_masters, *(partial(run, worker, join) for worker in lab.workers)])
 
 
 def connect_pods(lab: Lab, settings: Node, node: str) -> None:
@@ -85,12 +91,14 @@ def _init_configuration(stage: Stage) -> list[dict[str, Any]]:
     settings = stage.settings
     init = {
         "bootstrapTokens": [{"token": _TOKEN}],
+        "certificateKey": _CERTIFICATE_KEY,
         "localAPIEndpoint": {"advertiseAddress": stage.lab.address(MASTER)},
         "nodeRegistration": {"ignorePreflightErrors": ["all"]},
         "skipPhases": ["addon/coredns"],
     }
     cluster = {
         "kubernetesVersion": f"v{stage.lab.record.version}",
+        "controlPlaneEndpoint": f"{stage.lab.address(MASTER)}:6443",
         "imageRepository": stage.registry,
         "encryptionAlgorithm": "ECDSA-P256",  # as the formula; RSA keys take longer to make
         "etcd": {"local": {"imageTag": ETCD_TAG}},

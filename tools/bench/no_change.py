@@ -35,7 +35,7 @@ class Cost(NamedTuple):
 
 
 def worker_rows(lab: Lab, runs: int) -> Iterator[Row]:
-    yield from _node_rows(lab, runs, lab.workers[0], "worker", 1.5)
+    yield from _node_rows(lab, runs, lab.workers[0], "worker", 1.3)
 
 
 def master_rows(lab: Lab, runs: int) -> Iterator[Row]:
@@ -44,7 +44,7 @@ def master_rows(lab: Lab, runs: int) -> Iterator[Row]:
     lab.set_pillar(yaml.safe_load(Path(__file__).with_name("addons.yml").read_text()), MASTER)
     lab.apply(MASTER).check()
     progress(f"Addons: {', '.join(lab.salt_call(MASTER, 'k8s_addons.enabled'))}")
-    yield from _node_rows(lab, runs, MASTER, "master with addons", 2)
+    yield from _node_rows(lab, runs, MASTER, "master with addons", 1.5)
 
 
 def control_rows(lab: Lab, runs: int) -> Iterator[Row]:
@@ -62,10 +62,21 @@ def _node_rows(lab: Lab, runs: int, node: str, role: str, target: float) -> Iter
             f"no change, {role}": partial(_cost, lab, node, "kubernetes"),
         },
     )
-    times, empty_times = ([cost.seconds for cost in costs] for costs in (ours, empty))
+    yield Row(f"No change, {role}", _times(ours), "empty run", _times(empty), "s", target)
     peaks, empty_peaks = ([cost.mebibytes for cost in costs] for costs in (ours, empty))
-    yield Row(f"No change, {role}", times, "empty run", empty_times, "s", target)
-    yield Row(f"Peak memory, {role}", peaks, "empty run", empty_peaks, "MiB", 1.5)
+    yield Row(f"Peak memory, {role}", peaks, "empty run", empty_peaks, "MiB", 1.25)
+    empty, ours = alternate(
+        runs,
+        {
+            f"empty highstate, {role}": partial(_highstate_cost, lab, node, _EMPTY),
+            f"highstate, {role}": partial(_highstate_cost, lab, node, "kubernetes"),
+        },
+    )
+    yield Row(f"Highstate, {role}", _times(ours), "empty highstate", _times(empty), "s", 1.5)
+
+
+def _times(costs: list[Cost]) -> list[float]:
+    return [cost.seconds for cost in costs]
 
 
 def _control(lab: Lab, runs: int, count: int) -> tuple[list[float], int]:
@@ -112,8 +123,13 @@ def _warm_up(lab: Lab, node: str) -> None:
     _cost(lab, node, _EMPTY)
 
 
-def _cost(lab: Lab, node: str, sls: str) -> Cost:
-    command = ["python3", "-c", _TIMED, "salt-call", "--out=json", "state.apply", sls]
+def _highstate_cost(lab: Lab, node: str, sls: str) -> Cost:
+    lab.write("cfg01", "/srv/salt/top.sls", yaml.safe_dump({"base": {node: [sls]}}))
+    return _cost(lab, node)
+
+
+def _cost(lab: Lab, node: str, *sls: str) -> Cost:
+    command = ["python3", "-c", _TIMED, "salt-call", "--out=json", "state.apply", *sls]
     output, *figures = lab.run(node, command, check=True).json()
     run = StateRun({node: json.loads(output)["local"]}).check()
     if run.changed:
