@@ -7,7 +7,7 @@ from _k8s_formula.api import apply, held_objects, pruned_copies
 from _k8s_formula.api.brake import Brake
 from _k8s_formula.api.inventory import LABEL
 from lab.host import wait_for
-from tests.api.test_apply import Set
+from tests.support.object_sets import Set
 
 
 def predicted_and_made(s, objects, brake, holder="m1"):
