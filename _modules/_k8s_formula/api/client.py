@@ -162,7 +162,7 @@ class Client:
                 allow_redirects=False,
             )
         except OSError as error:
-            raise ApiError(0, f"no answer from {server}: {_root_cause(error)}") from None
+            raise ApiError(0, f"no answer from {server}: {http.underlying(error)}") from None
         if response.status_code >= 300:
             raise _error_of(response)
         return response
@@ -303,12 +303,6 @@ def _encoded(body: Object) -> bytes:
     """
     text = json.dumps(body, ensure_ascii=False)
     return re.sub("[\x7f-\uffff]", lambda match: f"\\u{ord(match[0]):04x}", text).encode()
-
-
-def _root_cause(error: BaseException) -> BaseException:
-    while inner := error.__cause__ or error.__context__:
-        error = inner
-    return error
 
 
 def _parsed(response: requests.Response) -> Object:

@@ -1,8 +1,12 @@
 """How the client treats an API server that is starting, busy or old."""
 
+import json
+import socket
+
 import pytest
 
 from _k8s_formula.api.client import ApiError, Client
+from _k8s_formula.core import kubeconfigs
 
 
 def fail_with(api, *statuses):
@@ -49,3 +53,15 @@ def test_a_broken_kubeconfig_is_never_quoted(tmp_path):
     with pytest.raises(ApiError) as caught:
         Client(tmp_path / "config").get("/version")
     assert str(caught.value) == f"{tmp_path}/config is not a complete kubeconfig"
+
+
+def test_a_lost_connection_is_not_blamed_on_the_error_that_was_being_handled(tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        server = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        (tmp_path / "config").write_text(json.dumps(kubeconfigs.build("c", server, "", "me", {})))
+        try:
+            raise ApiError(409, "it exists already")
+        except ApiError:
+            with pytest.raises(ApiError, match=f"no answer from {server}: .*Connection refused"):
+                Client(tmp_path / "config").get("/version")
