@@ -53,10 +53,12 @@ class Access(NamedTuple):
 
 def in_full(image: str) -> str:
     """Return an image's name with the registry and the tag that Docker's short forms leave out."""
-    host, slash, _ = image.partition("/")
+    host, slash, path = image.partition("/")
     if not slash or not ("." in host or ":" in host or host == "localhost"):
-        image = f"docker.io/{image}" if slash else f"docker.io/library/{image}"
-    return image if ":" in image.rpartition("/")[2] else f"{image}:latest"
+        host, path = "docker.io", image
+    if host == "docker.io" and "/" not in path:
+        path = f"library/{path}"
+    return f"{host}/{path}" if ":" in path.rpartition("/")[2] else f"{host}/{path}:latest"
 
 
 def address(image: str, plain: bool = False) -> str:

@@ -159,3 +159,16 @@ def test_the_proxy_is_used_except_for_the_hosts_in_no_proxy(registry, direct, is
     url = f"http://127.0.0.1:{registry.server_port}"
     core_http.download_session({"http_proxy": url, "no_proxy": direct}).get(f"{url}/file")
     assert registry.paths == [f"{url}/file" if is_proxied else "/file"]
+
+
+@pytest.mark.parametrize(
+    ("image", "name"),
+    [
+        ("busybox", "docker.io/library/busybox:latest"),
+        ("docker.io/busybox:1.36", "docker.io/library/busybox:1.36"),
+        ("calico/node:v3", "docker.io/calico/node:v3"),
+        ("localhost:5000/busybox", "localhost:5000/busybox:latest"),
+    ],
+)
+def test_an_image_gets_the_name_under_which_containerd_looks_for_it(image, name):
+    assert host_registry.in_full(image) == name
