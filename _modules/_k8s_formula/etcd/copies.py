@@ -13,6 +13,7 @@ from _k8s_formula.core.errors import FormulaError, Refused
 from _k8s_formula.etcd import snapshots
 
 _SECONDS = 1800
+_OBSCURED_HYPHEN = 23  # the length of the answer from an rclone that does not read its standard input
 _NAME = re.compile(r"(?:.*/)?etcd-[0-9T.]+Z-(.+)\.db")
 
 
@@ -62,7 +63,7 @@ def chosen(place: Place, name: str | None) -> str:
     found = listed(place)
     matching = [path for path in found if not name or name in (path, os.path.basename(path))]
     if not matching:
-        known = f"The newest are {', '.join(found[-5:])}" if found else "Is the password the one of then?"
+        known = f"The newest are {', '.join(found[-5:])}" if found else "Check master:backup:copy_to."
         raise Refused(f"{place.path} has no copy{f' named {name}' if name else ''}. {known}")
     return matching[-1]
 
@@ -124,6 +125,10 @@ def _rclone(place: Place, *arguments: str, absent_is_empty: bool = False) -> str
         **place.proxy,
     }
     obscured = programs.run("rclone", "obscure", "-", stdin=place.password, env=base).stdout.strip()
+    if len(obscured) <= _OBSCURED_HYPHEN and len(place.password) > 1:
+        raise CopyError(
+            'rclone would encrypt with "-" in place of the password; install rclone 1.53 or later'
+        )
     crypt = {
         "type": "crypt",
         "remote": f"place:{place.path}",
