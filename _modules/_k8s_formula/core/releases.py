@@ -13,14 +13,13 @@ from typing import NamedTuple
 OLDEST = 10
 NEWEST = 37
 PROVEN = "1.34.3"  # This is the default, because it is the newest version that the lab runs.
-# A version such as 1.36 gets the newest patch release that is known here.
-NEWEST_PATCHES = ("1.30.14", "1.33.10", "1.34.9", "1.35.9", "1.36.4", "1.37.4")
 OLDEST_MAINTAINED = 35
-# A walk passes a minor release that is past its end of life at its last patch release.
-LAST_PATCHES = (
+# A version such as 1.36 gets the newest patch release that is known here, and so does a walk on its way.
+NEWEST_PATCHES = (
     *("1.10.13", "1.11.10", "1.12.10", "1.13.12", "1.14.10", "1.15.12", "1.16.15", "1.17.17", "1.18.20"),
     *("1.19.16", "1.20.15", "1.21.14", "1.22.17", "1.23.17", "1.24.17", "1.25.16", "1.26.15", "1.27.16"),
-    *("1.28.15", "1.29.14", "1.30.14", "1.31.14", "1.32.13", "1.33.13"),
+    *("1.28.15", "1.29.14", "1.30.14", "1.31.14", "1.32.13", "1.33.13", "1.34.13", "1.35.12", "1.36.8"),
+    "1.37.4",
 )
 
 # These are the SHA-256 of manifests/calico.yaml in Calico 3.26.5 and 3.32.1.
@@ -53,7 +52,6 @@ TABLE = (
     ReleaseRow("role labels by kubelet", until=16),
     ReleaseRow("priority classes", since=11),
     ReleaseRow("endpoint slices", since=21),
-    ReleaseRow("seccomp profile field", since=19),
     ReleaseRow("kube-proxy lists nodes", since=19),
     ReleaseRow("beta workloads", until=16),
     ReleaseRow("beta rbac", until=22),
@@ -115,10 +113,6 @@ TABLE = (
     ReleaseRow("api PriorityClass", "scheduling.k8s.io/v1alpha1", until=11),
     ReleaseRow("api PriorityClass", "scheduling.k8s.io/v1beta1", since=11, until=14),
     ReleaseRow("api PriorityClass", "scheduling.k8s.io/v1", since=14),
-    ReleaseRow("api PodDisruptionBudget", "policy/v1beta1", until=21),
-    ReleaseRow("api PodDisruptionBudget", "policy/v1", since=21),
-    ReleaseRow("api CronJob", "batch/v1beta1", until=21),
-    ReleaseRow("api CronJob", "batch/v1", since=21),
     ReleaseRow("api EncryptionConfiguration", "v1 EncryptionConfig", until=13),
     ReleaseRow("api EncryptionConfiguration", "apiserver.config.k8s.io/v1 EncryptionConfiguration", since=13),
     ReleaseRow("api PodSecurityConfiguration", f"{_POD_SECURITY}/v1beta1", since=23, until=25),
@@ -233,8 +227,7 @@ def numbers(version: str) -> tuple[int, ...]:
 
 def newest_patch(minor: int) -> str:
     """Return the newest known patch release of Kubernetes 1.`minor`."""
-    known = [version for version in (*LAST_PATCHES, *NEWEST_PATCHES) if numbers(version)[1] == minor]
-    return max(known, key=numbers, default=f"1.{minor}.0")
+    return next((version for version in NEWEST_PATCHES if numbers(version)[1] == minor), f"1.{minor}.0")
 
 
 def version_in(name: str | None) -> str | None:

@@ -144,9 +144,9 @@ def _target(version: Any, node: Node) -> Release:
         raise Invalid(f"skips a minor release: this node runs {installed}; go to 1.{running + 1} first{by}")
     if wanted.version.count(".") > 1:
         return wanted
-    known = (node.release.version, installed or "", releases.PROVEN, *releases.NEWEST_PATCHES)
-    prefix = f"{wanted.version}."
-    return Release(next((each for each in known if each.startswith(prefix)), f"{prefix}0"))
+    known = (node.release.version, installed or "", releases.PROVEN)
+    same_minor = (each for each in known if each.startswith(f"{wanted.version}."))
+    return Release(next(same_minor, releases.newest_patch(wanted.minor)))
 
 
 def _refuse_dead_network(node: Node, original: Tree, target: Release) -> None:

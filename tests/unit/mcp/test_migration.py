@@ -143,8 +143,9 @@ def test_a_pin_whose_loss_needs_work_by_hand_gets_a_caution():
     assert not migration.cautions(overrides_for(pillar, "1.15"))
 
 
-def test_a_minor_release_gets_the_newest_known_patch():
-    assert overrides_for(old(), "1.36")["kubernetes"]["common"]["version"] in releases.NEWEST_PATCHES
+@pytest.mark.parametrize(("minor", "version"), [("1.16", "1.16.15"), ("1.36", releases.newest_patch(36))])
+def test_a_minor_release_gets_the_newest_known_patch(minor, version):
+    assert overrides_for(old(), minor)["kubernetes"]["common"]["version"] == version
 
 
 @pytest.mark.parametrize(

@@ -324,8 +324,9 @@ def test_an_upper_case_or_numeric_name_is_text_in_lower_case():
         ({}, None, "1.34.3", True),
         ({"version": "1.33"}, "1.33.4", "1.33.4", True),
         ({"version": "1.30"}, None, "1.30.14", True),
-        ({"version": "1.36"}, None, "1.36.4", True),
-        ({"version": "1.29"}, None, "1.29.0", True),
+        ({"version": "1.36"}, None, "1.36.8", True),
+        ({"version": "1.29"}, None, "1.29.14", True),
+        ({"version": "1.33"}, None, "1.33.13", True),
     ],
 )
 def test_where_the_release_comes_from(common, installed, version, warned):
