@@ -14,12 +14,12 @@ import time
 from typing import Callable, Dict, Mapping, NamedTuple, Sequence, TypeVar
 
 from _k8s_formula.api.client import ApiError, Client
+from _k8s_formula.api.inventory import CONFIG_MAPS
 from _k8s_formula.core import records, waiting
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.parts import Object
 
 NAME = "salt-formula-kubernetes-turn"
-_CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps"
 _ATTEMPT = "attempt."  # The name of a master follows this in a key of the ConfigMap.
 
 _RENEW_SECONDS = 3
@@ -136,7 +136,7 @@ class Turn:
 
     def _read(self) -> Object:
         try:
-            return self._request("GET", f"{_CONFIG_MAPS}/{NAME}")
+            return self._request("GET", f"{CONFIG_MAPS}/{NAME}")
         except ApiError as error:
             if error.status == 404:
                 return {}
@@ -147,12 +147,12 @@ class Turn:
 
     def _write(self, stored: Object, data: _Data) -> None:
         if not stored:
-            self._request("POST", _CONFIG_MAPS, {"metadata": {"name": NAME}, "data": data})
+            self._request("POST", CONFIG_MAPS, {"metadata": {"name": NAME}, "data": data})
         elif data:
-            self._request("PUT", f"{_CONFIG_MAPS}/{NAME}", {**stored, "data": data})
+            self._request("PUT", f"{CONFIG_MAPS}/{NAME}", {**stored, "data": data})
         else:
             unchanged = {key: stored["metadata"][key] for key in ("uid", "resourceVersion")}
-            self._request("DELETE", f"{_CONFIG_MAPS}/{NAME}", {"preconditions": unchanged})
+            self._request("DELETE", f"{CONFIG_MAPS}/{NAME}", {"preconditions": unchanged})
 
     def _request(self, method: str, path: str, body: Object | None = None) -> Object:
         client = self._clients[0]

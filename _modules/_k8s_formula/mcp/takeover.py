@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Collection, Iterable, Sequence
 
 from _k8s_formula.api import apply, manifest_files, object_data
-from _k8s_formula.api.client import ApiError, Client
+from _k8s_formula.api.client import Client
 from _k8s_formula.core import formats, waiting
 from _k8s_formula.core.parts import File, Object
 from _k8s_formula.core.paths import ADDONS, ADMIN_KUBECONFIG, CONFIG, STATE
@@ -126,8 +126,8 @@ def _delete_abandoned(
     node: Node, stale: Sequence[str], wanted: Sequence[File], test: bool
 ) -> tuple[dict[str, Any], Sequence[str]]:
     """Delete the objects that only the old files declared, and return the changes and errors."""
-    client = _ready_client()
-    if not client:
+    client = Client(ADMIN_KUBECONFIG)
+    if not client.ready():
         return {}, ()
     # A test run has not moved the files, so their texts are passed in.
     texts = {path: node.facts.read(path) for path in stale if test}
@@ -234,11 +234,3 @@ def _manager_runs() -> bool:
             if program.endswith(b"sh") and script.endswith(f"/{_SCRIPT}".encode()):
                 return True
     return False
-
-
-def _ready_client() -> Client | None:
-    try:
-        client = Client(ADMIN_KUBECONFIG)
-    except ApiError:
-        return None
-    return client if client.ready() else None
