@@ -16,6 +16,7 @@ from _k8s_formula.base import binaries, units
 from _k8s_formula.core import programs
 from _k8s_formula.core.errors import refuse_if_any
 from _k8s_formula.core.parts import Download
+from _k8s_formula.core.paths import CONFIG
 from _k8s_formula.host import downloads
 from _k8s_formula.pillar.findings import Findings, nearest
 from _k8s_formula.pillar.node import Node
@@ -51,6 +52,10 @@ class _Program(NamedTuple):
     def path(self) -> str:
         return f"{self.download.directory}/{self.download.links[self.link]}"
 
+    @property
+    def is_in_use(self) -> bool:
+        return os.path.realpath(self.link) == os.path.realpath(self.path)
+
     def answer(self, *arguments: str) -> str:
         """Return all that the program prints, or "" if it cannot be run."""
         subcommand = [self.name] if self.link.endswith("/hyperkube") else []
@@ -83,12 +88,17 @@ def _try_common_gates(node: Node, findings: Findings, every_flag: bool) -> None:
     program = _program(node, "kubelet") if gates else None
     if not program or not downloads.is_fetched(program.download):
         return
-    is_new = every_flag or os.path.realpath(program.link) != os.path.realpath(program.path)
-    written = node.facts.read("/etc/kubernetes/kubelet.yaml") or ""
-    for gate, on in ((gate, str(on).lower()) for gate, on in gates.items()):
-        if is_new or f" {gate}: {on}" not in written:
-            for fault in _gate_faults(program, f"--feature-gates={gate}={on}"):
-                findings.error(f"common:feature_gates:{gate}", fault)
+    for gate, on in _due_gates(node, program, gates, every_flag).items():
+        for fault in _gate_faults(program, f"--feature-gates={gate}={on}"):
+            findings.error(f"common:feature_gates:{gate}", fault)
+
+
+def _due_gates(node: Node, program: _Program, gates: Mapping[str, Any], every_flag: bool) -> dict[str, str]:
+    """Return the gates that the program does not run with yet. A locked gate takes only one value."""
+    is_new = every_flag or not program.is_in_use
+    written = "" if is_new else node.facts.read(f"{CONFIG}/{program.name}.yaml") or ""
+    values = {gate: str(on).lower() for gate, on in gates.items()}
+    return {gate: on for gate, on in values.items() if f" {gate}: {on}" not in written}
 
 
 def _try_flags(node: Node, findings: Findings, every_flag: bool) -> None:
@@ -98,16 +108,14 @@ def _try_flags(node: Node, findings: Findings, every_flag: bool) -> None:
         program = _program(node, name) if opts or gates else None
         if not program:
             continue
-        is_new = every_flag or os.path.realpath(program.link) != os.path.realpath(program.path)
+        is_new = every_flag or not program.is_in_use
         written = node.facts.read(f"/etc/default/{name}") or ""
         due = {
             flag: value
             for flag, value in opts.items()
             if node.release.knows(f"{name} --{flag}") and (is_new or not _is_written(flag, value, written))
         }
-        if gates and not is_new:
-            configuration = node.facts.read(f"/etc/kubernetes/{name}.yaml") or ""
-            gates = {gate: on for gate, on in gates.items() if gate not in configuration}
+        gates = _due_gates(node, program, gates, every_flag)
         if not (due or gates) or not downloads.is_fetched(program.download):
             continue
         for flag, value in due.items():
@@ -116,7 +124,7 @@ def _try_flags(node: Node, findings: Findings, every_flag: bool) -> None:
             for fault in _faults(program, flag, value, may_be_ours):
                 findings.error(f"{branch}:daemon_opts:{flag}", fault)
         if gates:
-            pairs = ",".join(f"{gate}={str(on).lower()}" for gate, on in gates.items())
+            pairs = ",".join(f"{gate}={on}" for gate, on in gates.items())
             for fault in _gate_faults(program, f"--feature-gates={pairs}"):
                 findings.error(f"{branch}:configuration:featureGates", fault)
 
