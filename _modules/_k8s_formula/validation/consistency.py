@@ -198,6 +198,9 @@ def _check_authentication(node: Node) -> None:
     webhook_files = {"authorization-webhook-config-file", "authorization-config"}
     if "Webhook" in modes and not webhook_files & master.apiserver.daemon_opts.keys():
         error("master:auth:mode", "Webhook needs the flag authorization-webhook-config-file in daemon_opts")
+    policy_files = {"authorization-policy-file", "authorization-config"}
+    if "ABAC" in modes and not policy_files & master.apiserver.daemon_opts.keys():
+        error("master:auth:mode", "ABAC needs the flag authorization-policy-file in daemon_opts")
     if "AlwaysAllow" in modes:
         warn("master:auth:mode", "lets every authenticated client do anything; Node,RBAC is safer")
     elif node.trust == "own" and not {"Node", "RBAC"} <= set(modes):

@@ -120,6 +120,7 @@ def test_keys_may_differ_in_case_and_hyphens():
         ("master:certificates:lifetime", "12M", "months or minutes"),
         ("master:kubelet:frequency", "٣", "must be a duration"),
         ("master:auth:mode", "Node,RBAC,Webhook", "authorization-webhook-config-file"),
+        ("master:auth:mode", "Node,RBAC,ABAC", "authorization-policy-file"),
         ("master:auth:token:user:a:groups", '["CN=x,OU=y"]', "two groups"),
         ("secrets:cluster:ca_crt", '"-----BEGIN A-----END B-----"', "cannot be read"),
         ("secrets:masters:service_account_key", '"-----BEGIN A-----END B-----"', "cannot be read"),
