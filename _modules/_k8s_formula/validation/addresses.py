@@ -69,8 +69,10 @@ def _check_room_for_nodes(node: Node, pod: ipaddress.IPv4Network | ipaddress.IPv
         error(f"master:controller_manager:daemon_opts:{flag}", f"must be from 1 to {pod.max_prefixlen - 2}")
         return
     per_node = int(size) if size else {4: 24, 6: 64}[pod.version]
-    if not per_node - 16 <= pod.prefixlen <= per_node:
-        error(key, f"{pod} must be from /{per_node - 16} to /{per_node}, since each node gets a /{per_node}")
+    widest = max(per_node - 16, 0) if pod.version == 6 else 0  # Only IPv6 is limited to 2^16 parts.
+    if not widest <= pod.prefixlen <= per_node:
+        limits = f"from /{widest} to /{per_node}" if widest else f"/{per_node} or wider"
+        error(key, f"{pod} must be {limits}, since each node gets a /{per_node}")
     elif 2 ** (per_node - pod.prefixlen) < len(node.masters):
         error(key, f"{pod} is too small for {len(node.masters)} masters, since each node gets a /{per_node}")
 
