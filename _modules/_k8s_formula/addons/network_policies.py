@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from _k8s_formula.addons import node_ports
 from _k8s_formula.addons.framework.addon import Addon, AddonSection
 from _k8s_formula.addons.framework.images import Image
 from _k8s_formula.addons.networks import calico_common, cni
@@ -68,7 +69,7 @@ def _values(node: Node) -> dict[str, object]:
         "enable-ipv4": str(False in families).lower(),
         "enable-ipv6": str(True in families).lower(),
         "service-cluster-ip-range": ",".join(node.service_ranges),
-        "service-node-port-range": node.master.apiserver.node_port_range or "30000-32767",
+        "service-node-port-range": node_ports.as_text(node),
         "health-addr": "127.0.0.1",
     }
     return {"image": IMAGE.default(node), "arguments": [f"--{name}={value}" for name, value in flags.items()]}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from _k8s_formula.addons import metallb
+from _k8s_formula.addons import metallb, node_ports
 from _k8s_formula.addons.framework import build
 from _k8s_formula.addons.framework.addon import Addon, AddonSection, Pin, pinned
 from _k8s_formula.addons.framework.images import Image
@@ -118,7 +118,7 @@ def _check(node: Node) -> None:
         node.findings.warn(f"{key}:tls_secret", cause)
     if _service_type(node) != "NodePort":
         return
-    first, last = map(int, (node.master.apiserver.node_port_range or "30000-32767").split("-"))
+    first, last = node_ports.bounds(node)
     for name in ("http_node_port", "https_node_port"):
         if not first <= settings[name] <= last:
             error(f"{key}:{name}", f"{settings[name]} is outside the range of node ports, {first}-{last}")

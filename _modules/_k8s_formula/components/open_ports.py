@@ -5,7 +5,7 @@ from __future__ import annotations
 import ipaddress
 from typing import Iterator
 
-from _k8s_formula.addons import metallb
+from _k8s_formula.addons import metallb, node_ports
 from _k8s_formula.addons.networks import calico_common, cni, flannel
 from _k8s_formula.etcd.membership import Ports
 from _k8s_formula.host import firewall
@@ -47,8 +47,8 @@ def _openings(node: Node) -> Iterator[Opening]:
     for address in others if node.master.apiserver.vip_managed else ():
         yield Opening("vrrp", source=str(ipaddress.ip_address(address)))
     if node.pool.kube_proxy.enabled:
-        node_ports = node.common.firewall.node_ports or node.master.apiserver.node_port_range or "30000-32767"
-        yield from (Opening(protocol, node_ports) for protocol in ("tcp", "udp"))
+        ports = node.common.firewall.node_ports or node_ports.as_text(node)
+        yield from (Opening(protocol, ports) for protocol in ("tcp", "udp"))
     if "calico" in networks:
         yield from _CALICO.get(node.network.calico.network_backend, ())
     if "flannel" in networks:

@@ -6,6 +6,7 @@ import ipaddress
 import itertools
 import re
 
+from _k8s_formula.addons import node_ports
 from _k8s_formula.addons.networks import pod_networks
 from _k8s_formula.base import secrets_bundle
 from _k8s_formula.pillar.node import BALANCER_PORT, DEFAULT_SERVICE_ADDRESSES, Node
@@ -171,7 +172,8 @@ def check_ports(node: Node) -> None:
             node.findings.error(key, f"{port} is the port of {taken[port]}")
         elif port:
             taken[port] = owner
-    first, last = map(int, (apiserver.node_port_range or "30000-32767").split("-"))
+    first, last = node_ports.bounds(node)
     if covered := sorted({owner for port, owner in taken.items() if first <= port <= last}):
         cause = f"{first}-{last} includes ports of {', '.join(covered)}, which a Service could take over"
-        node.findings.warn("master:apiserver:node_port_range", cause)
+        name = f"daemon_opts:{node_ports.FLAG}" if apiserver.daemon_opts.get(node_ports.FLAG) else None
+        node.findings.warn(f"master:apiserver:{name or 'node_port_range'}", cause)
