@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from _k8s_formula.addons import storageclass
 from _k8s_formula.addons.framework import build
 from _k8s_formula.addons.framework.addon import Addon, AddonSection
 from _k8s_formula.addons.framework.images import Image
@@ -47,7 +48,6 @@ class Settings(AddonSection, PodSettings):
 
 def _values(node: Node) -> dict[str, object]:
     settings = Settings.of(node)
-    has_other_default = any(item.get("default") for item in node.addons.storageclass.values())
     paths = [{"node": "DEFAULT_PATH_FOR_NON_LISTED_NODES", "paths": [settings.directory]}]
     helper = {
         "containers": [{"name": "helper", "image": node.image(settings.helper_image)}],
@@ -56,7 +56,7 @@ def _values(node: Node) -> dict[str, object]:
     return {
         "image": IMAGE.default(node),
         "priority_class": build.priority_class(node, settings.namespace),
-        "is_default": not has_other_default if settings.default is None else settings.default,
+        "is_default": not storageclass.has_default(node) if settings.default is None else settings.default,
         "configuration": formats.as_json({"nodePathMap": paths}),
         "helper_pod": formats.as_json(
             {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "helper"}, "spec": helper}

@@ -6,7 +6,6 @@ from typing import Mapping
 
 from _k8s_formula.addons.framework.addon import Addon
 from _k8s_formula.core.parts import Object
-from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Group, Key, ListOf, MapOf, Section
 from _k8s_formula.pillar.findings import Invalid
@@ -17,6 +16,7 @@ from _k8s_formula.pillar.schema.addons import (
 )
 
 _BRANCH = "common:addons:storageclass"
+_IS_DEFAULT = "storageclass.kubernetes.io/is-default-class"
 
 
 class Capacity(Section):
@@ -112,7 +112,12 @@ def _missing_keys(entry: StorageClassEntry) -> list[str]:
     return [key for key, value in required.items() if not value]
 
 
-def _objects(node: Node, files: Files) -> list[Object]:
+def has_default(node: Node) -> bool:
+    """Return whether a class that is really deployed is the default."""
+    return any(item["metadata"].get("annotations", {}).get(_IS_DEFAULT) == "true" for item in _objects(node))
+
+
+def _objects(node: Node) -> list[Object]:
     builders = {"aws-ebs": _aws_ebs, "rbd": _rbd, "nfs": _nfs}
     return [
         item
@@ -125,7 +130,7 @@ def _objects(node: Node, files: Files) -> list[Object]:
 def _class(
     name: str, entry: StorageClassEntry, provisioner: str | None, parameters: Mapping[str, object]
 ) -> Object:
-    default = {"storageclass.kubernetes.io/is-default-class": str(entry.default).lower()}
+    default = {_IS_DEFAULT: str(entry.default).lower()}
     return {
         "apiVersion": "storage.k8s.io/v1",
         "kind": "StorageClass",
@@ -227,6 +232,6 @@ ADDON = Addon(
     keys={_BRANCH: MapOf(Group(StorageClassEntry), "These are the cluster's storage classes.", names=t.line)},
     enabled=_entries,
     settings=lambda node: {},
-    objects=_objects,
+    objects=lambda node, files: _objects(node),
     check=_check,
 )

@@ -34,9 +34,17 @@ def test_an_example_pillar_plans_without_a_warning(section, role):
     assert ("/etc/kubernetes/addons/traefik/gateway.yaml" in written(built)) == (role == "master")
 
 
-@pytest.mark.parametrize(("other", "is_default"), [(False, "true"), (True, "false")])
+@pytest.mark.parametrize(
+    ("other", "is_default"),
+    [
+        ({}, "false"),
+        ({"default": False}, "true"),
+        ({"enabled": False}, "true"),
+        ({"provisioner": "rbd", "monitors": "192.0.2.5:6789", "user_key": "gone from 1.31 on"}, "true"),
+    ],
+)
 def test_local_path_is_the_default_class_unless_another_is(other, is_default):
-    classes = {"fast": {"provisioner": "example.org/fast", "default": other}}
+    classes = {"fast": {"provisioner": "example.org/fast", "default": True, **other}}
     found = one(objects(node({"local-path": ON, "storageclass": classes}), "local-path"), "StorageClass")
     assert list(found["metadata"]["annotations"].values()) == [is_default]
 
