@@ -215,6 +215,8 @@ def _values(node: Node) -> dict[str, object]:
         "image": IMAGE.default(node),
         "config": _config(node, in_tree=False),
         "cluster_name": node.common.cluster_name.replace("$", "$$"),
+        # On the RHEL family, /etc/ssl/certs holds only symlinks into this directory.
+        "linked_authorities": "/etc/pki/ca-trust/extracted" if node.facts.os_family == "RedHat" else None,
         "priority_class": build.priority_class(node, Settings.of(node).namespace),
     }
 

@@ -282,6 +282,15 @@ def test_openstack_is_in_tree_then_a_unit_then_a_daemon_set():
     assert selector and selector.items() <= k8s_addons.labels_of(today).items()
 
 
+@pytest.mark.parametrize(("family", "further"), [("Debian", []), ("RedHat", ["/etc/pki/ca-trust/extracted"])])
+def test_openstacks_controller_can_read_the_authorities_that_the_node_trusts(family, further):
+    cloud = {"cloudprovider": {"enabled": True, "params": OPENSTACK}}
+    spec = pod(node(common=cloud, facts={"os_family": family}), "cloudprovider", "DaemonSet")
+    mounts = {mount["name"]: mount["mountPath"] for mount in spec["containers"][0]["volumeMounts"]}
+    shown = {item["hostPath"]["path"]: mounts[item["name"]] for item in spec["volumes"] if "hostPath" in item}
+    assert shown == {path: path for path in ("/etc/ssl/certs", *further)}
+
+
 def test_a_default_image_can_follow_the_minor_release():
     image = images.Image("old:v1.{minor}.0", since={27: "new:v1.{minor}.1"})
     assert [image.default(node(version=version)) for version in ("1.26.0", "1.34.3")] == [

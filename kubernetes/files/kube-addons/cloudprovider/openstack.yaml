@@ -48,6 +48,12 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /config, readOnly: true}
             - {name: authorities, mountPath: /etc/ssl/certs, readOnly: true}
+            {%- if linked_authorities %}
+            - {name: linked-authorities, mountPath: {{ linked_authorities | tojson }}, readOnly: true}
+            {%- endif %}
       volumes:
         - {name: config, secret: {secretName: cloud-config}}
         - {name: authorities, hostPath: {path: /etc/ssl/certs}}
+        {%- if linked_authorities %}
+        - {name: linked-authorities, hostPath: {path: {{ linked_authorities | tojson }}}}
+        {%- endif %}
