@@ -7,14 +7,12 @@ from typing import Any
 from _k8s_formula.addons import pod_security
 from _k8s_formula.addons.networks import pod_networks
 from _k8s_formula.base import encryption, runtime_handlers, trust
-from _k8s_formula.components import single_sign_on
+from _k8s_formula.components import rbac, single_sign_on
 from _k8s_formula.core.parts import Object, ObjectSet, Part
 from _k8s_formula.core.templates import Files
 from _k8s_formula.daemons import route_records
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.pillar.schema.master_objects import PullSecret
-
-_RBAC = "rbac.authorization.k8s.io"
 
 
 def part(node: Node, files: Files) -> Part:
@@ -39,7 +37,7 @@ def _credentials(node: Node) -> list[Object]:
     source = trust.source(node)
     return [
         *(_bootstrap_token(token, group) for token, group in source.bootstrap_tokens().items()),
-        *(_binding(*binding) for binding in source.role_bindings),
+        *(rbac.binding(*binding) for binding in source.role_bindings),
     ]
 
 
@@ -47,31 +45,18 @@ def _bridge_access(node: Node) -> list[Object]:
     """Let kube-proxy's credential list the nodes on old releases too. The bridge network needs that."""
     if node.release.has("kube-proxy lists nodes") or not pod_networks.bridge_settings(node):
         return []
-    role = "salt-formula-kubernetes:list-nodes"
-    rule = {"apiGroups": [""], "resources": ["nodes"], "verbs": ["list", "watch"]}
-    return [
-        _object("ClusterRole", role, apiVersion=f"{_RBAC}/v1", rules=[rule]),
-        _binding("list-nodes", role, *trust.source(node).kube_proxy_subject),
-    ]
+    name, subject = "list-nodes", trust.source(node).kube_proxy_subject
+    return [rbac.lister(name, "nodes"), rbac.binding(name, rbac.own_name(name), *subject)]
 
 
 def _route_access(node: Node) -> list[Object]:
     """Let kube-proxy's credential, which the node agent uses, read the routes of the bridge network."""
     if not pod_networks.bridge_settings(node):
         return []
-    name, namespace = "salt-formula-kubernetes:read-routes", route_records.NAMESPACE
-    kind, subject = trust.source(node).kube_proxy_subject
-    rule = {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list", "watch"]}
+    name, namespace, subject = "read-routes", route_records.NAMESPACE, trust.source(node).kube_proxy_subject
     return [
-        _object("Role", name, namespace, apiVersion=f"{_RBAC}/v1", rules=[rule]),
-        _object(
-            "RoleBinding",
-            name,
-            namespace,
-            apiVersion=f"{_RBAC}/v1",
-            roleRef={"apiGroup": _RBAC, "kind": "Role", "name": name},
-            subjects=[{"apiGroup": _RBAC, "kind": kind, "name": subject}],
-        ),
+        rbac.lister(name, "configmaps", namespace),
+        rbac.binding(name, rbac.own_name(name), *subject, namespace, role_kind="Role"),
     ]
 
 
@@ -90,16 +75,6 @@ def _bootstrap_token(token: str, group: str) -> Object:
 def _pull_secret(name: str, secret: PullSecret) -> Object:
     data = {".dockerconfigjson": "".join((secret.key or "").split())}
     return _object("Secret", name, secret.namespace, type="kubernetes.io/dockerconfigjson", data=data)
-
-
-def _binding(name: str, role: str, kind: str, subject: str) -> Object:
-    return _object(
-        "ClusterRoleBinding",
-        f"salt-formula-kubernetes:{name}",
-        apiVersion=f"{_RBAC}/v1",
-        roleRef={"apiGroup": _RBAC, "kind": "ClusterRole", "name": role},
-        subjects=[{"apiGroup": _RBAC, "kind": kind, "name": subject}],
-    )
 
 
 def _object(kind: str, name: str, namespace: str | None = None, **fields: Any) -> Object:

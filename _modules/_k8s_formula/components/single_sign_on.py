@@ -5,12 +5,12 @@ from __future__ import annotations
 import urllib.parse
 from typing import Any
 
+from _k8s_formula.components import rbac
 from _k8s_formula.core.parts import File, Object
 from _k8s_formula.core.paths import CONFIG
 from _k8s_formula.pillar.node import Node
 
 _CA = f"{CONFIG}/oidc-ca.pem"
-_RBAC = "rbac.authorization.k8s.io"
 
 
 def apiserver_settings(node: Node) -> tuple[dict[str, Any], list[File]]:
@@ -47,11 +47,5 @@ def bindings(node: Node) -> list[Object]:
 
 def _binding(group: str, role: str, namespace: str) -> Object:
     # A group may be a path such as /teams/shop, but the name of an object may have neither / nor %.
-    name = "salt-formula-kubernetes:group:" + urllib.parse.quote(group, safe=":@").replace("%", "~")
-    return {
-        "apiVersion": f"{_RBAC}/v1",
-        "kind": "RoleBinding" if namespace else "ClusterRoleBinding",
-        "metadata": {"name": name, "namespace": namespace} if namespace else {"name": name},
-        "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": role},
-        "subjects": [{"apiGroup": _RBAC, "kind": "Group", "name": group}],
-    }
+    name = "group:" + urllib.parse.quote(group, safe=":@").replace("%", "~")
+    return rbac.binding(name, role, "Group", group, namespace)
