@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
-# The formula's modules are flat files that import each other by name, as Salt loads them.
 sys.path.insert(0, str(ROOT / "_modules"))
 
 from _k8s_formula.addons import catalog
@@ -250,8 +249,7 @@ def check(tree: Tree, names: Collection[str], shared: Collection[str] = ()) -> d
 
 
 def _names(nodes: list[str]) -> str:
-    more = len(nodes) - NAMES_SHOWN
-    return ", ".join(sorted(nodes)[:NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+    return model_choice.listed(nodes, NAMES_SHOWN)
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -43,16 +43,16 @@ def _name(tree: Tree, node: str, model: str | None) -> str:
         names = [name for name in names if models[name] == model]
         if not names and not any(f".{model}." in master for master in tree.problems):
             raise ModelError(
-                f"there is no model {model}; choose from {_listed(filter(None, models.values()))}"
+                f"there is no model {model}; choose from {listed(filter(None, models.values()))}"
             )
     if node in names:
         return node
     found = [name for name in names if f"{name.rpartition('/')[2]}.".startswith(f"{node}.")]
     if len(found) > 1:
-        raise ModelError(f"several nodes are named {node}; add MODEL=, or choose from {_listed(found)}")
+        raise ModelError(f"several nodes are named {node}; add MODEL=, or choose from {listed(found)}")
     if not found:
         short = (name.rpartition("/")[2].partition(".")[0] for name in names)
-        choices = f"; choose from {_listed(short)}" if names else ""
+        choices = f"; choose from {listed(short)}" if names else ""
         causes = [
             f"{master}: {problems[0]}"
             for master, problems in tree.problems.items()
@@ -76,7 +76,8 @@ def _model(tree: Tree, node: str) -> str | None:
     return next((name.split(".")[1] for name in names if name.startswith("cluster.")), None)
 
 
-def _listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str], shown: int = NAMES_SHOWN) -> str:
+    """The first names in order, and how many more there are."""
     ordered = sorted(set(names))
-    more = len(ordered) - NAMES_SHOWN
-    return ", ".join(ordered[:NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+    more = len(ordered) - shown
+    return ", ".join(ordered[:shown]) + (f" and {more} more" if more > 0 else "")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Callable
 
 from _k8s_formula.base import encryption, pki_paths, secrets_bundle
-from _k8s_formula.core.paths import ENCRYPTION, SSL
+from _k8s_formula.core.paths import ENCRYPTION
 from _k8s_formula.host import pki, running
 from _k8s_formula.pillar.node import Node
 
@@ -49,7 +49,7 @@ def _check_masters_half(node: Node) -> None:
     masters = node.secrets.masters
     if not masters:
         return
-    signing_key = f"{SSL}/service-account.key"
+    signing_key = pki_paths.SERVICE_ACCOUNT_KEY
     # An RSA key is slow to load, so only one that is new to the node is tried.
     if not secrets_bundle.is_kept(node) and not node.facts.exists(signing_key):
         _check_readable(node, "masters:service_account_key", pki.load_key, masters.service_account_key)
@@ -57,8 +57,8 @@ def _check_masters_half(node: Node) -> None:
     _check_pair(node, "masters:etcd_ca_key", masters.etcd_ca_crt, masters.etcd_ca_key)
     _check_pair(node, "masters:front_proxy_ca_key", masters.front_proxy_ca_crt, masters.front_proxy_ca_key)
     for key, path, wanted in (
-        ("masters:etcd_ca_crt", f"{SSL}/etcd/ca.crt", masters.etcd_ca_crt),
-        ("masters:front_proxy_ca_crt", f"{SSL}/front-proxy-ca.crt", masters.front_proxy_ca_crt),
+        ("masters:etcd_ca_crt", f"{pki_paths.ETCD_CA}.crt", masters.etcd_ca_crt),
+        ("masters:front_proxy_ca_crt", f"{pki_paths.FRONT_PROXY_CA}.crt", masters.front_proxy_ca_crt),
         ("masters:service_account_key", signing_key, masters.service_account_key),
     ):
         _check_not_replaced(node, key, path, wanted, masters.standby[key.partition(":")[2]])

@@ -10,6 +10,7 @@ import re
 from _k8s_formula.addons import catalog, pod_security
 from _k8s_formula.addons.networks import pod_networks
 from _k8s_formula.api import node_labels
+from _k8s_formula.api.pruning import SYSTEM_NAMESPACES
 from _k8s_formula.base import etcd_unit, runtime, trust
 from _k8s_formula.base.retired import hyperkube
 from _k8s_formula.control import branches
@@ -30,7 +31,6 @@ from _k8s_formula.validation import (
     workers,
 )
 
-_SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
 _LONGEST_NAME = 64 - len("system:node:")  # A certificate's common name has at most 64 characters.
 
 
@@ -233,7 +233,7 @@ def _check_tokens(node: Node) -> None:
 def _check_master_objects(node: Node) -> None:
     """Check the namespaces and image pull secrets that the master creates."""
     for name, namespace in node.master.namespace.items():
-        if name in _SYSTEM_NAMESPACES and not namespace.enabled:
+        if name in SYSTEM_NAMESPACES and not namespace.enabled:
             node.findings.error(
                 f"master:namespace:{name}:enabled", "false would delete a namespace of the system"
             )

@@ -7,8 +7,9 @@ import itertools
 
 from _k8s_formula.addons.networks import calico, calico_common, cni, flannel, multus, sriov
 from _k8s_formula.addons.networks.retired import genie, opencontrail, opencontrail_services
+from _k8s_formula.base import trust
 from _k8s_formula.core.parts import Part, join
-from _k8s_formula.core.paths import CONFIG, STATE
+from _k8s_formula.core.paths import STATE
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar import pod_ranges
 from _k8s_formula.pillar.node import Node
@@ -57,7 +58,7 @@ def bridge_settings(node: Node) -> dict[str, object] | None:
     if "bridge" not in cni.networks(node):
         return None
     return {
-        "kubeconfig": f"{CONFIG}/proxy.kubeconfig",
+        "kubeconfig": trust.kubeconfig_path("kube-proxy"),
         "pod_ranges": node.pod_ranges,
         "mtu": node.network.bridge.mtu,
         "conflist": cni.conf_path(node, "bridge", "10-bridge.conflist"),
