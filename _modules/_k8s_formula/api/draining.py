@@ -10,7 +10,7 @@ from typing import Iterable, Iterator, NamedTuple, Sequence
 from urllib.parse import quote
 
 from _k8s_formula.api.client import ApiError, Client
-from _k8s_formula.api.node_labels import NODES
+from _k8s_formula.api.node_labels import MASTER_ROLES, NODES
 from _k8s_formula.core import waiting
 from _k8s_formula.core.errors import FormulaError
 from _k8s_formula.core.parts import Object
@@ -36,10 +36,26 @@ def node_path(name: str) -> str:
     return f"{NODES}/{quote(name, safe='')}"
 
 
-def is_ready(node: Object) -> bool:
-    """Return whether a Node's Ready condition is true."""
-    conditions = node["status"].get("conditions") or ()
+def is_ready(item: Object) -> bool:
+    """Return whether the Ready condition of a Node or a pod is true."""
+    conditions = item.get("status", {}).get("conditions") or ()
     return any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
+
+
+def is_available(item: Object) -> bool:
+    """Return whether a Node or a pod is Ready, and is not being deleted."""
+    return is_ready(item) and "deletionTimestamp" not in item["metadata"]
+
+
+def is_master(node: Object) -> bool:
+    """Return whether a Node has the role label of a master."""
+    return any(role in (node["metadata"].get("labels") or {}) for role in MASTER_ROLES)
+
+
+def controller(pod: Object) -> Object:
+    """Return the reference to a pod's controller, which is empty if it has none."""
+    owners = pod["metadata"].get("ownerReferences") or ()
+    return next((owner for owner in owners if owner.get("controller")), {})
 
 
 def is_cordoned_by_us(node: Object) -> bool:
@@ -80,7 +96,7 @@ def evictable_pods(client: Client, names: Iterable[str]) -> list[Object]:
     return [
         pod
         for pod in pods
-        if _controller(pod) != "DaemonSet"
+        if controller(pod).get("kind") != "DaemonSet"
         and "kubernetes.io/config.mirror" not in (pod["metadata"].get("annotations") or {})
         and pod["status"].get("phase") not in ("Succeeded", "Failed")
     ]
@@ -100,7 +116,7 @@ def obstacles(client: Client, names: Sequence[str], force: bool = False) -> Obst
             covering.setdefault(name, []).append(budget)
     for name, pod in sorted(pods.items()):
         where, budgets = f"pod {name} on {pod['spec']['nodeName']}", covering.get(name, [])
-        if not _controller(pod) and not force:
+        if not controller(pod) and not force:
             found.permanent.append(
                 f"{where} has no controller to replace it; delete it, or set the option force"
             )
@@ -188,8 +204,3 @@ def _budgets(client: Client) -> Iterator[tuple[Object, set[str]]]:
         if terms or (selector is not None and client.minor >= 21):
             pods = f"/api/v1/namespaces/{budget['metadata']['namespace']}/pods"
             yield budget, set(map(full_name, client.list(pods, labelSelector=",".join(terms))))
-
-
-def _controller(pod: Object) -> str | None:
-    owners = pod["metadata"].get("ownerReferences") or ()
-    return next((owner["kind"] for owner in owners if owner.get("controller")), None)

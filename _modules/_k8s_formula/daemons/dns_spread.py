@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 
 from _k8s_formula.api.client import Client
+from _k8s_formula.api.draining import is_available
 from _k8s_formula.api.node_labels import NODES
 from _k8s_formula.api.object_data import SET_LABEL
 from _k8s_formula.core.parts import Object
@@ -27,7 +28,7 @@ class Spreader:
             path = f"/api/v1/namespaces/{deployment['metadata']['namespace']}/pods"
             pods = client.list(path, labelSelector="k8s-app=kube-dns", resourceVersion="0")
             used = {pod["spec"].get("nodeName") for pod in pods}
-            if len(pods) < 2 or len(used) > 1 or not all(map(_is_ready, pods)):
+            if len(pods) < 2 or len(used) > 1 or not all(map(is_available, pods)):
                 continue
             nodes = client.list(NODES, limit=_NODES_LOOKED_AT)
             free = {node["metadata"]["name"] for node in nodes if _suits(node, pods[0]["spec"])} - used
@@ -40,16 +41,10 @@ class Spreader:
                 client.delete(f"{path}/{name}", uid)
 
 
-def _is_ready(item: Object) -> bool:
-    conditions = item.get("status", {}).get("conditions") or ()
-    is_ready = any((each["type"], each["status"]) == ("Ready", "True") for each in conditions)
-    return is_ready and "deletionTimestamp" not in item["metadata"]
-
-
 def _suits(node: Object, pod: Object) -> bool:
     tolerated = {item.get("key") for item in pod.get("tolerations", ()) if item.get("effect") != "NoExecute"}
     taints = {
         item["key"] for item in node["spec"].get("taints") or () if item["effect"] != "PreferNoSchedule"
     }
     is_selected = pod.get("nodeSelector", {}).items() <= node["metadata"].get("labels", {}).items()
-    return _is_ready(node) and is_selected and taints <= tolerated
+    return is_available(node) and is_selected and taints <= tolerated

@@ -9,7 +9,7 @@ from typing import Any, Callable, Mapping, TypedDict, TypeVar
 from _k8s_formula.addons import network_policies
 from _k8s_formula.api import draining, held_objects, skew
 from _k8s_formula.api.client import Client
-from _k8s_formula.api.node_labels import MASTER_ROLES, NODES
+from _k8s_formula.api.node_labels import NODES
 from _k8s_formula.api.object_data import SET_LABEL
 from _k8s_formula.base import api_servers, etcd_unit
 from _k8s_formula.core import durations
@@ -128,10 +128,10 @@ def nodes(client: Client, problems: list[str]) -> dict[str, NodeStatus]:
     """Return the status of each registered node, and add what is wrong to `problems`."""
     rows: dict[str, NodeStatus] = {}
     for node in client.list(NODES):
-        name, labels = node["metadata"]["name"], node["metadata"].get("labels") or {}
+        name = node["metadata"]["name"]
         rows[name] = {
             "ready": draining.is_ready(node),
-            "role": "master" if any(role in labels for role in MASTER_ROLES) else "worker",
+            "role": "master" if draining.is_master(node) else "worker",
             "version": node["status"]["nodeInfo"]["kubeletVersion"].lstrip("v"),
             "cordoned": bool(node["spec"].get("unschedulable")),
         }

@@ -8,7 +8,8 @@ import time
 from typing import Callable, TypedDict
 
 from _k8s_formula.api.client import ApiError, Client
-from _k8s_formula.api.node_labels import MASTER_ROLES, NODES
+from _k8s_formula.api.draining import is_master
+from _k8s_formula.api.node_labels import NODES
 from _k8s_formula.core import programs, waiting
 from _k8s_formula.core.errors import EXPECTED, FormulaError
 from _k8s_formula.core.parts import Object
@@ -86,12 +87,12 @@ class _SmokeTest:
         if sum(not _why_not_ready(node) for node in registered) < expected:
             count = f"{len(registered)} of {expected} nodes have registered"
             raise _CheckFailed("; ".join(filter(None, [count, *map(_why_not_ready, registered)])))
-        nodes = [n for n in registered if _is_master(n) or not n["spec"].get("unschedulable")]
+        nodes = [n for n in registered if is_master(n) or not n["spec"].get("unschedulable")]
         if not nodes:
             raise _CheckFailed("no node is registered and schedulable")
         if problems := list(filter(None, map(_why_not_ready, nodes))):
             raise _CheckFailed("; ".join(problems))
-        chosen = sorted(nodes, key=lambda node: not _is_master(node))[:MAX_NODES]
+        chosen = sorted(nodes, key=lambda node: not is_master(node))[:MAX_NODES]
         self.node_of = {f"web-{number}": node["metadata"]["name"] for number, node in enumerate(chosen)}
         return f"{len(nodes)} Ready"
 
@@ -210,10 +211,6 @@ class _SmokeTest:
 
 def _endpoint(address: str) -> str:
     return f"[{address}]:{PORT}" if ":" in address else f"{address}:{PORT}"
-
-
-def _is_master(node: Object) -> bool:
-    return any(role in (node["metadata"].get("labels") or {}) for role in MASTER_ROLES)
 
 
 def _why_not_ready(node: Object) -> str | None:

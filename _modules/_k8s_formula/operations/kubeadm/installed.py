@@ -10,7 +10,8 @@ from typing import Any, Dict, List, Mapping, NamedTuple, Sequence
 import yaml
 
 from _k8s_formula.api.client import Client
-from _k8s_formula.api.node_labels import MASTER_ROLES, NODES
+from _k8s_formula.api.draining import is_master
+from _k8s_formula.api.node_labels import NODES
 from _k8s_formula.core import formats, programs, releases
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.parts import Object
@@ -54,7 +55,7 @@ class Cluster(NamedTuple):
 
     @property
     def masters(self) -> list[Object]:
-        return [node for node in self.nodes if node["metadata"].get("labels", {}).keys() & set(MASTER_ROLES)]
+        return list(filter(is_master, self.nodes))
 
 
 def is_present() -> bool:

@@ -43,8 +43,8 @@ def pods(client: Client, before: float) -> Pods:
             or not any(mount["mountPath"] == _CREDENTIALS for mount in mounts)
         ):
             continue
-        labels, owner = metadata.get("labels", {}).items(), _owner(pod)
-        if not owner or owner["kind"] not in ("ReplicaSet", "StatefulSet", "DaemonSet"):
+        labels, owner = metadata.get("labels", {}).items(), draining.controller(pod)
+        if owner.get("kind") not in ("ReplicaSet", "StatefulSet", "DaemonSet"):
             found.others.append(pod)
         elif any(
             name == metadata["namespace"] and selector and selector <= labels for name, selector in addons
@@ -57,11 +57,12 @@ def pods(client: Client, before: float) -> Pods:
 
 def replace(client: Client, pod: Object, timeout: float) -> None:
     """Evict a pod when its disruption budget allows, and wait until its workload is as ready as it was."""
-    metadata, owner = pod["metadata"], _owner(pod)
+    metadata, owner = pod["metadata"], draining.controller(pod)
 
     def ready() -> set[str]:
         siblings = client.list(f"/api/v1/namespaces/{metadata['namespace']}/pods")
-        return {each["metadata"]["uid"] for each in siblings if _owner(each) == owner and _is_ready(each)}
+        available = filter(draining.is_available, siblings)
+        return {each["metadata"]["uid"] for each in available if draining.controller(each) == owner}
 
     wanted = len(ready())
     if not waiting.until(lambda: not draining.evict(client, pod), timeout, pause=2):
@@ -83,13 +84,3 @@ def reissue(client: Client, secret: Object) -> None:
     """Remove the token from a Secret. The controller manager then writes a new one."""
     path = "/api/v1/namespaces/{namespace}/secrets/{name}".format(**secret["metadata"])
     client.patch(path, {"data": {"token": None}})
-
-
-def _owner(pod: Object) -> Object | None:
-    return next(
-        (item for item in pod["metadata"].get("ownerReferences") or () if item.get("controller")), None
-    )
-
-
-def _is_ready(pod: Object) -> bool:
-    return draining.is_ready(pod) and "deletionTimestamp" not in pod["metadata"]
