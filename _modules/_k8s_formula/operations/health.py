@@ -15,6 +15,8 @@ from _k8s_formula.etcd.client import EtcdError
 from _k8s_formula.operations.survey import SurveyedNode
 from _k8s_formula.pillar.node import Node
 
+RECOVERY_SECONDS = 30  # how long a check before a change waits for an unhealthy cluster to recover
+
 
 class Unhealthy(FormulaError):
     """The cluster did not become healthy in time."""
@@ -32,6 +34,11 @@ def wait(faults: Callable[[], list[str]], timeout: float) -> None:
             raise Unhealthy("\n".join([f"The cluster is not healthy after {timeout:g} s:", *found]))
 
     waiting.retry(require_health, Unhealthy, timeout, draining.POLL_SECONDS)
+
+
+def await_control_plane(node: Node, excused: Collection[str] = (), timeout: float = RECOVERY_SECONDS) -> None:
+    """Wait until the API servers and etcd members are healthy, except those of the masters in `excused`."""
+    wait(lambda: control_plane_faults(node, excused), timeout)
 
 
 def control_plane_faults(node: Node, excused: Collection[str]) -> list[str]:

@@ -53,7 +53,7 @@ def _check(context: StepContext, nodes: Sequence[Any], known: Sequence[str], opt
     refuse_if_any(preflight.of_pillars(nodes))
     names = [node["name"] for node in nodes]
     if any(node["master"] for node in nodes):
-        health.wait(lambda: health.control_plane_faults(context.node, ()), 30)
+        health.await_control_plane(context.node)
     refuse_if_any(
         draining.obstacles(client, preflight.to_drain(client, names, chosen), chosen.force).permanent
     )
@@ -62,7 +62,7 @@ def _check(context: StepContext, nodes: Sequence[Any], known: Sequence[str], opt
 
 def _order(context: StepContext, options: object) -> Changes:
     """Reboot once this job has had the time to return."""
-    if any(state["failed"] for state in context.before):
+    if context.has_failed:
         raise Refused("The node is not rebooted, because a state has failed.")
     if read_options(RebootOptions, options).only_needed and not _needs_reboot(context.node):
         return {}

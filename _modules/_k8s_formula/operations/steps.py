@@ -18,8 +18,6 @@ from _k8s_formula.operations.survey import SurveyedNode
 from _k8s_formula.operations.walk import checks as walk
 from _k8s_formula.pillar.node import Node
 
-_RECOVERY_SECONDS = 30  # how long the first check waits for an unhealthy control plane to recover
-
 
 class StepContext(NamedTuple):
     """The node on which a step runs, the earlier states of its run, and whether it is a dry run."""
@@ -27,6 +25,11 @@ class StepContext(NamedTuple):
     node: Node
     before: Sequence[StateSummary]
     test: bool
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether an earlier state of the run has failed."""
+        return any(state["failed"] for state in self.before)
 
 
 def _check_cluster(
@@ -51,7 +54,7 @@ def _check_cluster(
     if any(node["master"] and node["changes"] for node in nodes):
         down = [node["name"] for node in nodes if node["master"] and not node["serving"]]
         try:
-            health.wait(lambda: health.control_plane_faults(context.node, down), _RECOVERY_SECONDS)
+            health.await_control_plane(context.node, down)
         except Unhealthy as cause:
             report.refusals.append(str(cause))
     refuse_if_any(report.refusals)
@@ -91,7 +94,7 @@ def _wait_until_healthy(
     If `excused` is given, also wait for the API servers and etcd members of all masters that it does not
     name.
     """
-    if context.test or any(state["failed"] for state in context.before):
+    if context.test or context.has_failed:
         return {}
     kubelets, names = KubeletCheck(nodes), [node["name"] for node in nodes]
 

@@ -167,12 +167,12 @@ def _finish(context: StepContext, adopted: Sequence[str] = ()) -> Changes:
 
 
 def _require_success(context: StepContext) -> None:
-    if any(state["failed"] for state in context.before):
+    if context.has_failed:
         raise Refused("An earlier state has failed.")
 
 
 def _await_control_plane(context: StepContext, options: object) -> None:
-    health.wait(lambda: health.control_plane_faults(context.node, ()), _timeout(options))
+    health.await_control_plane(context.node, timeout=_timeout(options))
 
 
 def _timeout(options: object) -> float:

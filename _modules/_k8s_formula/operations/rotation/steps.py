@@ -102,7 +102,7 @@ def _check(context: StepContext, nodes: Sequence[Any], planned: Sequence[str], o
         "of": rotation.of if rotation else chosen.only or phases.CREDENTIALS,
     }
     if phase == phases.DONE:
-        health.wait(lambda: health.control_plane_faults(node, ()), 30)
+        health.await_control_plane(node)
         if node.runs_etcd and not context.test:
             plan["snapshot"] = snapshots.take(maintenance.backups(node), "rotation")["path"]
     return plan
@@ -110,7 +110,7 @@ def _check(context: StepContext, nodes: Sequence[Any], planned: Sequence[str], o
 
 def _require_phase(context: StepContext, phase: str) -> None:
     rotation = secrets_bundle.cluster(context.node).rotation
-    if any(state["failed"] for state in context.before):
+    if context.has_failed:
         raise Refused("An earlier state has failed.")
     if not rotation or rotation.phase != phase:
         raise Refused(
@@ -156,11 +156,10 @@ def _refresh_cluster(context: StepContext, options: object) -> Changes:
     has_new_key = "service_account_key" in rotation.of
     secrets = dependents.token_secrets(client, str(rotation.signing_key_id)) if has_new_key else []
     # Before 1.24 Kubernetes itself gave every service account such a Secret, and before 1.21 pods used it.
-    for secret in secrets if chosen.roll or client.minor < 21 else ():
+    reissues = chosen.roll or client.minor < 21
+    for secret in secrets if reissues else ():
         dependents.reissue(client, secret)
-    what = (
-        "reissued" if chosen.roll or client.minor < 21 else "that stop working, unless you add `roll: true`"
-    )
+    what = "reissued" if reissues else "that stop working, unless you add `roll: true`"
     changes[f"token Secrets {what}"] = list(map(draining.full_name, secrets))
     if has_new_key or "ca" in rotation.of:
         began = time.monotonic()

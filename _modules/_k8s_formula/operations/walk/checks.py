@@ -23,7 +23,6 @@ from _k8s_formula.operations.walk.route import Leg, Route
 from _k8s_formula.operations.walk.route import plan as plan_route
 from _k8s_formula.pillar.node import Node
 
-_RECOVERY_SECONDS = 30  # how long the first check waits for an unhealthy cluster to recover
 _ACCEPT = "Change what is named above, or set the option accept_removed_apis."
 
 
@@ -66,7 +65,7 @@ def check_route(node: Node, test: bool, route: Route, cluster: Cluster, options:
         warnings += [f"{cause} at the moment" for cause in obstacles.temporary]
     if legs and not legs[0]["resumed"]:
         try:
-            health.wait(lambda: _faults(node, route["start"], cluster, chosen), _RECOVERY_SECONDS)
+            health.wait(lambda: _faults(node, route["start"], cluster, chosen), health.RECOVERY_SECONDS)
         except health.Unhealthy as cause:
             refusals.append(str(cause))
     if route["start"] < 14:
@@ -95,7 +94,7 @@ def before_leg(node: Node, test: bool, leg: Leg, cluster: Cluster, options: obje
         return {}  # This leg repairs a run that left every API server down.
     if leg["resumed"]:
         down = [master["name"] for master in leg["control_plane"]]
-        health.wait(lambda: health.control_plane_faults(node, down), _RECOVERY_SECONDS)
+        health.await_control_plane(node, down)
     elif (running := servers[0].minor) < leg["minor"]:
         refuse_if_any(_refusals(rejected.find(servers, running, leg["minor"]), running, chosen))
     if test or not node.runs_etcd:
@@ -117,7 +116,7 @@ def _servers(cluster: Cluster) -> list[Client]:
 
 def _awaited_servers(cluster: Cluster) -> list[Client]:
     """Wait a while for a server, so that a busy one is not taken to be down and a check left out."""
-    return waiting.until(lambda: _servers(cluster), _RECOVERY_SECONDS, draining.POLL_SECONDS)
+    return waiting.until(lambda: _servers(cluster), health.RECOVERY_SECONDS, draining.POLL_SECONDS)
 
 
 def _refusals(found: Sequence[rejected.Finding], running: int, options: RolloutOptions) -> list[str]:
