@@ -166,9 +166,12 @@ class _SmokeTest:
         return f"{host} resolves on {self._count()}"
 
     def clean_up(self) -> None:
+        """Delete the pods too. A drain would refuse them until the namespace controller gets to them."""
         if self.created:
             with contextlib.suppress(ApiError):
                 self.client.delete(self.namespace_path)
+                for name in self.node_of:
+                    self.client.delete(f"{self.namespace_path}/pods/{name}")
 
     def _count(self) -> str:
         return "1 node" if len(self.node_of) == 1 else f"{len(self.node_of)} nodes"
