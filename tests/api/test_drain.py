@@ -10,6 +10,7 @@ from _k8s_formula.core.errors import Refused
 from _k8s_formula.operations import cluster_status, health, preflight, removal
 from _k8s_formula.operations.health import KubeletCheck, Unhealthy
 from _k8s_formula.operations.options import RolloutOptions, read_options
+from _k8s_formula.operations.walk import rejected
 from tests.support.control_plane import ControlPlane
 from tests.support.nodes import build
 
@@ -204,11 +205,10 @@ def test_use_of_an_api_that_a_later_release_removes(tmp_path):
     flags = ["--runtime-config=networking.k8s.io/v1beta1=true"]
     with ControlPlane("1.34.3", tmp_path, flags) as api:
         client = Client(api.kubeconfig)
-        assert preflight.removed_apis(client, "1.37") == []
+        assert rejected.find([client], 34, 37) == []
 
         client.list("/apis/networking.k8s.io/v1beta1/servicecidrs")
 
-        assert preflight.removed_apis(client, "1.35") == []
-        assert preflight.removed_apis(client, "1.37") == [
-            "networking.k8s.io/v1beta1/servicecidrs, which 1.37 removes"
-        ]
+        assert rejected.find([client], 34, 35) == []
+        (found,) = rejected.find([client], 34, 37)
+        assert str(found).startswith("1.37 rejects calls to networking.k8s.io/v1beta1/servicecidrs (LIST)")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import Collection, Literal, NamedTuple, Sequence
 
 from _k8s_formula.api import draining, skew
@@ -11,8 +10,7 @@ from _k8s_formula.api.node_labels import NODES
 from _k8s_formula.core.releases import numbers
 from _k8s_formula.operations.options import DrainOptions, RolloutOptions
 from _k8s_formula.operations.survey import SurveyedNode
-
-_DEPRECATED = re.compile(r"^apiserver_requested_deprecated_apis\{(.*)\} 1$", re.MULTILINE)
+from _k8s_formula.operations.walk import rejected
 
 
 class PreflightReport(NamedTuple):
@@ -70,14 +68,9 @@ def of_cluster(
         wanted = masters[0]["release"]
         report.refusals.extend(skew.control_plane_faults(wanted, served, kubelets))
         report.refusals.extend(left_out(masters))
-        in_use = sorted({api for server in servers for api in removed_apis(server, wanted)})
-        (report.warnings if options.accept_removed_apis else report.refusals).extend(
-            f"A client uses {api}; update the client, or set the option accept_removed_apis" for api in in_use
-        )
-        if client.minor < 19:
-            report.warnings.append(
-                "API servers before 1.19 do not report whether clients use APIs that the release removes"
-            )
+        removed = _of_removals(servers, numbers(wanted)[1], options.accept_removed_apis)
+        report.refusals.extend(removed.refusals)
+        report.warnings.extend(removed.warnings)
     obstacles = draining.obstacles(client, to_drain(client, disrupted(nodes), options), options.force)
     report.refusals.extend(obstacles.permanent)
     report.warnings.extend(f"{cause} at the moment" for cause in obstacles.temporary)
@@ -129,18 +122,16 @@ def to_drain(client: Client, names: Sequence[str], options: DrainOptions) -> lis
     return [name for name in names if name in registered and options.drain and len(registered) > 1]
 
 
-def removed_apis(client: Client, release: str) -> list[str]:
-    """Return the APIs that `release` removes and that clients have used since this server started."""
-    found = []
-    for labels in _DEPRECATED.findall(client.request("GET", "/metrics").text):
-        api = dict(re.findall(r'(\w+)="([^"]*)"', labels))
-        if (
-            api.get("removed_release")
-            and client.minor < numbers(api["removed_release"])[1] <= numbers(release)[1]
-        ):
-            name = "/".join(filter(None, (api["group"], api["version"], api["resource"])))
-            found.append(f"{name}, which {api['removed_release']} removes")
-    return found
+def _of_removals(servers: Sequence[Client], goal: int, accepted: bool) -> PreflightReport:
+    """Judge what the minor release `goal` rejects, as a walk does before each of its legs."""
+    behind = [server for server in servers if server.minor < goal]
+    if not behind:
+        return PreflightReport([], [])
+    running = min(server.minor for server in behind)
+    found = rejected.find(behind, running, goal)
+    refusals = rejected.refusals(found, running, accepted)
+    others = [line for line in map(str, found) if line not in refusals]
+    return PreflightReport(refusals, [*others, *rejected.blind_spots(running)])
 
 
 def _minions_by(nodes: Sequence[SurveyedNode], field: Literal["cluster", "name", "release"]) -> str:

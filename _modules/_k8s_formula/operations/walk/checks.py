@@ -23,8 +23,6 @@ from _k8s_formula.operations.walk.route import Leg, Route
 from _k8s_formula.operations.walk.route import plan as plan_route
 from _k8s_formula.pillar.node import Node
 
-_ACCEPT = "Change what is named above, or set the option accept_removed_apis."
-
 
 class Cluster(TypedDict):
     """The nodes that a walk has reached through Salt."""
@@ -55,7 +53,8 @@ def check_route(node: Node, test: bool, route: Route, cluster: Cluster, options:
     if servers := _awaited_servers(cluster):
         found = rejected.find(servers, route["start"], route["goal"])
         end = legs[-1]["minor"] if legs else route["start"]
-        refusals = _refusals([each for each in found if each.minor <= end], route["start"], chosen)
+        reached = [each for each in found if each.minor <= end]
+        refusals = rejected.refusals(reached, route["start"], chosen.accept_removed_apis)
         movers = (mover for leg in legs for batch in leg["batches"] for mover in batch)
         drained = preflight.to_drain(
             servers[0], [each["name"] for each in movers if each["disrupted"]], chosen
@@ -68,14 +67,13 @@ def check_route(node: Node, test: bool, route: Route, cluster: Cluster, options:
             health.wait(lambda: _faults(node, route["start"], cluster, chosen), health.RECOVERY_SECONDS)
         except health.Unhealthy as cause:
             refusals.append(str(cause))
-    if route["start"] < 14:
-        warnings.append("API servers before 1.14 may not report which API versions are called")
+    warnings += rejected.blind_spots(route["start"])
     if legs and not node.runs_etcd:
         warnings.append("No snapshot is taken, because the formula does not run this etcd")
     shown = {
         "steps": [leg["summary"] for leg in legs],
         "stop": route["stop"],
-        "rejected later": list(map(_text, found)),
+        "rejected later": list(map(str, found)),
         "warnings": warnings,
     }
     if refusals:  # A failed state shows no changes, and the plan helps to see what else is to do.
@@ -96,7 +94,8 @@ def before_leg(node: Node, test: bool, leg: Leg, cluster: Cluster, options: obje
         down = [master["name"] for master in leg["control_plane"]]
         health.await_control_plane(node, down)
     elif (running := servers[0].minor) < leg["minor"]:
-        refuse_if_any(_refusals(rejected.find(servers, running, leg["minor"]), running, chosen))
+        found = rejected.find(servers, running, leg["minor"])
+        refuse_if_any(rejected.refusals(found, running, chosen.accept_removed_apis))
     if test or not node.runs_etcd:
         return {}
     return {"snapshot": f"{node.name}:{snapshots.take(maintenance.backups(node), leg['snapshot'])['path']}"}
@@ -117,15 +116,6 @@ def _servers(cluster: Cluster) -> list[Client]:
 def _awaited_servers(cluster: Cluster) -> list[Client]:
     """Wait a while for a server, so that a busy one is not taken to be down and a check left out."""
     return waiting.until(lambda: _servers(cluster), health.RECOVERY_SECONDS, draining.POLL_SECONDS)
-
-
-def _refusals(found: Sequence[rejected.Finding], running: int, options: RolloutOptions) -> list[str]:
-    due = [_text(each) for each in found if each.due is not None and each.due <= running]
-    return [*due, _ACCEPT] if due and not options.accept_removed_apis else []
-
-
-def _text(finding: rejected.Finding) -> str:
-    return f"1.{finding.minor} rejects {finding.text}"
 
 
 def _faults(node: Node, minor: int, cluster: Cluster, options: RolloutOptions) -> list[str]:

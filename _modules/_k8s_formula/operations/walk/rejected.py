@@ -10,6 +10,7 @@ import zlib
 from typing import Iterator, NamedTuple, Sequence
 
 from _k8s_formula.api.client import Client
+from _k8s_formula.api.object_data import LAST_APPLIED
 from _k8s_formula.api.writing import MANAGER
 from _k8s_formula.core import removals
 from _k8s_formula.core.parts import Object
@@ -17,10 +18,10 @@ from _k8s_formula.core.releases import numbers
 from _k8s_formula.core.removals import Removal
 from _k8s_formula.operations.walk.wording import listed
 
+_ACCEPT = "Change what is named above, or set the option accept_removed_apis."
 _CALLS = re.compile(r"^apiserver_request_(?:total|count)\{(.*)\} ", re.MULTILINE)
 _DEPRECATED = re.compile(r"^apiserver_requested_deprecated_apis\{(.*)\} 1$", re.MULTILINE)
 _WRITES = {"APPLY", "CREATE", "PATCH", "POST", "PUT", "UPDATE"}
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # These writers move to the new version together with the cluster.
 _OWN_MANAGERS = re.compile(
     f"kube-(apiserver|controller-manager|scheduler)|kubelet|hyperkube|api-priority.*|{MANAGER}"
@@ -37,12 +38,15 @@ _FOLLOWED_LATE = (
 class Finding(NamedTuple):
     """Something that Kubernetes 1.`minor` rejects.
 
-    A walk that reaches that release is refused once the cluster runs 1.`due`, or never if that is None.
+    An upgrade that reaches that release is refused once the cluster runs 1.`due`, or never if that is None.
     """
 
     minor: int
     text: str
     due: int | None
+
+    def __str__(self) -> str:
+        return f"1.{self.minor} rejects {self.text}"
 
 
 def find(servers: Sequence[Client], running: int, goal: int) -> list[Finding]:
@@ -52,6 +56,17 @@ def find(servers: Sequence[Client], running: int, goal: int) -> list[Finding]:
     found = [*_calls(metrics, ahead, running), *_objects(servers[0], ahead), *_charts(servers[0], ahead)]
     found += _volumes(servers[0], running, goal)
     return sorted((each for each in found if running < each.minor <= goal), key=lambda each: each[:2])
+
+
+def refusals(found: Sequence[Finding], running: int, accepted: bool) -> list[str]:
+    """Return the findings that stop a cluster which runs 1.`running`, unless the user has accepted them."""
+    due = [str(each) for each in found if each.due is not None and each.due <= running]
+    return [*due, _ACCEPT] if due and not accepted else []
+
+
+def blind_spots(running: int) -> list[str]:
+    """Return a warning if `find` can miss calls on this minor release."""
+    return ["API servers before 1.14 may not report which API versions are called"] if running < 14 else []
 
 
 def _calls(metrics: str, ahead: Sequence[Removal], running: int) -> Iterator[Finding]:
@@ -112,9 +127,7 @@ def _written_as(item: Object) -> set[str]:
     versions = {
         entry.get("apiVersion") for entry in entries if not _OWN_MANAGERS.fullmatch(entry.get("manager", ""))
     }
-    applied = re.match(
-        r'\{"apiVersion":"([^"]+)"', (metadata.get("annotations") or {}).get(_LAST_APPLIED, "")
-    )
+    applied = re.match(r'\{"apiVersion":"([^"]+)"', (metadata.get("annotations") or {}).get(LAST_APPLIED, ""))
     return {*versions, applied[1]} if applied else versions
 
 

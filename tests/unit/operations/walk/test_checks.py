@@ -15,7 +15,7 @@ from _k8s_formula.operations import health
 from _k8s_formula.operations.walk import checks, outlook, rejected
 from tests.support.walking import Model
 from tests.unit.api.fake_api import manifest
-from tests.unit.operations.surveyed import step
+from tests.unit.operations.surveyed import step, surveyed
 
 CLUSTER = {"names": ["ctl01", "cmp01"], "urls": ["https://ctl01"]}
 
@@ -108,6 +108,29 @@ def test_what_the_garbage_collector_reads_refuses_nothing_but_a_write_does(api, 
     api.metrics.append(call(group, resource, "PUT"))
     (found,) = rejected.find([api], 21, 25)
     assert found.due < found.minor
+
+
+@pytest.mark.parametrize(
+    ("minor", "group", "resource"), [(22, "extensions", "ingresses"), (25, "policy", "podsecuritypolicies")]
+)
+def test_an_upgrade_by_one_release_judges_calls_as_a_walk_does(api, minor, group, resource):
+    def check(**options):
+        nodes = [surveyed("ctl01", release=f"1.{minor}.0")]
+        return step("cleared", test=True, runs_etcd=True, operation="upgrade", nodes=nodes, options=options)
+
+    api.version = f"1.{minor - 1}.3"
+    for name in CLUSTER["names"]:
+        api.add_node(name)
+    labels = f'group="{group}",removed_release="1.{minor}",resource="{resource}",version="v1beta1"'
+    api.metrics = [f"apiserver_requested_deprecated_apis{{{labels}}} 1", call(group, resource, "WATCH")]
+    line = f"1.{minor} rejects calls to {group}/v1beta1/{resource}"
+
+    assert check()["warnings"] == [f"{line} (WATCH), perhaps only from the cluster's own controllers"]
+
+    api.metrics.append(call(group, resource, "PUT"))
+    with pytest.raises(Refused, match=line):
+        check()
+    assert check(accept_removed_apis=True)["warnings"][0].startswith(f"{line} (PUT, WATCH); use")
 
 
 @pytest.mark.parametrize(
