@@ -18,6 +18,8 @@
 
 {%- if unanswered %}
 {{ refuse('Repair these minions, or leave them out with the pillar key `target`.', unanswered) }}
+{%- elif nodes | rejectattr('errors') | map(attribute='cluster') | unique | list | length > 1 %}
+{{ refuse('The nodes belong to several clusters; choose one with the pillar key `target`.') }}
 {%- elif not masters %}
 {{ refuse('No minion that matches ' ~ nodes_of_target ~ ' is a master whose API server is ready.') }}
 {%- else %}
@@ -30,11 +32,15 @@
 {%-     endif %}
 {%-   endfor %}
 {{ step('Check the cluster', [masters[0].minion], 'reboot_cleared', nodes=due, known=nodes | map(attribute='name') | list,
-        options=options) }}
+        options=pillar.get('reboot') or {}) }}
 
-{%-   set due = due | rejectattr('name', 'in', masters[0].settled) | list + due | selectattr('name', 'in', masters[0].settled) | list %}
-{%-   set size = [options.get('batch', 1) | int, 1] | max %}
-{%-   for batch in due | selectattr('master') | batch(1) | list + due | rejectattr('master') | batch(size) | list %}
+{#-   The nodes that are down or still cordoned go first, because the cluster is short of them. #}
+{%-   set size, batches = [options.get('batch', 1) | int, 1] | max, [] %}
+{%-   for group in (due | rejectattr('name', 'in', masters[0].settled) | list, due | selectattr('name', 'in', masters[0].settled) | list) %}
+{%-     do batches.extend(group | selectattr('master') | batch(1)) %}
+{%-     do batches.extend(group | rejectattr('master') | batch(size)) %}
+{%-   endfor %}
+{%-   for batch in batches %}
 {%-     set names, minions = batch | map(attribute='name') | list, batch | map(attribute='minion') | list %}
 {%-     set label, coordinator = names | join(', '), [(masters | rejectattr('name', 'in', names) | list or masters)[0].minion] %}
 {{ step('Drain ' ~ label, coordinator, 'drained', nodes=names, options=shared) }}

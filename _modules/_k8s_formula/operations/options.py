@@ -59,6 +59,8 @@ def read_options(section: type[_Options], given: object) -> _Options:
     """
     findings = Findings()
     options = Group(section).read(given, "option", findings)
-    messages = findings.errors + findings.warnings
+    messages = [
+        line.replace("kubernetes:option: ", "The options ") for line in findings.errors + findings.warnings
+    ]
     refuse_if_any([message.replace("kubernetes:option:", "The option ") for message in messages])
     return options

@@ -27,7 +27,7 @@ class RebootOptions(DrainOptions):
     batch = Key(batch_size, "How many workers reboot at a time.", 1)
     only_needed = Key(t.boolean, "Whether only the nodes reboot whose packages ask for that.", False)
     nodes = Key(t.words, "The names of the nodes to reboot. The default is all.", [])
-    attempts = Key(batch_size, "How often a minion is asked, about every 15 seconds, whether it is back.", 60)
+    attempts = Key(batch_size, "How often a minion is asked, about every 20 seconds, whether it is back.", 60)
     state = Key(t.words, "The sls names to apply to each node while it is drained.", [])
 
 

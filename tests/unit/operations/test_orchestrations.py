@@ -28,6 +28,7 @@ def node(name, **facts):
         "serving": master,
         "installed": True,
         "far": False,
+        "errors": [],
         **quiet,
         **facts,
     }
@@ -212,3 +213,44 @@ def test_deploy_never_walks():
     found = steps("deploy", [node("ctl01", far=True)])
 
     assert found["Check the cluster"]["pillar"]["kubernetes_step"]["state"] == "cleared"
+
+
+def rebooted(nodes, **options):
+    found = steps("reboot", nodes, {"reboot": options})
+    return [name.removeprefix("Reboot ") for name in found if name.startswith("Reboot ")]
+
+
+def test_a_reboot_begins_with_what_was_left_cordoned_and_takes_masters_one_at_a_time():
+    settled = [name for name in NAMES if name != "cmp02"]
+    nodes = [node(name, settled=settled) for name in ("ctl01", "ctl02", "cmp01", "cmp02", "cmp03")]
+
+    assert rebooted(nodes, batch=2) == ["cmp02", "ctl01", "ctl02", "cmp01, cmp03"]
+
+
+@pytest.mark.parametrize(
+    ("options", "names"),
+    [
+        ({"nodes": "ctl01,cmp01"}, ["ctl01", "cmp01"]),
+        ({"only_needed": True}, ["cmp02", "cmp01"]),
+        ({"only_needed": True, "state": "site.upgrade"}, ["cmp02", "ctl01", "cmp01"]),
+    ],
+)
+def test_which_nodes_are_due_for_a_reboot(options, names):
+    master = node("ctl01", needs_reboot=False, settled=["ctl01", "cmp01"])
+    workers = [node("cmp01", needs_reboot=True), node("cmp02", needs_reboot=False)]
+
+    assert rebooted([master, *workers], **options) == names
+
+
+def test_a_node_is_not_rebooted_on_the_word_of_another_clusters_master():
+    nodes = [node("ctl01"), node("ctl02", cluster="B"), node("cmp01", cluster="B")]
+
+    (refusal,) = steps("reboot", nodes, {"reboot": {"nodes": "cmp01"}}).values()
+
+    assert "several clusters" in refusal["comment"]
+
+
+def test_options_of_a_reboot_that_are_no_map_reach_the_check_that_refuses_them():
+    found = steps("reboot", [node("ctl01"), node("cmp01")], {"reboot": "cmp01"})
+
+    assert arguments(found["Check the cluster"])["options"] == "cmp01"

@@ -57,7 +57,10 @@ def test_nothing_is_drained_with_drain_false_or_in_a_cluster_of_one_node(api):
     assert api.cordoned() == []
 
 
-@pytest.mark.parametrize(("options", "cause"), [({"drian": False}, "drian"), ({"batch": 0}, "1 or more")])
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"drian": False}, "drian"), ({"batch": 0}, "1 or more"), ("cmp01", "^The options must be a map")],
+)
 def test_a_misspelt_or_invalid_option_is_refused(api, options, cause):
     with pytest.raises(Refused, match=cause):
         step("drained", nodes=["cmp01"], options=options)
