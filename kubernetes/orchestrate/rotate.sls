@@ -34,7 +34,8 @@ Bring the bundle to the phase {{ phase }}:
 {%- if not masters %}
 {{ refuse('No minion that matches ' ~ nodes_of_target ~ ' answers as a master.', unanswered) }}
 {%- else %}
-{#-   The phase that the pillar is in is applied again, because a killed run may not have finished it. #}
+{#-   The phase that the pillar is in is applied again, because a killed run may not have finished it. The order
+      is that of operations/rotation/phases.py, which the salt master may lack. #}
 {%-   set now = masters[0].phase %}
 {%-   set ahead = {'trust': ['drop'], 'reissue': ['revert', 'drop'], 'revert': ['revert', 'drop']} if is_back else
                   {'done': ['trust', 'reissue', 'drop'], 'trust': ['trust', 'reissue', 'drop'],

@@ -6,6 +6,7 @@ import yaml
 from salt.utils.jinja import SerializerExtension
 
 from _k8s_formula.operations import preflight
+from _k8s_formula.operations.rotation import phases
 from tests.support.paths import CHECKOUT
 from tests.support.walking import Model
 
@@ -45,7 +46,10 @@ def steps(sls, nodes, pillar=None, silent=(), test=False, planned=None):
         return {name: found[name] for name in found if options["tgt_type"] != "list" or name in target}
 
     text = TEMPLATES.get_template(f"kubernetes/orchestrate/{sls}.sls").render(
-        salt={"saltutil.cmd": ask}, pillar=pillar or {}, opts={"test": test}, saltenv="base"
+        salt={"saltutil.cmd": ask, "saltutil.runner": lambda *_, **__: None},
+        pillar=pillar or {},
+        opts={"test": test},
+        saltenv="base",
     )
     return {
         name: {key: value for argument in next(iter(state.values())) for key, value in argument.items()}
@@ -254,3 +258,21 @@ def test_options_of_a_reboot_that_are_no_map_reach_the_check_that_refuses_them()
     found = steps("reboot", [node("ctl01"), node("cmp01")], {"reboot": "cmp01"})
 
     assert arguments(found["Check the cluster"])["options"] == "cmp01"
+
+
+@pytest.mark.parametrize(
+    ("now", "back"),
+    [*((phase, False) for phase in phases._FOLLOWS), *((phase, True) for phase in phases._FOLLOWS_BACK)],
+)
+def test_a_rotation_asks_for_the_phases_in_the_order_that_the_bundle_allows(now, back):
+    pillar = {"rotate": {"directory": "/srv/pillar", "back": back}}
+
+    found = steps("rotate", [node("ctl01", phase=now, from_mcp=False)], pillar)
+
+    phase = now
+    for edit in (step["kwarg"] for name, step in found.items() if name.startswith("Bring the bundle")):
+        phase = phases.following(phase, edit["back"])
+        assert edit["to"] == phase
+        assert phase == phases.DONE or f"{phase}: ctl01" in found
+    assert phase == phases.DONE
+    assert "drop: ctl01" in found
