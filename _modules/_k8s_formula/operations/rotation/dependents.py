@@ -58,17 +58,20 @@ def pods(client: Client, before: float) -> Pods:
 def replace(client: Client, pod: Object, timeout: float) -> None:
     """Evict a pod when its disruption budget allows, and wait until its workload is as ready as it was."""
     metadata, owner = pod["metadata"], draining.controller(pod)
+    path = f"/api/v1/namespaces/{metadata['namespace']}/pods"
 
     def ready() -> set[str]:
-        siblings = client.list(f"/api/v1/namespaces/{metadata['namespace']}/pods")
-        available = filter(draining.is_available, siblings)
+        available = filter(draining.is_available, client.list(path))
         return {each["metadata"]["uid"] for each in available if draining.controller(each) == owner}
 
+    def evict() -> None:
+        # A StatefulSet may have given the name to a new pod since this one was listed.
+        live = client.find(f"{path}/{metadata['name']}")
+        if live and live["metadata"]["uid"] == metadata["uid"] and (refusal := draining.evict(client, pod)):
+            raise Refused(f"The pod {draining.full_name(pod)} could not be evicted: {refusal}")
+
     wanted = len(ready())
-    if not waiting.until(lambda: not draining.evict(client, pod), timeout, pause=2):
-        raise Refused(
-            f"The pod {draining.full_name(pod)} could not be evicted: {draining.evict(client, pod)}"
-        )
+    waiting.retry(evict, Refused, timeout, pause=2)
     if not waiting.until(lambda: len(ready() - {metadata["uid"]}) >= wanted, timeout, pause=1):
         raise Refused(f"The pod that replaces {draining.full_name(pod)} has not become ready.")
 

@@ -91,7 +91,7 @@ def _check(context: StepContext, nodes: Sequence[Any], planned: Sequence[str], o
     refuse_if_any(
         [
             f"No minion answers for {name}; repair it, or name a worker in the option without"
-            for name in absent
+            for name in sorted(absent)
         ]
     )
     if preflight.release_changes(nodes, skew.kubelets(client)):
