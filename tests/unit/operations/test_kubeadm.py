@@ -4,11 +4,13 @@ import pytest
 
 from _k8s_formula.components import apiserver
 from _k8s_formula.core import formats
+from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.paths import ADOPTION, ENCRYPTION
 from _k8s_formula.host import pki
 from _k8s_formula.host.facts import Facts
-from _k8s_formula.operations.kubeadm import comparison, installed, stock, translation
+from _k8s_formula.operations.kubeadm import comparison, installed, moving, steps, stock, translation
 from _k8s_formula.operations.kubeadm.installed import Cluster, Program
+from _k8s_formula.operations.steps import StepContext
 from _k8s_formula.validation import loader
 from tests.support.nodes import FILES, at, bundle
 from tests.support.running_node import on
@@ -179,3 +181,17 @@ def test_beside_kubeadms_nodes_an_api_server_neither_encrypts_nor_verifies_kubel
     files = {file.path: file.contents for file in part.files}
     assert (files[ENCRYPTION].index("identity") < files[ENCRYPTION].index("secretbox")) == is_mixed
     assert ("kubelet-certificate-authority" in files["/etc/default/kube-apiserver"]) != is_mixed
+
+
+def test_a_worker_whose_last_run_failed_is_not_finished(monkeypatch, tmp_path):
+    record = tmp_path / "adoption"
+    record.write_text(moving.MOVED)
+    for module in (moving, steps):
+        monkeypatch.setattr(module, "ADOPTION", str(record))
+    finish, worker = steps.STEPS["kubeadm_finished"], on({}, "worker")
+
+    with pytest.raises(Refused, match="earlier state has failed"):
+        finish(StepContext(worker, [{"name": "kubelet", "failed": True, "tag": ""}], False))
+    assert moving.stage() == moving.MOVED
+    assert finish(StepContext(worker, [], False)) == {"finished": worker.name}
+    assert not record.exists()

@@ -142,6 +142,7 @@ def _go_back(context: StepContext) -> Changes:
 
 def _finish(context: StepContext, adopted: Sequence[str] = ()) -> Changes:
     """End the allowances for kubeadm's API servers and kubelets, and delete its kube-proxy."""
+    _require_success(context)  # A later run passes over a worker that is finished.
     if moving.stage() != moving.MOVED:
         return {}
     changes: Changes = {"finished": context.node.name}
