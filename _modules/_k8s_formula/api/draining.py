@@ -12,7 +12,7 @@ from urllib.parse import quote
 from _k8s_formula.api.client import ApiError, Client
 from _k8s_formula.api.node_labels import MASTER_ROLES, NODES
 from _k8s_formula.core import waiting
-from _k8s_formula.core.errors import FormulaError
+from _k8s_formula.core.errors import FormulaError, refuse_if_any
 from _k8s_formula.core.parts import Object
 
 CORDONED_BY_US = "salt-formula-kubernetes/cordoned"
@@ -146,6 +146,12 @@ def drain(client: Client, names: Sequence[str], timeout: float) -> list[str]:
     except (Blocked, ApiError):
         uncordon(client, names)
         raise
+
+
+def vacate(client: Client, names: Sequence[str], timeout: float, *, force: bool, test: bool) -> list[str]:
+    """Drain the nodes, unless that cannot succeed. With `test`, only return the pods that it would evict."""
+    refuse_if_any(obstacles(client, names, force).permanent)
+    return sorted(map(full_name, evictable_pods(client, names))) if test else drain(client, names, timeout)
 
 
 def full_name(item: Object) -> str:

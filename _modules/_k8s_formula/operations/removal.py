@@ -46,16 +46,8 @@ def drain(me: Node, client: Client, name: str, reachable: bool, options: DrainOp
         )
     if not (alive and options.drain):
         return {}  # The pods of a dead node are down already, so no disruption budget applies.
-    refuse_if_any(draining.obstacles(client, [name], options.force).permanent)
-    if test:
-        return {
-            "drained": name,
-            "evicted": sorted(map(draining.full_name, draining.evictable_pods(client, [name]))),
-        }
-    return {
-        "drained": name,
-        "evicted": draining.drain(client, [name], durations.seconds(options.timeout)),
-    }
+    pods = draining.vacate(client, [name], durations.seconds(options.timeout), force=options.force, test=test)
+    return {"drained": name, "evicted": pods}
 
 
 def stop(me: Node, test: bool) -> Changes:

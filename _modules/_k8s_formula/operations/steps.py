@@ -78,11 +78,8 @@ def _drain(context: StepContext, nodes: Sequence[str], options: object) -> Chang
     """Drain the nodes before a rollout restarts their kubelet or container runtime."""
     chosen, client = read_options(RolloutOptions, options), api_servers.admin(context.node)
     names = preflight.to_drain(client, nodes, chosen)
-    refuse_if_any(draining.obstacles(client, names, chosen.force).permanent)
-    if context.test:
-        pods = sorted(map(draining.full_name, draining.evictable_pods(client, names)))
-    else:
-        pods = draining.drain(client, names, durations.seconds(chosen.timeout))
+    timeout = durations.seconds(chosen.timeout)
+    pods = draining.vacate(client, names, timeout, force=chosen.force, test=context.test)
     return {"drained": names, "evicted": pods} if names else {}
 
 
