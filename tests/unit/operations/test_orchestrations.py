@@ -219,7 +219,7 @@ def test_deploy_never_walks():
     assert found["Check the cluster"]["pillar"]["kubernetes_step"]["state"] == "cleared"
 
 
-def rebooted(nodes, **options):
+def rebooted(nodes, /, **options):
     found = steps("reboot", nodes, {"reboot": options})
     return [name.removeprefix("Reboot ") for name in found if name.startswith("Reboot ")]
 
