@@ -50,6 +50,12 @@ def test_two_masters_get_a_warning():
     assert master().findings.warnings == []
 
 
+def test_a_master_that_is_not_listed_does_not_count_as_a_second():
+    findings = master({"ctl01": THREE["ctl02"]}, name="ctl02").findings
+    assert "does not list this master" in findings.errors[0]
+    assert findings.warnings == []
+
+
 def test_only_the_step_from_one_master_restarts_the_kubelet_and_it_is_announced(monkeypatch):
     lists = (dict(list(THREE.items())[:count]) for count in (1, 2, 3))
     one, two, three = (
