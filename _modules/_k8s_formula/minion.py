@@ -37,7 +37,7 @@ class _Cache:
     def __init__(self, tree: Any) -> None:
         self.tree = tree
         # Not pillar.get, which masks values from Salt 3008 on.
-        self.node = loader.build(dict(__pillar__), facts.gather(__grains__))
+        self.node = loader.build(dict(__pillar__), facts.gather(__grains__, __opts__["cachedir"]))
         loader.check_live(self.node)
         self.values: dict[str, Any] = {}
 

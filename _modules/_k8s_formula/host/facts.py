@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import glob
+import json
 import os
 import re
 import shutil
@@ -12,7 +14,7 @@ import sys
 from pathlib import Path
 from typing import Any, Mapping, NamedTuple
 
-from _k8s_formula.core import http, programs
+from _k8s_formula.core import http, programs, records
 from _k8s_formula.core.paths import RELEASES
 
 RESOLVED = "/run/systemd/resolve/resolv.conf"
@@ -103,13 +105,13 @@ class Facts(NamedTuple):
         return not self.exists(path) or os.access(path, os.W_OK)
 
 
-def gather(grains: Mapping[str, Any]) -> Facts:
-    """Return the facts about the machine on which this code runs."""
+def gather(grains: Mapping[str, Any], cachedir: str) -> Facts:
+    """Return the facts about the machine on which this code runs. `cachedir` is Salt's."""
     capabilities = re.search(r"CapBnd:\s*(\w+)", _text("/proc/self/status"))
     conntrack = Path("/proc/sys/net/netfilter/nf_conntrack_max")
     resolv_conf = resolver(_text("/etc/resolv.conf"), os.path.exists(RESOLVED))
     noservices = str(grains.get("noservices")).lower() in ("true", "yes", "on", "1")
-    containerd = _containerd_version()
+    containerd = _containerd_version(Path(cachedir, "kubernetes-containerd.json"))
     return Facts(
         minion_id=str(grains["id"]),
         noservices=noservices,
@@ -159,12 +161,20 @@ def _find(command: str) -> str | None:
     return shutil.which(command, path="/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
 
 
-def _containerd_version() -> str | None:
+def _containerd_version(cache: Path) -> str | None:
+    """`cache` keeps the answer until the program is replaced, because the program is slow to start."""
     if not (program := _find("containerd")):
         return None
     if os.path.realpath(program).startswith(f"{RELEASES}/"):  # It may be damaged, so it is not run.
         return "unknown"
+    status = os.stat(program)
+    identity = f"{program} {status.st_ino} {status.st_size} {status.st_ctime_ns}"
+    if (cached := records.load(cache, program=str, version=str)) and cached["program"] == identity:
+        return str(cached["version"])
     found = re.search(r" v?([0-9]+\.[0-9]+\.[0-9]+)", programs.run(program, "--version", check=False).stdout)
+    if found:
+        with contextlib.suppress(OSError):  # `status` must work on a full disk.
+            cache.write_text(json.dumps({"program": identity, "version": found[1]}))
     return found[1] if found else "unknown"
 
 

@@ -58,7 +58,8 @@ def test_a_minion_runs_the_live_checks(cluster, monkeypatch):
     cluster.version = "1.33.4"
     monkeypatch.setattr(minion, "__pillar__", {"kubernetes": tree("pool")})
     monkeypatch.setattr(minion, "__context__", {})
-    monkeypatch.setattr(minion.facts, "gather", lambda grains: Facts("cmp01"))
+    monkeypatch.setattr(minion, "__opts__", {"cachedir": "/var/cache/salt/minion"})
+    monkeypatch.setattr(minion.facts, "gather", lambda *_: Facts("cmp01"))
 
     with pytest.raises(Refused, match="breaks the skew policy"):
         minion.valid_node()
