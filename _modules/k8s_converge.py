@@ -31,6 +31,7 @@ from _k8s_formula.etcd.client import Etcd
 from _k8s_formula.host import downloads as host_downloads
 from _k8s_formula.host import firewall as host_firewall
 from _k8s_formula.host import owned, pki, systemd
+from _k8s_formula.host.glance import Glance
 from _k8s_formula.operations.restarts import Restarts
 from _k8s_formula.validation import flag_trial, release_range
 
@@ -60,6 +61,7 @@ _API_TIMEOUT = 180
 def valid() -> StateResult:
     """Fail if the pillar has errors, and show its warnings."""
     node = minion.node()
+    _glance()
     comment = "The pillar is valid." if node.is_node else "This minion is not a Kubernetes node."
     warnings = [*node.findings.warnings, *release_range.end_of_life(node)]
     return state_result({}, False, node.findings.errors, comment=comment, warnings=warnings)
@@ -178,8 +180,7 @@ def unit(
     for all units, which makes a run with nothing to do quicker.
     """
     wanted = next(item for item in plan.in_this_job(part).units if item.name == name)
-    known = minion.once("unit statuses", lambda: systemd.statuses(_units())) if unchanged else {}
-    changes = _restarts().changes(wanted, pending, known.get(name))
+    changes = _restarts().changes(wanted, pending, _known_statuses(unchanged).get(name))
     if restart and changes.get("service") != "started":
         changes.update({"service": "restarted", "because of": "a state that it watches"})
     if test:
@@ -189,10 +190,13 @@ def unit(
 
 
 @minion.state
-def healthy(names: Sequence[str], enabled_any: bool, timeout: float, test: bool) -> StateResult:
+def healthy(
+    names: Sequence[str], enabled_any: bool, timeout: float, test: bool, unchanged: bool = False
+) -> StateResult:
     """Wait until the units of these names stay up and answer. Fail while etcd has an alarm.
 
     If a unit that this run has restarted does not work, the run's changes to units are undone.
+    `unchanged` is that of `unit`.
     """
     # etcd is asked before the wait, because a member with the alarm CORRUPT never becomes ready.
     raised = alarms.ask(_own_etcd()) if "etcd" in names else []
@@ -202,7 +206,8 @@ def healthy(names: Sequence[str], enabled_any: bool, timeout: float, test: bool)
     if enabled_any:
         systemd.reload()
     awaited = [item for item in units if not (raised and item.name == "etcd")]
-    if not (proof := _attempt(lambda: _restarts().prove(awaited, timeout), {}))["result"]:
+    known = _known_statuses(unchanged)
+    if not (proof := _attempt(lambda: _restarts().prove(awaited, timeout, known), {}))["result"]:
         return proof
     if raised := alarms.ask(_own_etcd()) if raised is None else raised:
         return state_result({}, test, raised)
@@ -333,6 +338,14 @@ def _own_etcd() -> Etcd:
 
 def _units() -> list[Unit]:
     return [item for part in plan.decided_so_far() for item in part.units]
+
+
+def _known_statuses(unchanged: bool) -> dict[str, dict[str, str]]:
+    return _glance().statuses() if unchanged else {}
+
+
+def _glance() -> Glance:
+    return minion.once("glance", lambda: Glance(_units()))
 
 
 def _namespaces(pending: Sequence[str]) -> list[str]:

@@ -75,8 +75,7 @@ def running(name: str, part: str) -> dict[str, Any]:
 
     With ``watch`` or ``listen``, the unit also restarts when another state has changes.
     """
-    unchanged = all(done["result"] and not done["changes"] for done in __running__.values())
-    result = __salt__["k8s_converge.unit"](name, part, _pending(), __opts__["test"], unchanged=unchanged)
+    result = __salt__["k8s_converge.unit"](name, part, _pending(), __opts__["test"], unchanged=_unchanged())
     # On Salt 3008, a state that requires one of our sls files also requires `healthy`, and so runs it early.
     is_late = any(tag.endswith("_|-healthy") for tag in __running__)
     return _result(name, _checked(name, result) if is_late else result)
@@ -86,7 +85,8 @@ def healthy(name: str, timeout: float = _TIMEOUT) -> dict[str, Any]:
     """Wait until the units of this run stay up and answer. They have been started side by side."""
     units = [done for tag, done in __running__.items() if tag.endswith("_|-running") and done["result"]]
     enabled_any = any("boot" in done["changes"] for done in units)
-    result = _converge(name, "healthy", [done["name"] for done in units], enabled_any, timeout)
+    arguments = [done["name"] for done in units], enabled_any, timeout, __opts__["test"], _unchanged()
+    result = _result(name, __salt__["k8s_converge.healthy"](*arguments))
     cause = _first_cause()
     if not cause or any(low["state"] == "k8s_node" and low["fun"] == "succeeded" for low in __lowstate__):
         return result
@@ -167,6 +167,10 @@ def _result(name: str, result: dict[str, Any]) -> dict[str, Any]:
     watches = "watch" in __low__ or "watch_any" in __low__
     is_final = result["result"] is False or __low__["fun"] != "running"
     return {"name": name, **result, **({"skip_watch": True} if watches and is_final else {})}
+
+
+def _unchanged() -> bool:
+    return all(done["result"] and not done["changes"] for done in __running__.values())
 
 
 def _pending(function: str = "") -> list[str]:

@@ -51,6 +51,7 @@ TABLE = (
     ReleaseRow("nftables proxy", since=31),
     ReleaseRow("role labels by kubelet", until=16),
     ReleaseRow("priority classes", since=11),
+    ReleaseRow("leader leases", since=17),
     ReleaseRow("endpoint slices", since=21),
     ReleaseRow("kube-proxy lists nodes", since=19),
     ReleaseRow("beta workloads", until=16),

@@ -56,7 +56,7 @@ class Crashing(NotReady):
 def statuses(units: Sequence[Unit]) -> dict[str, dict[str, str]]:
     """Return systemd's properties of each unit by its name, with one call of systemctl."""
     names = [unit.name for unit in units]
-    return dict(zip(names, _status(*names)))
+    return dict(zip(names, _status(*names))) if names else {}
 
 
 def changes(

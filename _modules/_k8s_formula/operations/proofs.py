@@ -1,9 +1,9 @@
-"""Watches restarted units until they have proved that they stay up and do their jobs."""
+"""Watches units until they have proved that they stay up and do their jobs."""
 
 from __future__ import annotations
 
 import time
-from typing import Callable, Collection, Mapping, Sequence
+from typing import Callable, Collection, Dict, Mapping, Optional, Sequence
 
 from _k8s_formula.api import draining
 from _k8s_formula.api.client import ApiError, Client
@@ -12,11 +12,12 @@ from _k8s_formula.core import durations, programs, waiting
 from _k8s_formula.core.errors import EXPECTED
 from _k8s_formula.core.parts import Unit
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG
-from _k8s_formula.host import running, systemd
+from _k8s_formula.host import running, systemd, working
 from _k8s_formula.host.systemd import Crashing, NotReady
 from _k8s_formula.pillar.node import Node
 
 _JOINED = "node, if an API server answers"
+_ELECTED = "leader that has renewed its lease"
 _PATIENCE_SECONDS = 60
 _LEASE_SECONDS = 40
 # A controller reads some of its settings only when it has become the leader, and may exit then.
@@ -30,7 +31,7 @@ def due_checks(node: Node, unit: str, is_ready: bool) -> list[str]:
 
     If it cannot be known now whether a joined node would be Ready, the node must be Ready afterwards too.
     """
-    names = [name for name in _CHECKS.get(unit, ()) if is_ready and name != _JOINED]
+    names = [name for name in _CHECKS.get(unit, ()) if is_ready and name not in (_JOINED, _ELECTED)]
     passed = [name for name in names if not work_fault(node, unit, [name], since=0)]
     if unit == "kubelet" and not passed and running.has_joined(node.facts, node.is_master):
         return [] if _is_known_not_ready(node) else [_JOINED]
@@ -78,10 +79,42 @@ def watch(node: Node, units: Sequence[Unit], checks: Mapping[str, Sequence[str]]
         faults.update({unit.name: found for unit in units if (found := fault(unit, statuses[unit.name]))})
         return not faults
 
-    if not waiting.until(all_work, seconds + _PATIENCE_SECONDS, pause=0.7):
+    if not waiting.until(all_work, seconds + _PATIENCE_SECONDS, pause=0.3):
         # The later units depend on the earlier ones, but only the kubelet's fault explains a missing lease.
         name = "kubelet" if "kubelet" in faults else next(iter(faults))
         raise NotReady(name, faults[name])
+
+
+def watch_untried(
+    node: Node, units: Sequence[Unit], timeout: float, known: Mapping[str, Mapping[str, str]]
+) -> None:
+    """Wait until units that are not on trial are ready. `known` holds current entries of `systemd.statuses`.
+
+    A new controller manager or scheduler must also lead, and a unit that has just crashed must stay up.
+    """
+    seconds = durations.seconds(node.common.min_ready_time)
+    doubtful = [unit for unit in units if not _is_settled(unit, known.get(unit.name), seconds)]
+    systemd.wait_until_ready(doubtful, timeout)
+    new = [unit for unit in doubtful if not working.files(unit.name) and _can_lead(node, unit.name)]
+    watch(node, new, {unit.name: [_ELECTED] for unit in new}, 0)
+    statuses = systemd.statuses(doubtful)
+    crashed = [unit for unit in doubtful if _has_just_crashed(statuses[unit.name], seconds)]
+    watch(node, crashed, {unit.name: () for unit in crashed}, seconds)
+
+
+def _is_settled(unit: Unit, status: Mapping[str, str] | None, seconds: float) -> bool:
+    return status is not None and systemd.uptime(status) >= seconds and systemd.is_ready(unit, status)
+
+
+def _has_just_crashed(status: Mapping[str, str], seconds: float) -> bool:
+    has_restarted = bool(int(status.get("NRestarts") or 0)) and systemd.uptime(status) < seconds
+    return has_restarted or status["ActiveState"] != "active"
+
+
+def _can_lead(node: Node, unit: str) -> bool:
+    """Its kubeconfig may name a load balancer that is not up yet, as in MCP's pipeline."""
+    has_lease = _ELECTED in _CHECKS.get(unit, ()) and node.release.has("leader leases")
+    return has_lease and Client(trust.kubeconfig_path(unit)).ready()
 
 
 def _ready_condition(node: Node) -> dict[str, str]:
@@ -131,15 +164,20 @@ def _heartbeat_fault(node: Node, unit: str, since: float) -> str | None:
     return None
 
 
-def _leader_fault(node: Node, unit: str, since: float) -> str | None:
+def _leader_fault(node: Node, unit: str, since: float, seconds: float = _LEADING_SECONDS) -> str | None:
     opts = (node.master.scheduler if unit == "kube-scheduler" else node.master.controller_manager).daemon_opts
     if any(flag == "leader-elect" or flag.startswith("leader-elect-resource") for flag in opts):
         return None
     lease = _lease("kube-system", unit)
-    settled = durations.since_epoch(lease.get("acquireTime")) + _LEADING_SECONDS
+    settled = durations.since_epoch(lease.get("acquireTime")) + seconds
     if durations.since_epoch(lease.get("renewTime")) < max(since or time.time() - _LEASE_SECONDS, settled):
         return "no instance of it stays the leader"
     return None
+
+
+def _election_fault(node: Node, unit: str, since: float) -> str | None:
+    """A new instance need not wait for the next renewal by a leader on another master."""
+    return _leader_fault(node, unit, 0, seconds=1)
 
 
 def _cri_fault(node: Node, unit: str, since: float) -> str | None:
@@ -159,11 +197,13 @@ def _lease(namespace: str, name: str) -> dict[str, str]:
     return dict(Client(ADMIN_KUBECONFIG).get(path)["spec"])
 
 
-_CHECKS: dict[str, dict[str, Callable[[Node, str, float], str | None]]] = {
+_Checks = Dict[str, Callable[[Node, str, float], Optional[str]]]
+_LEADER_CHECKS: _Checks = {"leader": _leader_fault, _ELECTED: _election_fault}
+_CHECKS: dict[str, _Checks] = {
     "kubelet": {"node": _node_fault, _JOINED: _joined_fault},
     "kube-apiserver": {"heartbeat": _heartbeat_fault},
-    "kube-controller-manager": {"leader": _leader_fault},
-    "kube-scheduler": {"leader": _leader_fault},
+    "kube-controller-manager": _LEADER_CHECKS,
+    "kube-scheduler": _LEADER_CHECKS,
     "containerd": {"cri": _cri_fault, "node": _runtime_fault},
     "kube-apiserver-proxy": {"api": _balancer_fault},
 }

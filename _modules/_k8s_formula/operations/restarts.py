@@ -87,8 +87,11 @@ class Restarts:
                 with self._undoing_if_failed():
                     self._wait_for_start(unit, trial)
 
-    def prove(self, units: Sequence[Unit], timeout: float) -> None:
-        """Wait until the units are ready and those on trial have passed it, and keep their files."""
+    def prove(self, units: Sequence[Unit], timeout: float, known: Mapping[str, Mapping[str, str]]) -> None:
+        """Wait until the units are ready and those on trial have passed it, and keep their files.
+
+        `known` holds those entries of `systemd.statuses` that are still current.
+        """
         tried = [unit for unit in self._units() if unit.name in self._on_trial]
         with self._undoing_if_failed():
             self._resume_api_server()  # A failure may have kept its own state from doing that.
@@ -100,7 +103,7 @@ class Restarts:
         self.turns.succeed()
         if not self._halted and not any(trials.of(unit.name) for unit in self._units()):
             undo.forget_retired_units()
-        systemd.wait_until_ready([unit for unit in units if unit not in tried], timeout)
+        proofs.watch_untried(self.node, [unit for unit in units if unit not in tried], timeout, known)
         for unit in units:
             if not working.is_current(unit):
                 working.keep(unit)

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from _k8s_formula.api import turns
 from _k8s_formula.api.client import ApiError
 from _k8s_formula.base import api_servers
-from _k8s_formula.core import programs, waiting
+from _k8s_formula.core import programs, releases, waiting
 from _k8s_formula.core.parts import Unit
 from _k8s_formula.core.programs import Finished
 from _k8s_formula.host import owned, running, systemd, trials, working
@@ -72,6 +72,7 @@ class Machine:
             masters=dict(list(ADDRESSES.items())[:masters]),
             api_address=ADDRESSES.get(name),
             api_port=6443,
+            release=releases.Release("1.34.3"),
             local_api_url="https://127.0.0.1:6443",
             facts=Facts(on_disk=True, may_connect=True),
             common=SimpleNamespace(min_ready_time="10s"),

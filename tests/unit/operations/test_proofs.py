@@ -4,6 +4,7 @@ import datetime
 
 import pytest
 
+from _k8s_formula.host import systemd
 from _k8s_formula.host.systemd import Crashing, NotReady
 from _k8s_formula.operations import proofs
 from tests.unit.api.fake_api import manifest
@@ -51,8 +52,7 @@ def test_a_kubelet_must_report_after_its_start_that_its_node_is_ready(machine, s
 
 @pytest.mark.parametrize(("acquired", "renewed", "passed"), [(90, 1, ["leader"]), (2, 1, []), (90, 60, [])])
 def test_a_scheduler_works_if_a_leader_has_kept_its_lease_for_a_while(machine, acquired, renewed, passed):
-    spec = {"acquireTime": stamp(machine, acquired), "renewTime": stamp(machine, renewed)}
-    machine.api.add(manifest("Lease", "kube-scheduler", "kube-system", spec=spec))
+    lead(machine, acquired, renewed)
     assert proofs.due_checks(machine.node(), "kube-scheduler", True) == passed
 
 
@@ -80,3 +80,45 @@ def test_a_joined_node_must_be_ready_afterwards_unless_it_is_known_not_to_be_now
     machine.api.admit = admit
     report(machine, "False")
     assert bool(proofs.work_fault(machine.node(), "kubelet", checks, 0)) == is_due
+
+
+def lead(machine, acquired, renewed):
+    spec = {"acquireTime": stamp(machine, acquired), "renewTime": stamp(machine, renewed)}
+    machine.api.add(manifest("Lease", "kube-scheduler", "kube-system", spec=spec))
+
+
+def watch_untried(machine, known=None):
+    """Return the seconds that it took."""
+    began = machine.now
+    proofs.watch_untried(machine.node(), list(machine.units.values()), 30, known or {})
+    return machine.now - began
+
+
+def test_a_new_scheduler_that_answers_must_also_have_a_leader_that_renews_its_lease(machine):
+    machine.add("kube-scheduler")
+    lead(machine, acquired=0, renewed=0)
+    with pytest.raises(NotReady, match="kube-scheduler runs, but no instance of it stays the leader"):
+        watch_untried(machine)
+    lead(machine, acquired=3, renewed=1)
+    assert watch_untried(machine) == 0
+
+
+def test_a_new_scheduler_need_not_lead_while_its_api_address_is_down(machine):
+    machine.add("kube-scheduler")
+    machine.take_api_down()
+    assert watch_untried(machine) == 0
+
+
+def test_a_unit_that_answers_between_two_crashes_fails_without_a_trial(machine):
+    machine.add("daemon", release="leak")
+    machine.now += 9
+    assert machine.answers("daemon")
+    with pytest.raises(Crashing, match="daemon does not stay up"):
+        watch_untried(machine, systemd.statuses(list(machine.units.values())))
+
+
+def test_a_unit_that_has_run_for_long_must_still_answer(machine):
+    unit = machine.add("daemon", release="hang")
+    machine.now += 3600
+    with pytest.raises(NotReady, match="daemon does not come up"):
+        watch_untried(machine, systemd.statuses([unit]))

@@ -52,7 +52,7 @@ def apply(machine, flags=None, masters=1, certificates=(), without=(), pruning=N
             Path(part.files[0].path).write_text(part.files[0].contents)
             restarts.run(part.units[0], restarts.changes(part.units[0], [], None))
     with states():
-        restarts.prove(list(units.values()), 30)
+        restarts.prove(list(units.values()), 30, {})
     return "\n".join(errors)
 
 

@@ -127,7 +127,7 @@ def _confirm(context: StepContext, options: object) -> Changes:
         _await_control_plane(context, options)
     elif not waiting.until(lambda: os.path.exists(_SERVING_CERTIFICATE), _timeout(options), pause=0.5):
         raise Refused("The kubelet has got no serving certificate; see `kubectl get csr` on a master.")
-    # A state run watches only the units that it has restarted, and these have started for the first time.
+    # A state run does not watch a unit's first start for this long, but here the node can still go back.
     units, seconds = systemd.started_units(), durations.seconds(context.node.common.min_ready_time)
     proofs.watch(context.node, units, {unit.name: () for unit in units}, seconds)
     disk.write(ADOPTION, moving.MOVED)
