@@ -44,6 +44,7 @@ def node(saltenv: str = "base", synced: bool = False) -> dict[str, Any]:
         "just_synced": __context__["k8s.synced"],
         "enabled": enabled,
         "master": valid and settings.is_master,
+        "new_master": valid and settings.is_master and not settings.facts.installed_version,
         "pool": valid and settings.is_pool,
         "control": valid and settings.settings.control is not None,
         "client": valid and (settings.settings.client is not None or plan.applies(settings, "helm")),

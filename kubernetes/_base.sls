@@ -1,5 +1,6 @@
 # What every component relies on. No file of a component is written before all of this has succeeded.
-{%- from 'kubernetes/map.jinja' import node with context %}
+{%- if 'k8s_node' not in opts %}{% include 'kubernetes/map.jinja' %}{% endif %}
+{%- set node = opts['k8s_node'] %}
 
 include:
   - kubernetes._check

@@ -1,5 +1,6 @@
 # Everything that masters and workers both have. It succeeds before any API server exists.
-{%- from 'kubernetes/map.jinja' import node with context %}
+{%- if 'k8s_node' not in opts %}{% include 'kubernetes/map.jinja' %}{% endif %}
+{%- set node = opts['k8s_node'] %}
 
 include:
   - kubernetes._check

@@ -16,9 +16,11 @@ _PLACEMENT = "k8s_addons"
 
 def _modification_times() -> dict[str, int]:
     home = Path(__file__).parent
-    files = [os.path.join(folder, name) for folder, _, names in os.walk(home) for name in names]
-    files += map(str, home.parent.glob(f"{_PLACEMENT}.py"))
-    return {file: os.stat(file).st_mtime_ns for file in files if file.endswith(".py")}
+    files = [str(file) for file in home.parent.glob(f"{_PLACEMENT}.py")]
+    for folder, subfolders, names in os.walk(home):
+        subfolders[:] = [name for name in subfolders if name != "__pycache__"]
+        files += [f"{folder}/{name}" for name in names if name.endswith(".py")]
+    return {file: os.stat(file).st_mtime_ns for file in files}
 
 
 def forget_if_updated() -> None:

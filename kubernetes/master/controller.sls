@@ -1,5 +1,6 @@
 # The control plane: etcd, the API server, the controller manager and the scheduler.
-{%- from 'kubernetes/map.jinja' import node with context %}
+{%- if 'k8s_node' not in opts %}{% include 'kubernetes/map.jinja' %}{% endif %}
+{%- set node = opts['k8s_node'] %}
 
 include:
   - kubernetes._check
@@ -73,6 +74,9 @@ kubernetes.access:cluster:
   k8s_node.objects_applied:
     - name: cluster
     - part: access
+{%- if node.new_master %}
+    - order: 20001
+{%- endif %}
     - require:
       - kubernetes.access
 {%- endif %}
@@ -93,6 +97,9 @@ kubernetes.controller-manager:kube-controller-manager:
   k8s_node.running:
     - name: kube-controller-manager
     - part: controller-manager
+{%- if node.new_master %}
+    - order: 20002
+{%- endif %}
     - require: {{ manager.written | tojson }}
 {%- endif %}
 
@@ -112,6 +119,9 @@ kubernetes.scheduler:kube-scheduler:
   k8s_node.running:
     - name: kube-scheduler
     - part: scheduler
+{%- if node.new_master %}
+    - order: 20003
+{%- endif %}
     - require: {{ scheduler.written | tojson }}
 {%- endif %}
 {%- endif %}

@@ -1,6 +1,8 @@
 # A master. The control plane comes first, because no kubelet may be newer than its API server. The addon
 # manager comes before this node's own kubelet, because workers need it to approve their certificates.
-{%- from 'kubernetes/map.jinja' import node with context %}
+# On a new master, the states that need the API have an `order`, so that all the others run while it starts.
+{%- if 'k8s_node' not in opts %}{% include 'kubernetes/map.jinja' %}{% endif %}
+{%- set node = opts['k8s_node'] %}
 
 include:
   - kubernetes._check

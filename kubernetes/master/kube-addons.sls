@@ -1,6 +1,7 @@
 # The manifests in /etc/kubernetes/addons. MCP's pipelines apply this sls before anything else is installed, and
 # also exclude it by name. So it requires no other sls, and no other sls requires it.
-{%- from 'kubernetes/map.jinja' import node with context %}
+{%- if 'k8s_node' not in opts %}{% include 'kubernetes/map.jinja' %}{% endif %}
+{%- set node = opts['k8s_node'] %}
 
 include:
   - kubernetes._check
@@ -41,6 +42,9 @@ kubernetes.addons:problems:
 kubernetes.addons.applied:
   k8s_node.addons_applied:
     - name: /etc/kubernetes/addons
+{%- if node.new_master %}
+    - order: 20004
+{%- endif %}
     - require:
       - kubernetes.addons
 {%- endif %}

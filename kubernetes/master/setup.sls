@@ -1,6 +1,7 @@
 # The administrator's kubeconfig, master:label, the addon manager, and the timer for certificates and backups.
 # MCP's pipelines exclude this sls by name, so nothing outside it may require its states.
-{%- from 'kubernetes/map.jinja' import node with context %}
+{%- if 'k8s_node' not in opts %}{% include 'kubernetes/map.jinja' %}{% endif %}
+{%- set node = opts['k8s_node'] %}
 
 include:
   - kubernetes._check
@@ -21,6 +22,9 @@ kubernetes.admin-kube-config:
 {%- if node.services %}
 kubernetes.labels:
   k8s_node.labelled:
+{%- if node.new_master %}
+    - order: 20005
+{%- endif %}
     - require:
       - kubernetes.base
 {%- endif %}

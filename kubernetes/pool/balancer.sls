@@ -1,6 +1,7 @@
 # This node's own haproxy in front of the API servers. It runs if there are several masters and no
 # pool:apiserver:host.
-{%- from 'kubernetes/map.jinja' import node with context %}
+{%- if 'k8s_node' not in opts %}{% include 'kubernetes/map.jinja' %}{% endif %}
+{%- set node = opts['k8s_node'] %}
 
 include:
   - kubernetes._check

@@ -1,5 +1,6 @@
 # A worker. On a minion whose pillar has no enabled kubernetes:pool, this does nothing.
-{%- from 'kubernetes/map.jinja' import node with context %}
+{%- if 'k8s_node' not in opts %}{% include 'kubernetes/map.jinja' %}{% endif %}
+{%- set node = opts['k8s_node'] %}
 
 include:
   - kubernetes._check

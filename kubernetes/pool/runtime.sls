@@ -1,5 +1,6 @@
 # containerd. A node that uses Docker, or a runtime of your own, gets nothing here.
-{%- from 'kubernetes/map.jinja' import node with context %}
+{%- if 'k8s_node' not in opts %}{% include 'kubernetes/map.jinja' %}{% endif %}
+{%- set node = opts['k8s_node'] %}
 
 include:
   - kubernetes._check

@@ -171,6 +171,23 @@ def test_the_sls_files_declare_everything_that_the_parts_hold(minion, pillar):
 
 
 @pytest.mark.slow
+def test_a_second_run_in_one_process_does_not_get_the_roles_of_the_first(minion, salt):
+    """Each sls but the first takes `node` from the renderer's options."""
+    site = {
+        "twice.sls": """
+{%- for enabled in [true, false, true] %}
+{%-   set inline = {'kubernetes': {'pool': {'enabled': enabled}}} %}
+{%-   set ids = salt['state.show_sls']('kubernetes.pool', pillar=inline) %}
+{{ loop.index }}-{{ 'kubernetes.kubelet' in ids }}: test.nop
+{%- endfor %}
+"""
+    }
+    node = with_site(minion, WORKER, salt, site)
+    node.converge()
+    assert sorted(node.call("state.show_sls", "twice").value) == ["1-True", "2-False", "3-True"]
+
+
+@pytest.mark.slow
 def test_an_old_salt_is_told_so_by_every_sls(minion):
     node = minion(WORKER, grains={"saltversioninfo": [2019, 2, 0]})
     files = (path.relative_to(CHECKOUT) for path in CHECKOUT.glob("kubernetes/**/*.sls"))
