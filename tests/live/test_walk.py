@@ -150,8 +150,6 @@ def test_a_walk_from_1_20_to_1_25_fails_is_killed_and_goes_on(boot_lab):
         assert "v1.22.4" in failure(failed) and "404" in failure(failed)
         assert running(lab) == ["1.21.2", "1.21.2", "1.20.3"]
         assert lab.salt_call("ctl01", "k8s_cluster.verify", nodes=2)["ok"]
-        # Its pods have no controller, so they would refuse the drains.
-        lab.wait_for(lambda: "verify-" not in lab.run("ctl01", "kubectl get pods -A").check().stdout, 120)
 
         lab.mirror.stage("kubernetes", "1.22.4")
         lab.run(

@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -60,7 +61,8 @@ def build(stage: Stage) -> None:
         for master in others:
             run(master, f"{join} --control-plane --certificate-key {_CERTIFICATE_KEY}")
 
-    in_parallel([coredns, join_masters, *(partial(run, worker, join) for worker in lab.workers)])
+    jobs: list[Callable[[], object]] = [partial(run, worker, join) for worker in lab.workers]
+    in_parallel([coredns, join_masters, *jobs])
 
 
 def connect_pods(lab: Lab, settings: Node, node: str) -> None:
