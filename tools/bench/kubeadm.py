@@ -61,8 +61,8 @@ def build(stage: Stage) -> None:
         for master in others:
             run(master, f"{join} --control-plane --certificate-key {_CERTIFICATE_KEY}")
 
-    jobs: list[Callable[[], object]] = [partial(run, worker, join) for worker in lab.workers]
-    in_parallel([coredns, join_masters, *jobs])
+    jobs: list[Callable[[], object]] = [coredns, join_masters]
+    in_parallel(jobs + [partial(run, worker, join) for worker in lab.workers])
 
 
 def connect_pods(lab: Lab, settings: Node, node: str) -> None:
