@@ -95,11 +95,20 @@ def watch_untried(
     seconds = durations.seconds(node.common.min_ready_time)
     doubtful = [unit for unit in units if not _is_settled(unit, known.get(unit.name), seconds)]
     systemd.wait_until_ready(doubtful, timeout)
-    new = [unit for unit in doubtful if not working.files(unit.name) and _can_lead(node, unit.name)]
+    new = [unit for unit in units if _is_new_controller(unit)]
     watch(node, new, {unit.name: [_ELECTED] for unit in new}, 0)
     statuses = systemd.statuses(doubtful)
     crashed = [unit for unit in doubtful if _has_just_crashed(statuses[unit.name], seconds)]
     watch(node, crashed, {unit.name: () for unit in crashed}, seconds)
+
+
+def awaits_election(node: Node, unit: Unit) -> bool:
+    """Return whether a unit is a controller manager or a scheduler that has yet to show that it can lead."""
+    return _is_new_controller(unit) and bool(work_fault(node, unit.name, [_ELECTED], 0))
+
+
+def _is_new_controller(unit: Unit) -> bool:
+    return _ELECTED in _CHECKS.get(unit.name, ()) and not working.files(unit.name)
 
 
 def _is_settled(unit: Unit, status: Mapping[str, str] | None, seconds: float) -> bool:
@@ -109,12 +118,6 @@ def _is_settled(unit: Unit, status: Mapping[str, str] | None, seconds: float) ->
 def _has_just_crashed(status: Mapping[str, str], seconds: float) -> bool:
     has_restarted = bool(int(status.get("NRestarts") or 0)) and systemd.uptime(status) < seconds
     return has_restarted or status["ActiveState"] != "active"
-
-
-def _can_lead(node: Node, unit: str) -> bool:
-    """Its kubeconfig may name a load balancer that is not up yet, as in MCP's pipeline."""
-    has_lease = _ELECTED in _CHECKS.get(unit, ()) and node.release.has("leader leases")
-    return has_lease and Client(trust.kubeconfig_path(unit)).ready()
 
 
 def _ready_condition(node: Node) -> dict[str, str]:
@@ -164,20 +167,32 @@ def _heartbeat_fault(node: Node, unit: str, since: float) -> str | None:
     return None
 
 
-def _leader_fault(node: Node, unit: str, since: float, seconds: float = _LEADING_SECONDS) -> str | None:
-    opts = (node.master.scheduler if unit == "kube-scheduler" else node.master.controller_manager).daemon_opts
-    if any(flag == "leader-elect" or flag.startswith("leader-elect-resource") for flag in opts):
+def _leader_fault(node: Node, unit: str, since: float) -> str | None:
+    if any(flag == "leader-elect" or flag.startswith("leader-elect-resource") for flag in _flags(node, unit)):
         return None
     lease = _lease("kube-system", unit)
-    settled = durations.since_epoch(lease.get("acquireTime")) + seconds
+    settled = durations.since_epoch(lease.get("acquireTime")) + _LEADING_SECONDS
     if durations.since_epoch(lease.get("renewTime")) < max(since or time.time() - _LEASE_SECONDS, settled):
         return "no instance of it stays the leader"
     return None
 
 
 def _election_fault(node: Node, unit: str, since: float) -> str | None:
-    """A new instance need not wait for the next renewal by a leader on another master."""
-    return _leader_fault(node, unit, 0, seconds=1)
+    """Nothing shows that a new unit could ever pass this, so it relies on no clock and on no custom lease."""
+    try:
+        Client(trust.kubeconfig_path(unit)).wait_ready(0)
+    except ApiError as error:  # The address may be a load balancer that is not up yet, as in MCP's pipeline.
+        return "the API server rejects its credential" if error.status == 401 else None
+    is_custom = any(flag == "config" or flag.startswith("leader-elect") for flag in _flags(node, unit))
+    if is_custom or not node.release.has("leader leases"):
+        return None
+    lease = _lease("kube-system", unit)
+    held = durations.since_epoch(lease.get("renewTime")) - durations.since_epoch(lease.get("acquireTime"))
+    return None if held >= 1 else "no instance of it stays the leader"
+
+
+def _flags(node: Node, unit: str) -> Collection[str]:
+    return (node.master.scheduler if unit == "kube-scheduler" else node.master.controller_manager).daemon_opts
 
 
 def _cri_fault(node: Node, unit: str, since: float) -> str | None:

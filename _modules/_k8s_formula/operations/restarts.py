@@ -111,7 +111,8 @@ class Restarts:
     def _keep_what_works(self) -> None:
         """Copy the files that an older formula, a renewal or a killed run has left working."""
         for unit in self._other_units():
-            if not trials.of(unit.name) and not working.is_current(unit) and systemd.is_ready(unit):
+            is_unkept = not trials.of(unit.name) and not working.is_current(unit)
+            if is_unkept and systemd.is_ready(unit) and not proofs.awaits_election(self.node, unit):
                 working.keep(unit)
         for unit in filter(self._is_known, self._units()):
             systemd.distrust_changed_files(unit)
@@ -119,7 +120,9 @@ class Restarts:
             if (working.is_current(unit) and not trial) or (trial and trial.restarting):
                 continue
             runs_well = systemd.runs_its_files(unit) and systemd.is_ready(unit)
-            if runs_well and (not trial or self._has_outlasted(unit, trial)):
+            if runs_well and (
+                self._has_outlasted(unit, trial) if trial else not proofs.awaits_election(self.node, unit)
+            ):
                 self._pass(unit)
 
     def _has_outlasted(self, unit: Unit, trial: Trial) -> bool:

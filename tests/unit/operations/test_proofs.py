@@ -4,6 +4,7 @@ import datetime
 
 import pytest
 
+from _k8s_formula.api.client import ApiError
 from _k8s_formula.host import systemd
 from _k8s_formula.host.systemd import Crashing, NotReady
 from _k8s_formula.operations import proofs
@@ -106,6 +107,22 @@ def test_a_new_scheduler_that_answers_must_also_have_a_leader_that_renews_its_le
 def test_a_new_scheduler_need_not_lead_while_its_api_address_is_down(machine):
     machine.add("kube-scheduler")
     machine.take_api_down()
+    assert watch_untried(machine) == 0
+
+
+def test_a_new_scheduler_fails_if_its_credential_is_rejected(machine):
+    def reject(*_):
+        raise ApiError(401, "Unauthorized")
+
+    machine.add("kube-scheduler")
+    machine.api.admit = reject
+    with pytest.raises(NotReady, match="rejects its credential"):
+        watch_untried(machine)
+
+
+def test_a_lease_from_a_snapshot_or_from_a_master_with_another_clock_is_not_waited_for(machine):
+    machine.add("kube-scheduler")
+    lead(machine, acquired=7200, renewed=3600)
     assert watch_untried(machine) == 0
 
 

@@ -96,6 +96,12 @@ def test_a_kubelet_that_runs_is_undone_if_its_node_is_no_longer_ready(machine):
     assert running_flags(machine) == {"kubelet": "good"}
 
 
+def test_a_new_scheduler_that_never_leads_fails_the_next_run_too(machine):
+    machine.add("kube-scheduler")
+    assert "kube-scheduler runs, but" in apply(machine)
+    assert "kube-scheduler runs, but" in apply(machine)
+
+
 def test_no_further_unit_is_changed_after_a_failure(machine):
     found(machine, API, "kubelet")
     assert "kubelet was left as it is" in apply(machine, {API: "typo", "kubelet": "better"})
