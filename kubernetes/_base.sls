@@ -1,6 +1,6 @@
 # What every component relies on. No file of a component is written before all of this has succeeded.
-{%- if 'k8s_node' not in opts %}{% include 'kubernetes/map.jinja' %}{% endif %}
-{%- set node = opts['k8s_node'] %}
+{%- if 'k8s_loaded' in opts %}{% set node = salt['k8s_sls.node'](saltenv) %}
+{%- else %}{% from 'kubernetes/map.jinja' import node with context %}{% endif %}
 
 include:
   - kubernetes._check

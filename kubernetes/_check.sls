@@ -1,7 +1,7 @@
 # The first and the last state of every run: the pillar is valid, and the units are healthy.
 # While the pillar has errors, no other sls declares anything.
-{%- if 'k8s_node' not in opts %}{% include 'kubernetes/map.jinja' %}{% endif %}
-{%- set node = opts['k8s_node'] %}
+{%- if 'k8s_loaded' in opts %}{% set node = salt['k8s_sls.node'](saltenv) %}
+{%- else %}{% from 'kubernetes/map.jinja' import node with context %}{% endif %}
 
 {%- if not node.supported %}
 kubernetes.salt:

@@ -1,6 +1,6 @@
 # What the pod networks share: their programs are installed, and the files of a network that is off are removed.
-{%- if 'k8s_node' not in opts %}{% include 'kubernetes/map.jinja' %}{% endif %}
-{%- set node = opts['k8s_node'] %}
+{%- if 'k8s_loaded' in opts %}{% set node = salt['k8s_sls.node'](saltenv) %}
+{%- else %}{% from 'kubernetes/map.jinja' import node with context %}{% endif %}
 
 include:
   - kubernetes._check

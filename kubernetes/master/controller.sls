@@ -1,6 +1,6 @@
 # The control plane: etcd, the API server, the controller manager and the scheduler.
-{%- if 'k8s_node' not in opts %}{% include 'kubernetes/map.jinja' %}{% endif %}
-{%- set node = opts['k8s_node'] %}
+{%- if 'k8s_loaded' in opts %}{% set node = salt['k8s_sls.node'](saltenv) %}
+{%- else %}{% from 'kubernetes/map.jinja' import node with context %}{% endif %}
 
 include:
   - kubernetes._check
@@ -74,7 +74,7 @@ kubernetes.access:cluster:
   k8s_node.objects_applied:
     - name: cluster
     - part: access
-{%- if node.new_master %}
+{%- if opts.get('k8s_api_last') %}
     - order: 20001
 {%- endif %}
     - require:
@@ -97,7 +97,7 @@ kubernetes.controller-manager:kube-controller-manager:
   k8s_node.running:
     - name: kube-controller-manager
     - part: controller-manager
-{%- if node.new_master %}
+{%- if opts.get('k8s_api_last') %}
     - order: 20002
 {%- endif %}
     - require: {{ manager.written | tojson }}
@@ -119,7 +119,7 @@ kubernetes.scheduler:kube-scheduler:
   k8s_node.running:
     - name: kube-scheduler
     - part: scheduler
-{%- if node.new_master %}
+{%- if opts.get('k8s_api_last') %}
     - order: 20003
 {%- endif %}
     - require: {{ scheduler.written | tojson }}

@@ -1,7 +1,7 @@
 # The manifests in /etc/kubernetes/addons. MCP's pipelines apply this sls before anything else is installed, and
 # also exclude it by name. So it requires no other sls, and no other sls requires it.
-{%- if 'k8s_node' not in opts %}{% include 'kubernetes/map.jinja' %}{% endif %}
-{%- set node = opts['k8s_node'] %}
+{%- if 'k8s_loaded' in opts %}{% set node = salt['k8s_sls.node'](saltenv) %}
+{%- else %}{% from 'kubernetes/map.jinja' import node with context %}{% endif %}
 
 include:
   - kubernetes._check
@@ -42,7 +42,7 @@ kubernetes.addons:problems:
 kubernetes.addons.applied:
   k8s_node.addons_applied:
     - name: /etc/kubernetes/addons
-{%- if node.new_master %}
+{%- if opts.get('k8s_api_last') %}
     - order: 20004
 {%- endif %}
     - require:

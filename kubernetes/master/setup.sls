@@ -1,7 +1,7 @@
 # The administrator's kubeconfig, master:label, the addon manager, and the timer for certificates and backups.
 # MCP's pipelines exclude this sls by name, so nothing outside it may require its states.
-{%- if 'k8s_node' not in opts %}{% include 'kubernetes/map.jinja' %}{% endif %}
-{%- set node = opts['k8s_node'] %}
+{%- if 'k8s_loaded' in opts %}{% set node = salt['k8s_sls.node'](saltenv) %}
+{%- else %}{% from 'kubernetes/map.jinja' import node with context %}{% endif %}
 
 include:
   - kubernetes._check
@@ -22,8 +22,8 @@ kubernetes.admin-kube-config:
 {%- if node.services %}
 kubernetes.labels:
   k8s_node.labelled:
-{%- if node.new_master %}
-    - order: 20005
+{%- if opts.get('k8s_api_last') %}
+    - order: 20006
 {%- endif %}
     - require:
       - kubernetes.base
@@ -46,6 +46,9 @@ kubernetes.reconciler:kube-addon-manager:
   k8s_node.running:
     - name: kube-addon-manager
     - part: reconciler
+{%- if opts.get('k8s_api_last') %}
+    - order: 20005
+{%- endif %}
     - require: {{ manager.written | tojson }}
 {%- endif %}
 

@@ -1,7 +1,7 @@
 # kube-node-agent, which keeps this node's labels and taints current and runs the bridge network.
 # It logs in with the kubeconfig files of the kubelet and of kube-proxy.
-{%- if 'k8s_node' not in opts %}{% include 'kubernetes/map.jinja' %}{% endif %}
-{%- set node = opts['k8s_node'] %}
+{%- if 'k8s_loaded' in opts %}{% set node = salt['k8s_sls.node'](saltenv) %}
+{%- else %}{% from 'kubernetes/map.jinja' import node with context %}{% endif %}
 
 include:
   - kubernetes._check

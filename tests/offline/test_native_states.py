@@ -172,7 +172,7 @@ def test_the_sls_files_declare_everything_that_the_parts_hold(minion, pillar):
 
 @pytest.mark.slow
 def test_a_second_run_in_one_process_does_not_get_the_roles_of_the_first(minion, salt):
-    """Each sls but the first takes `node` from the renderer's options."""
+    """Each sls but the first skips map.jinja."""
     site = {
         "twice.sls": """
 {%- for enabled in [true, false, true] %}
