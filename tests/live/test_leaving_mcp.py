@@ -16,10 +16,7 @@ def test_afterwards_no_certificate_of_mcp_works_and_none_of_its_weaknesses_is_le
     lab = boot_lab(masters=1, workers=1, secrets=False)
     overrides = {"containerd": {"mirrors": {"docker.io": [lab.mirror.registry]}}}
     site = Site(lab, tmp_path, kubernetes_common_overrides=overrides)
-    site.hold_vip()
-    for node in ("cfg01", *lab.nodes):
-        site.issue_certificates(node)
-    site.start_etcd()
+    site.run_other_formulas()
     for node in lab.nodes:
         lab.apply(node).check()
     assert site.verify()["kubelet certificates"] == "not verified"

@@ -37,10 +37,7 @@ def test_pods_reach_each_other_and_a_policy_denies_then_allows(boot_lab, tmp_pat
         kubernetes_common_overrides={"containerd": {"mirrors": {"docker.io": [lab.mirror.registry]}}},
         **IMAGES,
     )
-    site.hold_vip()
-    for node in ("cfg01", *lab.nodes):
-        site.issue_certificates(node)
-    site.start_etcd()
+    site.run_other_formulas()
     for node in lab.nodes:
         lab.apply(node).check()
 

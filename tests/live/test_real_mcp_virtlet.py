@@ -54,10 +54,7 @@ def lab(boot_lab, tmp_path_factory):
         kubernetes_common_overrides=common,
         **IMAGES,
     )
-    site.hold_vip()
-    for node in ("cfg01", *lab.nodes):
-        site.issue_certificates(node)
-    site.start_etcd()
+    site.run_other_formulas()
     lab.apply("ctl01").check()
     # Without this, Virtlet tries to load the KVM modules into the host's kernel.
     lab.kubectl("-n kube-system create configmap virtlet-config --from-literal=disable_kvm=y")

@@ -109,6 +109,13 @@ class Site:
         )
         self.start_unit("etcd", command)
 
+    def run_other_formulas(self):
+        """Provide all that the formula expects of an MCP site: the VIP, the certificates and etcd."""
+        self.hold_vip()
+        for node in ("cfg01", *self.lab.nodes):
+            self.issue_certificates(node)
+        self.start_etcd()
+
     def hold_vip(self):
         """For keepalived and the haproxy formula."""
         config = (
