@@ -9,7 +9,7 @@ from tests.support.mcp import Site
 
 pytestmark = [pytest.mark.slow, pytest.mark.soak]
 
-TOP = "base: {'*': [model], 'ctl*': [kubernetes.masters], 'c[tm]*': [kubernetes.cluster]}"
+TOP = "base: {cfg01: [model], 'c[tm]*': [model, kubernetes.cluster], 'ctl*': [kubernetes.masters]}"
 
 
 def test_afterwards_no_certificate_of_mcp_works_and_none_of_its_weaknesses_is_left(boot_lab, tmp_path):
