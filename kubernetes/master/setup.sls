@@ -23,7 +23,7 @@ kubernetes.admin-kube-config:
 kubernetes.labels:
   k8s_node.labelled:
 {%- if opts.get('k8s_api_last') %}
-    - order: 20006
+    - order: 20005
 {%- endif %}
     - require:
       - kubernetes.base
@@ -47,7 +47,7 @@ kubernetes.reconciler:kube-addon-manager:
     - name: kube-addon-manager
     - part: reconciler
 {%- if opts.get('k8s_api_last') %}
-    - order: 20005
+    - order: 20000
 {%- endif %}
     - require: {{ manager.written | tojson }}
 {%- endif %}

@@ -53,12 +53,17 @@ class _Addons:
         self.lock = config.get("lock", apply.LOCK)
         self.brake = Brake(**config.get("pruning", {}))
         self.reported: list[str] = []
+        self.quiet_until: float | None = None
         self.spreader = dns_spread.Spreader()
 
     def step(self) -> float:
         self.brake.copies().expire()
         if not self.client.ready():
             return 1
+        # The Salt run that has started this daemon may have yet to apply the directory, and to report that.
+        self.quiet_until = self.quiet_until or time.monotonic() + QUIET_SECONDS
+        if (pause := self.quiet_until - time.monotonic()) > 0:
+            return pause
         if not os.path.isdir(self.path):
             return QUIET_SECONDS  # A directory that is not written yet must not prune every addon.
         age = time.time() - manifest_files.last_change(self.path)
