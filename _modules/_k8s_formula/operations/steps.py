@@ -31,6 +31,11 @@ class StepContext(NamedTuple):
         """Whether an earlier state of the run has failed."""
         return any(state["failed"] for state in self.before)
 
+    def require_success(self) -> None:
+        """Refuse if an earlier state of the run has failed."""
+        if self.has_failed:
+            raise Refused("An earlier state has failed.")
+
 
 def _check_cluster(
     context: StepContext, operation: str, nodes: Sequence[SurveyedNode], options: object

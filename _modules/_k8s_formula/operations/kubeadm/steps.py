@@ -107,7 +107,7 @@ def _save(context: StepContext) -> Changes:
 
 
 def _snapshot(context: StepContext, options: object) -> Changes:
-    _require_success(context)
+    context.require_success()
     _await_control_plane(context, options)
     if not context.node.runs_etcd:
         return {}
@@ -122,7 +122,7 @@ def _release(context: StepContext, options: object) -> Changes:
 
 def _confirm(context: StepContext, options: object) -> Changes:
     """Wait until the node works with the formula's units. From then on it does not go back."""
-    _require_success(context)
+    context.require_success()
     if context.node.is_master:
         _await_control_plane(context, options)
     elif not waiting.until(lambda: os.path.exists(_SERVING_CERTIFICATE), _timeout(options), pause=0.5):
@@ -142,7 +142,7 @@ def _go_back(context: StepContext) -> Changes:
 
 def _finish(context: StepContext, adopted: Sequence[str] = ()) -> Changes:
     """End the allowances for kubeadm's API servers and kubelets, and delete its kube-proxy."""
-    _require_success(context)  # A later run passes over a worker that is finished.
+    context.require_success()  # A later run passes over a worker that is finished.
     if moving.stage() != moving.MOVED:
         return {}
     changes: Changes = {"finished": context.node.name}
@@ -165,11 +165,6 @@ def _finish(context: StepContext, adopted: Sequence[str] = ()) -> Changes:
             changes["DaemonSet/kube-system/kube-proxy"] = "deleted"
     os.unlink(ADOPTION)
     return changes
-
-
-def _require_success(context: StepContext) -> None:
-    if context.has_failed:
-        raise Refused("An earlier state has failed.")
 
 
 def _await_control_plane(context: StepContext, options: object) -> None:

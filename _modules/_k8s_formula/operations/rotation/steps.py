@@ -110,8 +110,7 @@ def _check(context: StepContext, nodes: Sequence[Any], planned: Sequence[str], o
 
 def _require_phase(context: StepContext, phase: str) -> None:
     rotation = secrets_bundle.cluster(context.node).rotation
-    if context.has_failed:
-        raise Refused("An earlier state has failed.")
+    context.require_success()
     if not rotation or rotation.phase != phase:
         raise Refused(
             f"The pillar is not in the phase {phase}. Is the directory that of this cluster's bundle?"
