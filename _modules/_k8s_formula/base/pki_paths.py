@@ -18,6 +18,7 @@ APISERVER_KUBELET_CLIENT = f"{SSL}/apiserver-kubelet-client"
 FRONT_PROXY_CA = f"{SSL}/front-proxy-ca"
 KUBELET_SERVER = f"{SSL}/kubelet-server"
 KUBELET_ROTATED = "/var/lib/kubelet/pki/kubelet-client-current.pem"  # a worker's kubelet writes it
+KUBELET_SERVING = "/var/lib/kubelet/pki/kubelet-server-current.pem"  # the one that it requests itself
 SERVICE_ACCOUNT_KEY = f"{SSL}/service-account.key"
 STANDBY_SIGNING_KEY = f"{SSL}/service-account-standby.pub"  # exists during a rotation
 ETCD_CA = f"{SSL}/etcd/ca"

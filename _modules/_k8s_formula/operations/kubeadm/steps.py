@@ -8,7 +8,7 @@ from typing import Any, Callable, Sequence
 
 from _k8s_formula import minion
 from _k8s_formula.api import node_labels
-from _k8s_formula.base import api_servers
+from _k8s_formula.base import api_servers, pki_paths
 from _k8s_formula.components import maintenance
 from _k8s_formula.core import disk, durations, waiting
 from _k8s_formula.core.errors import EXPECTED, Refused, refuse_if_any
@@ -22,8 +22,6 @@ from _k8s_formula.operations.options import read_options
 from _k8s_formula.operations.steps import StepContext
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Key, Section
-
-_SERVING_CERTIFICATE = "/var/lib/kubelet/pki/kubelet-server-current.pem"
 
 
 class AdoptOptions(Section):
@@ -125,7 +123,7 @@ def _confirm(context: StepContext, options: object) -> Changes:
     context.require_success()
     if context.node.is_master:
         _await_control_plane(context, options)
-    elif not waiting.until(lambda: os.path.exists(_SERVING_CERTIFICATE), _timeout(options), pause=0.5):
+    elif not waiting.until(lambda: os.path.exists(pki_paths.KUBELET_SERVING), _timeout(options), pause=0.5):
         raise Refused("The kubelet has got no serving certificate; see `kubectl get csr` on a master.")
     # A state run does not watch a unit's first start for this long, but here the node can still go back.
     units, seconds = systemd.started_units(), durations.seconds(context.node.common.min_ready_time)
