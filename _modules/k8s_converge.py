@@ -32,12 +32,14 @@ from _k8s_formula.host import downloads as host_downloads
 from _k8s_formula.host import firewall as host_firewall
 from _k8s_formula.host import owned, pki, systemd
 from _k8s_formula.host.glance import Glance
+from _k8s_formula.operations import migrations
 from _k8s_formula.operations.restarts import Restarts
 from _k8s_formula.validation import flag_trial, release_range
 
 __context__: dict[str, Any]
 __load__ = (
     "valid",
+    "records",
     "behind_proxy",
     "downloads",
     "firewall",
@@ -67,6 +69,12 @@ def valid() -> StateResult:
     return state_result({}, False, node.findings.errors, comment=comment, warnings=warnings)
 
 
+@minion.state
+def records(test: bool) -> StateResult:
+    """Bring the records that an older formula left on this node to the current format."""
+    return state_result(migrations.migrate(minion.valid_node(), test), test)
+
+
 def behind_proxy(state: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     """Run one of Salt's own states with the proxy in its environment. Later states do not inherit that."""
     before = dict(os.environ)
@@ -80,10 +88,12 @@ def behind_proxy(state: Callable[[], dict[str, Any]]) -> dict[str, Any]:
 
 
 @minion.state
-def downloads(part: str, test: bool) -> StateResult:
+def downloads(part: str, test: bool, pending: Sequence[str] = ()) -> StateResult:
     """Download the programs of a part, check them, and link them into place."""
     wanted = plan.in_this_job(part).downloads
-    changes = {path: change for item in wanted for path, change in host_downloads.changes(item).items()}
+    changes = {
+        path: change for item in wanted for path, change in host_downloads.changes(item, pending).items()
+    }
     if changes and not test:
         node = minion.node()
         check = functools.partial(flag_trial.check_downloaded, node) if part == "binaries" else lambda: None

@@ -24,6 +24,11 @@ def valid(name: str) -> dict[str, Any]:
     return _result(name, __salt__["k8s_converge.valid"]())
 
 
+def migrated(name: str) -> dict[str, Any]:
+    """Ensure that the formula's records on this node have the current format."""
+    return _converge(name, "records")
+
+
 def packages_installed(name: str, pkgs: list[Any]) -> dict[str, Any]:
     """Do what pkg.installed does, through the proxy of common:http_proxy."""
     installed = __states__["pkg.installed"]  # An execution function cannot look it up.
@@ -32,7 +37,7 @@ def packages_installed(name: str, pkgs: list[Any]) -> dict[str, Any]:
 
 def downloaded(name: str) -> dict[str, Any]:
     """Ensure that the programs of this part are in place, and have passed their hash and version checks."""
-    return _converge(name, "downloads", name)
+    return _result(name, __salt__["k8s_converge.downloads"](name, __opts__["test"], _pending("migrated")))
 
 
 def firewall_opened(name: str) -> dict[str, Any]:

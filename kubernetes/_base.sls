@@ -7,8 +7,12 @@ include:
 
 {%- if node.enabled %}
 
+# What an older formula recorded in /var/lib/kubernetes-formula is rewritten first.
+kubernetes.records:
+  k8s_node.migrated: []
+
 # Packages, kernel modules and kernel settings.
-{{ salt['k8s_sls.states']('system', []) }}
+{{ salt['k8s_sls.states']('system', ['kubernetes.records']) }}
 
 {%- if node.firewall %}
 kubernetes.system:firewall:

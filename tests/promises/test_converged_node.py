@@ -7,7 +7,7 @@ import yaml
 
 from tests.support.minion import FILE_ROOT
 from tests.support.paths import CHECKOUT
-from tests.support.released import LIBRARY
+from tests.support.released import FORMATS, LIBRARY, extract
 
 pytestmark = pytest.mark.slow
 
@@ -22,6 +22,7 @@ PILLARS = (
     "pool_contrail4_0",
 )
 RECORDS = "/var/lib/kubernetes-formula/owned/"
+FORMAT = "/var/lib/kubernetes-formula/format.json"
 ADDED_SINCE = (".service.d/50-priority.conf", "calico-node.service.d/50-formula.conf")
 REWRITTEN_SINCE = (
     # It has got the label kube-dns. tests/live/test_released_cluster.py shows that this loses no query.
@@ -97,3 +98,18 @@ def test_the_checkout_takes_over_a_node_that_the_release_converged(minion, relea
     updated = node.snapshot()
     assert node.converge().changed == {}
     assert node.snapshot() == updated
+
+
+@pytest.mark.parametrize("commit", FORMATS.values())
+def test_released_records_are_migrated_once_and_newer_ones_are_refused(minion, tmp_path, commit):
+    node = released_node(minion, extract(tmp_path, commit), "pool_cluster", "3008")
+    node.converge()
+    node.serve(CHECKOUT)
+    assert node.converge().changed["kubernetes.records"] == {FORMAT: "format 3"}
+    assert node.converge().changed == {}
+
+    node.write(FORMAT, '{"format": 4}')
+    node.run("rm", "/etc/default/kubelet")
+    before = node.snapshot()
+    assert "have format 4" in node.apply().failed["kubernetes.pillar"]
+    assert node.snapshot() == before

@@ -7,6 +7,11 @@ import os
 from pathlib import Path
 from typing import Any
 
+from _k8s_formula.core.paths import STATE
+
+FORMAT = 3  # of all records on a node; operations/migrations.py leads to it from the older ones
+FORMAT_RECORD = f"{STATE}/format.json"
+
 
 def parse(text: str | bytes | None, **fields: type) -> dict[str, Any] | None:
     """Return the record in a text, or None unless it is a JSON object that has fields of these types.
@@ -39,3 +44,18 @@ def load(path: str | Path, **fields: type) -> dict[str, Any] | None:
 def is_damaged(path: str | Path, **fields: type) -> bool:
     """Return whether a file exists, but does not hold a record with these fields."""
     return os.path.exists(path) and load(path, **fields) is None
+
+
+def stored_format(text: str | None) -> int:
+    """Return the format of a node's records, given the text of FORMAT_RECORD. Formats 1 and 2 had none."""
+    return int((parse(text, format=int) or {"format": 1})["format"])
+
+
+def newer_format(text: str | None) -> list[str]:
+    """Return the reason to leave a node alone, if FORMAT_RECORD has a format that this formula lacks."""
+    if (stored := stored_format(text)) <= FORMAT:
+        return []
+    return [
+        f"A newer formula has managed this node: its records in {STATE} have format {stored}, and this "
+        f"formula knows the formats up to {FORMAT}. Nothing was changed. Install the newer formula again."
+    ]

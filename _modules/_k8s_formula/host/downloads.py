@@ -50,10 +50,10 @@ def without_passwords(text: str) -> str:
     return re.sub(r'(?<=://)[^/\s"]*@', "", text)
 
 
-def changes(download: Download) -> dict[str, Any]:
-    """Return what `install` would change, by the path of each symlink."""
+def changes(download: Download, pending: Sequence[str] = ()) -> dict[str, Any]:
+    """Return what `install` would change, by the path of each symlink. See `receipts.read` for `pending`."""
     _require_executable(download.directory)
-    programs = _installed(download)
+    programs = _installed(download, pending)
     if programs is None:
         paths = [name(download), *download.links]
         return {path: f"{shown(download.url)} in {download.directory}" for path in paths}
@@ -87,9 +87,9 @@ def install(
                 disk.link(path, target)
 
 
-def _installed(download: Download) -> list[str] | None:
+def _installed(download: Download, pending: Sequence[str] = ()) -> list[str] | None:
     """Return the programs in the receipt, or None if one is damaged or they are from another download."""
-    receipt = receipts.read(_receipt(download))
+    receipt = receipts.read(_receipt(download), pending)
     if not receipt:
         return None
     same = download.hash in receipt["hashes"] if download.hash else receipt["file"] == _origin(download)

@@ -13,7 +13,7 @@ from typing import Any, Iterable, Sequence
 from _k8s_formula.base import units as unit_files
 from _k8s_formula.base.binaries import cni_bin_dir
 from _k8s_formula.core import disk, programs, records
-from _k8s_formula.core.errors import Refused
+from _k8s_formula.core.errors import Refused, refuse_if_any
 from _k8s_formula.core.paths import CONFIG, CONTAINERD_LINKS, KEPT_BUNDLE, LIBRARY, RELEASES, STATE
 from _k8s_formula.daemons import bridge_network
 from _k8s_formula.host import firewall, owned, systemd
@@ -32,6 +32,7 @@ def clean(node: Node, test: bool) -> Changes:
 
     Packages, images, logs and etcd snapshots are kept, and so is a containerd that came as a package.
     """
+    refuse_if_any(records.newer_format(node.facts.read(records.FORMAT_RECORD)))
     ours = [unit for unit in units() if unit not in ETCD_UNITS]
     ours += ETCD_UNITS if _etcd_data(node) else ()
     running, containers, paths = in_service(ours), containers_on(node), _paths(node)

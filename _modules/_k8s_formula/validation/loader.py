@@ -7,6 +7,7 @@ from typing import Any, Mapping
 
 from _k8s_formula.addons import catalog
 from _k8s_formula.base import secrets_bundle
+from _k8s_formula.core import records
 from _k8s_formula.host.facts import Facts
 from _k8s_formula.mcp import implied, recognition, spellings
 from _k8s_formula.pillar.findings import Findings, spelling
@@ -31,6 +32,7 @@ def build(pillar: Mapping[str, Any], facts: Facts | None = None) -> Node:
     if not _within_limits(tree, findings):
         tree = None
     facts = facts or Facts()
+    findings.errors += records.newer_format(facts.read(records.FORMAT_RECORD))
     chosen = recognition.conventions_of({**pillar, "kubernetes": tree}, facts, findings)
     tree = waypoint.applied(spellings.rewrite(tree, findings), pillar, facts)
     tree = implied.complete(tree, pillar, chosen, facts, findings)

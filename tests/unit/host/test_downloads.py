@@ -5,7 +5,6 @@ import functools
 import hashlib
 import http.server
 import io
-import json
 import os
 import socket
 import tarfile
@@ -152,17 +151,13 @@ def test_a_noexec_mount_is_named_before_anything_is_downloaded(site, tmp_path, m
         host_downloads.changes(site.kubelet("1.34.3"))
 
 
-@pytest.mark.parametrize("has_stamps", [True, False])
 @pytest.mark.parametrize("damage", ["cut", "overwritten", "mode", "receipt"])
-def test_a_damaged_program_is_downloaded_again(site, tmp_path, has_stamps, damage):
+def test_a_damaged_program_is_downloaded_again(site, tmp_path, damage):
     content = Path("/bin/sh").read_bytes()
     digest = f"sha256={hashlib.sha256(content).hexdigest()}"
     wanted = Download(site.publish("sh", content), f"{tmp_path}/v1", {f"{tmp_path}/bin/sh": "sh"}, digest)
     install(wanted)
     program, receipt = tmp_path / "v1/sh", tmp_path / "v1/.sh.receipt"
-    if not has_stamps:
-        fields = json.loads(receipt.read_text())
-        receipt.write_text(json.dumps({key: fields[key] for key in ("file", "hashes", "programs")}))
     assert host_downloads.changes(wanted) == {}
 
     installed = program.stat().st_mtime_ns
