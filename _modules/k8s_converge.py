@@ -7,6 +7,7 @@ lists the paths and units that earlier states of the dry run would have changed.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from typing import Any, Callable, Mapping, Sequence
@@ -18,7 +19,7 @@ _k8s_formula.forget_if_updated()
 from _k8s_formula import minion
 from _k8s_formula.api import apply, inventory, node_labels
 from _k8s_formula.api.brake import Listed
-from _k8s_formula.api.client import Client
+from _k8s_formula.api.client import ApiError, Client
 from _k8s_formula.base import etcd_unit, proxy, registries, trust
 from _k8s_formula.components import addon_manager, open_ports, plan
 from _k8s_formula.core import disk, formats, kubeconfigs
@@ -32,7 +33,7 @@ from _k8s_formula.host import downloads as host_downloads
 from _k8s_formula.host import firewall as host_firewall
 from _k8s_formula.host import owned, pki, systemd
 from _k8s_formula.host.glance import Glance
-from _k8s_formula.operations import migrations
+from _k8s_formula.operations import former_cluster, migrations
 from _k8s_formula.operations.restarts import Restarts
 from _k8s_formula.validation import flag_trial, release_range
 
@@ -208,10 +209,19 @@ def healthy(
     If a unit that this run has restarted does not work, the run's changes to units are undone.
     `unchanged` is that of `unit`.
     """
+    if "kubelet" in names and not test:
+        former_cluster.release_kubelet(minion.node())
+    if "kubelet" in names and (held := former_cluster.held_kubelet()):
+        return state_result({}, test, held)
     # etcd is asked before the wait, because a member with the alarm CORRUPT never becomes ready.
     raised = alarms.ask(_own_etcd()) if "etcd" in names else []
     if test:
-        return state_result({}, test, raised or (), comment="A real run waits here until the units answer.")
+        return state_result(
+            {},
+            test,
+            raised or _former_cluster(names),
+            comment="A real run waits here until the units answer.",
+        )
     units = [item for item in _units() if item.name in names]
     if enabled_any:
         systemd.reload()
@@ -221,6 +231,8 @@ def healthy(
         return proof
     if raised := alarms.ask(_own_etcd()) if raised is None else raised:
         return state_result({}, test, raised)
+    if signs := _former_cluster(names):
+        return state_result({}, test, signs)
     comment = f"Running: {', '.join(item.name for item in units) or 'no unit in this run'}."
     node = minion.node()
     # This is no warning, because when all nodes start at once, a worker is done before any master answers.
@@ -342,6 +354,13 @@ def _users_set(name: str, given: Sequence[Any]) -> ObjectSet:
     return wanted
 
 
+def _former_cluster(names: Sequence[str]) -> list[str]:
+    with contextlib.suppress(ApiError):
+        if "kube-apiserver" in names and (client := _ready_client()):
+            return former_cluster.problems(minion.node(), client)
+    return []
+
+
 def _own_etcd() -> Etcd:
     return etcd_unit.local_member(minion.node()).etcd(others=False)
 
@@ -367,6 +386,8 @@ def _awaited_client(pending: Sequence[str], test: bool) -> Client | None:
     client = _ready_client()
     if client or (test and "kube-apiserver" in pending):
         return client
+    if not test:
+        etcd_unit.require_data(minion.node())
     units = plan.in_this_job("apiserver").units if minion.node().is_master else ()
     systemd.wait_until_ready(units, 0 if test else _API_TIMEOUT)
     return Client(ADMIN_KUBECONFIG)

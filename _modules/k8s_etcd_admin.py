@@ -16,7 +16,7 @@ from _k8s_formula.core.errors import Refused
 from _k8s_formula.etcd import copies as etcd_copies
 from _k8s_formula.etcd import restore
 from _k8s_formula.etcd import snapshots as etcd_snapshots
-from _k8s_formula.host import systemd
+from _k8s_formula.operations import restoring
 from _k8s_formula.pillar.node import Node
 
 __load__ = (
@@ -99,12 +99,14 @@ def snapshots() -> list[dict[str, Any]]:
         salt 'ctl*' k8s_etcd_admin.snapshots
     """
     node = _etcd_master()
-    return etcd_snapshots.proven(node.master.backup.directory)
+    return etcd_snapshots.described(node.master.backup.directory)
 
 
 @minion.command
-def copies() -> list[str]:
+def copies(detail: bool = False) -> list[Any]:
     """Return the copies of all masters' snapshots in master:backup:copy_to, oldest first.
+
+    With ``detail=True``, each is given by its metadata in place of its path.
 
     CLI Example:
 
@@ -112,14 +114,15 @@ def copies() -> list[str]:
 
         salt ctl01 k8s_etcd_admin.copies
     """
-    return etcd_copies.listed(_copy_place())
+    place = restoring.copy_place(_etcd_master())
+    return etcd_copies.described(place) if detail else etcd_copies.listed(place)
 
 
 @minion.command
 def restore_fetch(snapshot: str | None = None) -> str:
     """Fetch a copy from master:backup:copy_to into the backup directory, and return its path.
 
-    This is a step of kubernetes.orchestrate.restore. ``snapshot`` is a file name. The default is the newest.
+    This is a step of ``salt-run k8s.restore``. ``snapshot`` is a file name. The default is the newest.
 
     CLI Example:
 
@@ -127,14 +130,14 @@ def restore_fetch(snapshot: str | None = None) -> str:
 
         salt ctl01 k8s_etcd_admin.restore_fetch
     """
-    return etcd_copies.fetch_chosen(_copy_place(), snapshot, _etcd_master().master.backup.directory)
+    return restoring.fetch(_etcd_master(), snapshot)
 
 
 @minion.command
 def restore_stage(snapshot: str | None = None) -> dict[str, Any]:
     """Build new etcd data from a snapshot, and leave the running etcd alone.
 
-    This is a step of kubernetes.orchestrate.restore. ``snapshot`` is a path, or a file name in the backup
+    This is a step of ``salt-run k8s.restore``. ``snapshot`` is a path, or a file name in the backup
     directory. The default is the newest verified snapshot.
 
     CLI Example:
@@ -143,17 +146,14 @@ def restore_stage(snapshot: str | None = None) -> dict[str, Any]:
 
         salt ctl01 k8s_etcd_admin.restore_stage snapshot=/root/etcd.db
     """
-    node = _etcd_master()
-    path = etcd_snapshots.chosen(node.master.backup.directory, snapshot)
-    keys = maintenance.encryption_key_names(node)
-    return restore.stage(etcd_unit.local_member(node), etcd_unit.PROGRAMS, path, keys)
+    return restoring.stage(_etcd_master(), snapshot)
 
 
 @minion.command
 def restore_vacate(confirm: bool = False) -> str:
     """Stop etcd and the control plane components that cache its data, and move etcd's data aside.
 
-    This is a step of kubernetes.orchestrate.restore. It does nothing without ``confirm=True``.
+    This is a step of ``salt-run k8s.restore``. It does nothing without ``confirm=True``.
 
     CLI Example:
 
@@ -163,9 +163,7 @@ def restore_vacate(confirm: bool = False) -> str:
     """
     node = _etcd_master()
     _require_confirmation(confirm is True)
-    for unit in ("kube-scheduler", "kube-controller-manager", "kube-apiserver"):
-        systemd.kill(unit)
-    systemd.stop("etcd")
+    restore.stop_control_plane()
     kept = restore.vacate(etcd_unit.local_member(node))
     return f"The old data is kept in {kept}." if kept else "There was no old data to keep."
 
@@ -174,7 +172,7 @@ def restore_vacate(confirm: bool = False) -> str:
 def restore_install(confirm: bool = False) -> str:
     """Make the data that ``restore_stage`` built this master's etcd data.
 
-    This is a step of kubernetes.orchestrate.restore. It does nothing without ``confirm=True``.
+    This is a step of ``salt-run k8s.restore``. It does nothing without ``confirm=True``.
 
     CLI Example:
 
@@ -184,20 +182,13 @@ def restore_install(confirm: bool = False) -> str:
     """
     node = _etcd_master()
     _require_confirmation(confirm is True)
-    restore.install(etcd_unit.local_member(node))
+    restoring.install(node)
     return "The snapshot is in place."
 
 
 def _require_confirmation(confirmed: bool) -> None:
     if not confirmed:
         raise Refused("Nothing was done, because this function needs confirm=True")
-
-
-def _copy_place() -> etcd_copies.Place:
-    place = maintenance.copy_place(_etcd_master())
-    if not place:
-        raise Refused("kubernetes:master:backup:copy_to is not set.")
-    return place
 
 
 def _etcd_master() -> Node:

@@ -18,17 +18,25 @@ from _k8s_formula.core.addresses import endpoint
 from _k8s_formula.core.errors import EXPECTED
 from _k8s_formula.core.parts import Unit
 from _k8s_formula.core.results import StateResult, state_result
-from _k8s_formula.etcd import membership
+from _k8s_formula.etcd import history, membership, restore
 from _k8s_formula.etcd.membership import LocalMember
 from _k8s_formula.host import systemd
+from _k8s_formula.operations import former_cluster
 
 __load__ = ("admitted", "voting")
 
 _USER = "etcd"
 
 
-class _Systemd:
-    """Implements membership.Services with systemd units."""
+class _Master:
+    """Implements membership.Services."""
+
+    def __init__(self) -> None:
+        self.warnings: list[str] = []
+
+    def require_no_former_cluster(self) -> None:
+        self.warnings.clear()
+        former_cluster.require_none(minion.valid_node(), self.warnings)
 
     def open_claim_port(self) -> None:
         systemd.run(etcd_unit.CLAIM, systemd.changes(etcd_unit.CLAIM))
@@ -42,24 +50,29 @@ class _Systemd:
 
 @minion.state
 def admitted(pending: Sequence[str], test: bool) -> StateResult:
-    """Create etcd's data directory, and prepare a member that has no data to join or found a cluster.
+    """Create etcd's data directory, and prepare a member without the cluster's data to join or found one.
 
     `pending` holds the paths that a test run would have changed by this point.
     """
+    master = _Master()
 
     def work(local: LocalMember, changes: dict[str, str]) -> str:
         changes.update(_private_directory(local.data_dir, test))
         claim_changes = systemd.changes(etcd_unit.CLAIM, pending)
-        how = membership.admit(local, _Systemd(), test)
+        left = history.leave_if_superseded(local, restore.stop_control_plane, test) if local.others else None
+        if left:
+            changes["data"] = "set aside"
+            master.warnings.append(left)
+        how = "joins the cluster again" if left and test else membership.admit(local, master, test)
         if claim_changes:
             changes[etcd_unit.CLAIM.name] = "listening"
         if claim_changes and not (test or how):
-            _Systemd().open_claim_port()
+            master.open_claim_port()
         if how:
             changes["member"] = "admitted"
         return f"{local.name} {how or 'has its data'}."
 
-    return _state(work, test)
+    return _state(work, test, master.warnings)
 
 
 @minion.state
@@ -78,7 +91,9 @@ def voting(test: bool) -> StateResult:
     return _state(work, test)
 
 
-def _state(work: Callable[[LocalMember, dict[str, str]], str], test: bool) -> StateResult:
+def _state(
+    work: Callable[[LocalMember, dict[str, str]], str], test: bool, warnings: Sequence[str] = ()
+) -> StateResult:
     """Return the result of `work`, which adds to a dictionary of changes and returns the comment."""
     node = minion.valid_node()
     if not node.runs_etcd:
@@ -87,8 +102,8 @@ def _state(work: Callable[[LocalMember, dict[str, str]], str], test: bool) -> St
     try:
         comment = work(etcd_unit.local_member(node), changes)
     except EXPECTED as error:  # A failed state still reports what it changed before it failed.
-        return state_result(changes, test, [str(error)])
-    return state_result(changes, test, comment=comment)
+        return state_result(changes, test, [str(error)], warnings=warnings)
+    return state_result(changes, test, comment=comment, warnings=warnings)
 
 
 def _private_directory(path: str, test: bool) -> dict[str, str]:

@@ -30,8 +30,8 @@ def backups_of(master, directory, keep=2):
     return Backups(str(directory), keep, 3600, str(binaries("etcd")), local.client_url, local.tls, ["key1"])
 
 
-def stage(master, snapshot, keys=("key1",)):
-    return restore.stage(master.local, str(binaries("etcd")), str(snapshot), keys)
+def stage(master, snapshot):
+    return restore.stage(master.local, str(binaries("etcd")), str(snapshot))
 
 
 def revision(master):
@@ -91,9 +91,30 @@ def test_a_damaged_snapshot_is_refused_and_nothing_is_touched(lone, tmp_path, da
     assert lone.etcd.has_quorum()
 
 
-def test_a_snapshot_under_a_dropped_encryption_key_is_refused(lone, tmp_path):
-    with pytest.raises(Refused, match="encrypted with key1"):
-        stage(lone, snapshots.take(backups_of(lone, tmp_path))["path"], keys=["key2"])
+def test_the_keys_that_a_snapshot_needs_are_read_from_it(lone, tmp_path):
+    for name, key in (("kept", "key1"), ("rewritten", "former"), ("rewritten", "key2"), ("deleted", "gone")):
+        lone.etcdctl("put", f"/registry/secrets/default/{name}", f"k8s:enc:secretbox:v1:{key}:{'x' * 9000}")
+    lone.etcdctl("del", "/registry/secrets/default/deleted")
+    snapshot = snapshots.take(backups_of(lone, tmp_path))["path"]
+    lone.etcdctl("del", "--prefix", "/registry/secrets/")
+    os.unlink(f"{snapshot}.json")
+    assert snapshots.missing_keys(snapshot, []) == ["key1", "key2"]
+    assert snapshots.missing_keys(snapshot, ["key2", "key3"]) == ["key1"]
+
+
+def test_the_revision_rises_when_a_snapshot_is_restored_after_one_of_a_later_history(tmp_path):
+    with masters(tmp_path, 1) as (master,):
+        master.converge()
+        master.etcdctl("put", "kept", "yes")
+        backups = backups_of(master, tmp_path / "backups", keep=5)
+        first = snapshots.take(backups)["path"]
+        for snapshot in (first, None, first):
+            snapshot, seen = snapshot or snapshots.take(backups)["path"], revision(master)
+            master.wipe()  # Nothing but the snapshot is left to go by.
+            stage(master, snapshot)
+            restore.install(master.local)
+            master.converge()
+            assert revision(master) > seen
 
 
 def test_a_restore_goes_back_in_data_and_forward_in_revision(tmp_path):
@@ -123,7 +144,7 @@ def test_a_restore_goes_back_in_data_and_forward_in_revision(tmp_path):
                 holder.etcdctl("get", "kept", f"--rev={seen}")
             assert "has been compacted" in failure.value.stderr
 
-        with pytest.raises(Refused, match="missed its restore"):
+        with pytest.raises(Refused, match="was removed"):
             other.admit()
         restore.vacate(other.local)
         other.converge()

@@ -153,7 +153,7 @@ def test_a_master_that_lost_its_data_does_not_found_again(bare):
     lone.local = lone.local._replace(others={})
     lone.converge()
     lone.wipe()
-    with pytest.raises(Refused, match=r"has lost its data.*orchestrate\.restore"):
+    with pytest.raises(Refused, match=r"has lost its data.*k8s\.restore"):
         lone.admit()
 
 

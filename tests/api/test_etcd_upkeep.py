@@ -1,12 +1,12 @@
 """Copies of snapshots with the real rclone, and the defragmentation of a real etcd."""
 
 import base64
+import hashlib
 import json
 import os
 
 import pytest
 
-from _k8s_formula.core.errors import Refused
 from _k8s_formula.etcd import copies, defragmentation, membership
 from lab.artifacts import binaries
 from tests.support.etcd_masters import masters
@@ -20,11 +20,12 @@ def place(tmp_path, monkeypatch):
     )
 
 
-def snapshot(folder, day, label="scheduled"):
+def snapshot(folder, day, label="scheduled", cluster="ours"):
     folder.mkdir(exist_ok=True)
     file = folder / f"etcd-2026010{day}T000000.000000Z-{label}.db"
     file.write_text(f"the Secrets of day {day}")
-    (folder / f"{file.name}.json").write_text(json.dumps({"sha256": "", "label": label}))
+    metadata = {"sha256": hashlib.sha256(file.read_bytes()).hexdigest(), "label": label, "cluster": cluster}
+    (folder / f"{file.name}.json").write_text(json.dumps(metadata))
     return file.name
 
 
@@ -37,15 +38,34 @@ def test_copies_are_encrypted_rotated_by_label_and_outlive_the_originals(place, 
     assert copies.send(place, str(here)) == []
     assert copies.listed(place) == [f"ctl01/{name}" for name in (manual, *later)]
     assert not [file for file in (tmp_path / "far/ctl01").iterdir() if b"Secrets" in file.read_bytes()]
-    fetched = copies.fetch(place, copies.chosen(place, None), str(tmp_path / "fetched"))
+    fetched = copies.fetch(place, f"ctl01/{later[-1]}", str(tmp_path / "fetched"))
     assert (tmp_path / fetched).read_text() == "the Secrets of day 3"
-    snapshot(here, 4)
-    with pytest.raises(Refused, match="on this master is newer"):
-        copies.fetch_chosen(place, None, str(here))
-    with pytest.raises(Refused, match="no copy named"):
-        copies.chosen(place, first)
     with pytest.raises(copies.CopyError, match="password"):
-        copies.fetch(place._replace(password="other"), copies.chosen(place, None), str(tmp_path / "other"))
+        copies.fetch(place._replace(password="other"), f"ctl01/{later[-1]}", str(tmp_path / "other"))
+
+
+@pytest.mark.parametrize(("change", "seen_as"), [({}, "ours"), ({"password": "another"}, "unknown")])
+def test_the_copies_of_another_cluster_or_password_are_never_deleted(place, tmp_path, change, seen_as):
+    former = [snapshot(tmp_path / "former", day) for day in (1, 2)]
+    copies.send(place, str(tmp_path / "former"))
+    place = place._replace(keep=1, **change)
+    for day in (3, 4):
+        newest = snapshot(tmp_path / "new", day, cluster="new")
+        copies.send(place, str(tmp_path / "new"))
+    assert [(item["path"], item["cluster"]) for item in copies.described(place)] == [
+        *((f"ctl01/{name}", seen_as) for name in former),
+        (f"ctl01/{newest}", "new"),
+    ]
+
+
+def test_a_snapshot_that_was_damaged_on_the_disk_replaces_no_copy(place, tmp_path):
+    here, place = tmp_path / "here", place._replace(keep=1)
+    good = snapshot(here, 1)
+    copies.send(place, str(here))
+    (here / snapshot(here, 2)).write_text("something else")
+    with pytest.raises(copies.CopyError, match="is damaged"):
+        copies.send(place, str(here))
+    assert copies.listed(place) == [f"ctl01/{good}"]
 
 
 def test_a_failure_is_recorded_without_a_secret(place, tmp_path):

@@ -230,7 +230,12 @@ def test_maintenance_takes_a_snapshot_beside_the_released_one(lab, before):
     lab.run("ctl01", "rm -f /var/backups/kubernetes/*scheduled* && systemctl start kube-maintenance").check()
     snapshots = lab.salt("ctl01", "k8s_etcd_admin.snapshots")["ctl01"]
     assert [snapshot["label"] for snapshot in snapshots] == ["manual", "scheduled"]
-    assert snapshots[0] == before.snapshot
+    assert before.snapshot.items() <= snapshots[0].items()
+    cluster = lab.kubectl("get namespace kube-system")["metadata"]["uid"]
+    assert [snapshot["cluster"] for snapshot in snapshots] == [cluster] * 2
+    for node in NODES:
+        record = "/var/lib/kubernetes-formula/cluster.json"
+        lab.wait_for(lambda node=node, record=record: cluster in lab.run(node, f"cat {record}").stdout, 30)
 
 
 def test_the_running_minion_reports_a_healthy_cluster(lab, before):

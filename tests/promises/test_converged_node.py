@@ -23,7 +23,12 @@ PILLARS = (
 )
 RECORDS = "/var/lib/kubernetes-formula/owned/"
 FORMAT = "/var/lib/kubernetes-formula/format.json"
-ADDED_SINCE = (".service.d/50-priority.conf", "calico-node.service.d/50-formula.conf")
+ADDED_SINCE = (
+    ".service.d/50-priority.conf",
+    "calico-node.service.d/50-formula.conf",
+    "kubelet.service.d/50-own-cluster.conf",
+    "/kube-history-check.service",
+)
 REWRITTEN_SINCE = (
     # It has got the label kube-dns. tests/live/test_released_cluster.py shows that this loses no query.
     "/etc/kubernetes/addons/coredns/coredns.yaml",

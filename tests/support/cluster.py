@@ -1,6 +1,7 @@
 """Looking at a lab's nodes and cluster."""
 
 IMAGE = "busybox:1.37"
+ON_DEMAND = ("kube-maintenance", "kube-history-check", "etcd-claim")
 
 
 def node_object(lab, name):
@@ -17,7 +18,7 @@ def fingerprint(lab, node):
     places = "/etc /opt /root /srv/kubernetes /usr/bin /usr/local /var/lib/kubernetes-formula"
     files = f"find {places} -xdev -path /opt/salt -prune -o ! -type d -printf '%p %s %m %T@ %l\\n'"
     return lab.run(
-        node, f"{files} 2>/dev/null | grep -v -e ^/etc/salt -e bridge.json | sort"
+        node, f"{files} 2>/dev/null | grep -v -e ^/etc/salt -e bridge.json -e /cluster.json | sort"
     ).stdout.splitlines()
 
 
@@ -30,7 +31,7 @@ def invocations(lab, nodes):
         )
         for block in shown.check().stdout.strip().split("\n\n"):
             unit = dict(line.split("=", 1) for line in block.splitlines())
-            if not unit["Id"].startswith(("kube-maintenance", "etcd-claim")):  # these run on demand
+            if not unit["Id"].startswith(ON_DEMAND):
                 found[node, unit["Id"]] = unit["InvocationID"]
     return found
 

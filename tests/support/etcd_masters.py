@@ -13,12 +13,12 @@ from pytestshellutils.utils.ports import get_unused_localhost_port
 
 from _k8s_formula.base import etcd_unit
 from _k8s_formula.core.parts import Certificate
-from _k8s_formula.etcd import membership
+from _k8s_formula.etcd import history, membership
 from _k8s_formula.etcd.client import Tls
 from _k8s_formula.etcd.membership import LocalMember, Ports
 from _k8s_formula.host import pki
 from lab import wait_for
-from lab.artifacts import binaries
+from lab.artifacts import VERSIONS, binaries
 
 _SPAWNER = ThreadPoolExecutor(1)
 
@@ -27,6 +27,7 @@ class Master:
     def __init__(self, local, folder):
         self.local = local
         self.folder = folder
+        self.checks = etcd_unit.corruption_checks(VERSIONS["etcd"], {})
         self.process = None
         self._claim = None
 
@@ -39,6 +40,9 @@ class Master:
             self._claim.close()
         self._claim = None
 
+    def require_no_former_cluster(self):
+        pass
+
     def stop_etcd(self):
         if self.process:
             self.process.kill()
@@ -49,7 +53,7 @@ class Master:
         flags = etcd_unit.flags(self.local, f"{self.folder}/member")
         flags["listen-client-urls"] = self.local.client_url  # 127.0.0.1 is shared here
         del flags["listen-metrics-urls"]
-        environment = etcd_unit.environment(self.local)
+        environment = {**etcd_unit.environment(self.local), **self.checks}
         with contextlib.suppress(FileNotFoundError):
             environment.update(
                 line.split("=", 1) for line in Path(self.local.first_start).read_text().split()
@@ -68,6 +72,10 @@ class Master:
 
     def admit(self, test=False, timeout=120):
         return membership.admit(self.local, self, test, timeout)
+
+    def leave_if_superseded(self, as_daemon=False, **options):
+        local = self.local._replace(others={}) if as_daemon else self.local
+        return history.leave_if_superseded(local, self.stop_etcd, **options)
 
     def converge(self, timeout=120):
         """Do what etcd's three states do. Return whether it joined or founded, or None if it had data."""

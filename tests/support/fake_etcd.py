@@ -6,7 +6,7 @@ from pathlib import Path
 
 from _k8s_formula.core import programs
 from _k8s_formula.core.programs import Finished
-from _k8s_formula.etcd import membership
+from _k8s_formula.etcd import database, membership
 from _k8s_formula.etcd.client import Etcd, EtcdError, Tls
 from _k8s_formula.etcd.membership import LocalMember, Ports, url
 
@@ -37,6 +37,7 @@ class Cluster:
         self.running = set()  # client URLs
         self.ports = {}  # what membership.listens returns for an address and a port; the default is False
         self.leader = None
+        self.alarms = []
         self.changes = []
         monkeypatch.setattr(Etcd, "_post", lambda _, *request: self._answer(*request))
         monkeypatch.setattr(membership, "listens", lambda *port: self.ports.get(port, False))
@@ -64,7 +65,12 @@ class Cluster:
             raise ConnectionRefusedError("Connection refused")
         header, verb = {"cluster_id": "77", "member_id": asked["ID"]}, path.rpartition("/")[2]
         if verb == "status":
-            return {"header": header, "leader": self.leader, "isLearner": asked["isLearner"]}
+            return {
+                "header": header,
+                "leader": self.leader,
+                "isLearner": asked["isLearner"],
+                "errors": self.alarms,
+            }
         voters = [each for each in self.members.values() if not each["isLearner"]]
         votes = sum(each["clientURLs"][0] in self.running for each in voters)
         if asked["isLearner"] or (body and votes <= len(voters) // 2):
@@ -88,14 +94,16 @@ def snapshot_bytes(data=b"snapshot"):
 
 
 class Tools:
-    """Plays etcdctl and etcdutl. `flags` are those of the last restore."""
+    """Plays etcdctl and etcdutl. `flags` are those of the last restore, and `contents` those of any file."""
 
     REVISION = 42
 
     def __init__(self, monkeypatch):
         self.restore_fails = False
         self.flags = {}
+        self.contents = database.Contents("ours", self.REVISION, 5, ["key1"], [])
         monkeypatch.setattr(programs, "run", self._run)
+        monkeypatch.setattr(database, "read", lambda path: self.contents)
 
     def _run(self, *command, **_):
         if "save" in command:

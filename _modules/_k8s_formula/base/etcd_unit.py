@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import Any, Mapping
 
 from _k8s_formula.base import units
 from _k8s_formula.base.pki_paths import ETCD_CA, ETCD_CLIENT, ETCD_MEMBER
-from _k8s_formula.core import releases
+from _k8s_formula.core import durations, formats, records, releases
 from _k8s_formula.core.addresses import endpoint
+from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.parts import File, Part, Unit, join
-from _k8s_formula.core.paths import STATE
+from _k8s_formula.core.paths import ETCD_MEMBER_RECORD, MAINTENANCE
 from _k8s_formula.core.templates import Files
 from _k8s_formula.etcd.client import Etcd, Tls
-from _k8s_formula.etcd.membership import LocalMember, Ports, url
+from _k8s_formula.etcd.membership import LocalMember, Ports, has_data, recorded_history, url
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.pillar.program_options import files_read
+from _k8s_formula.pillar.schema.etcd import BACKUP
 
 PROGRAMS = "/usr/local/bin"
 _CLAIM_SOCKET = "/etc/systemd/system/etcd-claim.socket"
 _CLAIM_SERVICE = "/etc/systemd/system/etcd-claim@.service"
 # This socket shows the other masters that an etcd cluster exists, even while etcd is stopped.
 CLAIM = Unit("etcd-claim.socket", [_CLAIM_SOCKET, _CLAIM_SERVICE])
+_CHECKS = "/etc/systemd/system/etcd.service.d/50-corruption-checks.conf"
 _METRICS = "http://127.0.0.1:2381"
 _NO_MEMBER = "(a listed master, but no member)"
 OLDEST = "3.5.10"  # the first release that can raise the revision when it restores a snapshot
@@ -47,7 +50,7 @@ def part(node: Node, files: Files) -> Part:
         flags=units.overridden(flags(member, ETCD_MEMBER), opts),
         config=units.given(node.master.etcd.files),
         reads=[f"{ETCD_CA}.crt"],  # etcd rereads its own certificate for each connection
-        named=files_read(opts),
+        named=[*files_read(opts), _CHECKS],
         service=[
             *(("Environment", f"{name}={value}") for name, value in environment(member).items()),
             ("EnvironmentFile", f"-{member.first_start}"),
@@ -59,7 +62,28 @@ def part(node: Node, files: Files) -> Part:
         File(_CLAIM_SOCKET, files.render("etcd/claim.socket.jinja", address=address)),
         File(_CLAIM_SERVICE, files.render("etcd/claim.service.jinja")),
     ]
-    return join(daemon, units.protected("etcd"), Part(files=claim_files))
+    # In a drop-in, these reach the member of an older formula at its next restart, and cause none.
+    variables = corruption_checks(node.etcd_version, opts)
+    lines = "".join(f"Environment={name}={value}\n" for name, value in variables.items())
+    checks = File(_CHECKS, f"{formats.HEADER}[Service]\n{lines}")
+    return join(daemon, units.protected("etcd"), Part(files=[*claim_files, checks]))
+
+
+def corruption_checks(version: str, opts: Mapping[str, Any]) -> dict[str, str]:
+    """Return the variables with which a member compares its data with the others', at its start and hourly.
+
+    etcd refuses a variable beside a flag for the same setting, so the pillar's flags replace them.
+    """
+    at_start, hourly = "experimental-initial-corrupt-check", "experimental-corrupt-check-time"
+    if releases.numbers(version) < (3, 6):
+        wanted = {at_start: "true", hourly: "1h"}
+    else:
+        later = {
+            at_start: ("feature-gates", "InitialCorruptCheck=true"),
+            hourly: ("corrupt-check-time", "1h"),
+        }
+        wanted = dict(setting for former, setting in later.items() if former not in opts)
+    return {f"ETCD_{flag.upper().replace('-', '_')}": wanted[flag] for flag in wanted if flag not in opts}
 
 
 def flags(member: LocalMember, certificate: str) -> dict[str, Any]:
@@ -101,7 +125,7 @@ def local_member(node: Node) -> LocalMember:
         node.api_address,
         {name: address for name, address in node.masters.items() if name != node.name},
         node.master.etcd.data_dir,
-        record=f"{STATE}/etcd-member.json",
+        record=ETCD_MEMBER_RECORD,
         first_start="/run/etcd-first-start",
         tls=Tls(f"{ETCD_CA}.crt", f"{ETCD_CLIENT}.crt", f"{ETCD_CLIENT}.key"),
         ports=Ports(api=node.api_port),
@@ -111,6 +135,20 @@ def local_member(node: Node) -> LocalMember:
 def cluster(node: Node) -> Etcd:
     """Return a client with which this master reaches the etcd that the formula runs."""
     return local_member(node).etcd()
+
+
+def history(node: Node) -> str | None:
+    """Return the history that this master's data is of, as etcd's tools print a cluster ID."""
+    recorded = recorded_history(local_member(node)) if node.runs_etcd else None
+    return f"{int(recorded):x}" if recorded else None
+
+
+def require_data(node: Node) -> None:
+    """Refuse on a master whose etcd has no data, because it is of no use to wait for its API server."""
+    if node.runs_etcd and not has_data(node.master.etcd.data_dir):
+        raise Refused(
+            f"The API server cannot start, because etcd has no data in {node.master.etcd.data_dir}."
+        )
 
 
 def health(member: LocalMember) -> dict[str, dict[str, Any]]:
@@ -152,30 +190,55 @@ def client_flags(node: Node) -> dict[str, Any]:
 
 def check(node: Node) -> None:
     """Report the settings that could make etcd lose its data."""
-    copy_to = node.master.backup.copy_to
-    if copy_to and not node.runs_etcd:
-        node.findings.warn(
-            "master:backup:copy_to", "has no effect, because the formula does not run this etcd"
-        )
-    elif copy_to and not copy_to.remote.get("type"):
-        node.findings.error(
-            "master:backup:copy_to:remote:type", "is required; name a backend of rclone, such as s3"
-        )
+    _check_copies(node)
     if not node.runs_etcd:
         return
+    for key, cause in vanished_backups(node):
+        node.findings.error(key, cause)
     etcd, error = node.master.etcd, node.findings.error
     for flag in filter(_MEMBERSHIP_FLAGS.fullmatch, etcd.daemon_opts):
         error(
             f"master:etcd:daemon_opts:{flag}",
             "would interfere with the etcd membership, which the formula manages; remove it",
         )
-    has_data = node.facts.exists(f"{etcd.data_dir}/member/wal")
+    is_there = node.facts.exists(f"{etcd.data_dir}/member/wal")
     fault = version_fault(node.etcd_running, node.etcd_version)
     if fault:
         error("master:etcd:version", fault)
     former = re.search('"data_dir": "(.*?)"', node.facts.read(local_member(node).record) or "")
-    if former and not has_data and node.facts.exists(f"{former[1]}/member/wal"):
+    if former and not is_there and node.facts.exists(f"{former[1]}/member/wal"):
         error("master:etcd:data_dir", f"has no data; stop etcd and move {former[1]}/member there first")
+
+
+def _check_copies(node: Node) -> None:
+    key, copy_to = "master:backup:copy_to", node.master.backup.copy_to
+    if not copy_to or not copy_to.enabled:
+        return
+    for name in ("path", "password"):
+        if not copy_to[name] and not node.findings.has_error(f"{key}:{name}"):
+            node.findings.error(f"{key}:{name}", "is required")
+    if not node.runs_etcd:
+        node.findings.warn(key, "has no effect, because the formula does not run this etcd")
+    elif not copy_to.remote.get("type"):
+        node.findings.error(f"{key}:remote:type", "is required; name a backend of rclone, such as s3")
+
+
+def vanished_backups(node: Node) -> list[tuple[str, str]]:
+    """Return the key and a message for backup settings that the master runs with and the pillar has lost."""
+    applied = None if node.facts.noservices else records.parse(node.facts.read(MAINTENANCE))
+    backup, defaults = node.master.backup, BACKUP.read(None, "", node.findings)
+    if not applied or not node.master.pruning.brake:
+        return []
+    lost = "has vanished from the pillar, so nothing is changed; put it back or, to"
+    if applied.get("copies") and not backup.copy_to:
+        return [("master:backup:copy_to", f"{lost} end the copies, set its key enabled to false")]
+    before, usual = (
+        applied.get("backups") or {},
+        {**defaults, "interval": durations.seconds(defaults.interval)},
+    )
+    if not backup.given and any(before[key] != usual[key] for key in before.keys() & usual.keys()):
+        return [("master:backup", f"{lost} go back to the defaults, set its key enabled to true")]
+    return []
 
 
 def version_fault(running: str | None, wanted: str) -> str | None:

@@ -40,7 +40,8 @@ def part(node: Node, files: Files) -> Part:
         rotation = files.render("logrotate.jinja", path=node.common.logrotate)
         written.append(File("/etc/logrotate.d/kubernetes", rotation, mode="0644"))
     tools = ("conntrack", "ip", "iptables", "sysctl", *_PROXY_TOOLS[node.pool.proxy.mode])
-    copier = ["rclone"] if node.runs_etcd and node.master.backup.copy_to else []
+    copy_to = node.master.backup.copy_to
+    copier = ["rclone"] if node.runs_etcd and copy_to and copy_to.enabled else []
     return Part(
         packages=[*packages_for(node, *tools, *copier), *_module_packages(node), *node.common.pkgs],
         kernel_modules=[name for name, path in _MODULES.items() if not node.facts.exists(path)],

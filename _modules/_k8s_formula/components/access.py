@@ -6,6 +6,7 @@ from typing import Any
 
 from _k8s_formula.addons import pod_security
 from _k8s_formula.addons.networks import pod_networks
+from _k8s_formula.api import identity
 from _k8s_formula.base import encryption, runtime_handlers, trust
 from _k8s_formula.components import rbac, single_sign_on
 from _k8s_formula.core.parts import Object, ObjectSet, Part
@@ -22,6 +23,7 @@ def part(node: Node, files: Files) -> Part:
     wanted = [item for enabled, item in namespaces + secrets if enabled]
     absent = [item for enabled, item in namespaces + secrets if not enabled]
     ours = [*_credentials(node), *_bridge_access(node), *_route_access(node), *encryption.record(node)]
+    ours += _identity_access()
     wanted += [*single_sign_on.bindings(node), *runtime_handlers.runtime_classes(node)]
     return Part(objects=[ObjectSet("cluster", [*ours, *wanted], absent)])
 
@@ -38,6 +40,15 @@ def _credentials(node: Node) -> list[Object]:
     return [
         *(_bootstrap_token(token, group) for token, group in source.bootstrap_tokens().items()),
         *(rbac.binding(*binding) for binding in source.role_bindings),
+    ]
+
+
+def _identity_access() -> list[Object]:
+    """Let the nodes read the cluster's identity."""
+    name, namespace = "read-identity", identity.NAMESPACE
+    return [
+        rbac.namespace_reader(name, namespace),
+        rbac.binding(name, rbac.own_name(name), "Group", "system:nodes", namespace, role_kind="Role"),
     ]
 
 

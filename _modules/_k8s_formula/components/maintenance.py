@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from _k8s_formula.base import etcd_unit, pki_paths, proxy, secrets_bundle, trust, units
 from _k8s_formula.core import durations, kubeconfigs, paths
-from _k8s_formula.core.parts import File, Part, Unit
+from _k8s_formula.core.parts import File, Link, Part, Unit
 from _k8s_formula.core.paths import CONFIG
 from _k8s_formula.core.templates import Files
 from _k8s_formula.etcd.copies import Place
@@ -12,6 +12,7 @@ from _k8s_formula.etcd.snapshots import Backups
 from _k8s_formula.pillar.node import Node
 
 _UNIT = "kube-maintenance"
+_BOOT_CHECK = "kube-history-check.service"
 _PERIODS = (3600, 600, 60)  # seconds
 
 
@@ -28,7 +29,7 @@ def part(node: Node, files: Files) -> Part:
         else []
     )
     config = units.json_file(
-        f"{CONFIG}/maintenance.json",
+        paths.MAINTENANCE,
         {
             "certificates": [certificate._asdict() for certificate in certificates],
             "kubeconfig": kubeconfigs.EXPORTED,
@@ -36,6 +37,8 @@ def part(node: Node, files: Files) -> Part:
             "backups": backups(node)._asdict() if backs_up else None,
             "etcd": backups(node)._asdict() if node.runs_etcd else None,
             "copies": secret[0].path if secret else None,
+            # The other members come from etcd itself, so that a pillar which has lost them changes nothing.
+            "member": etcd_unit.local_member(node)._replace(others={})._asdict() if node.runs_etcd else None,
             "patience": 60,  # how many seconds to wait for etcd to have a quorum
         },
     )
@@ -45,8 +48,16 @@ def part(node: Node, files: Files) -> Part:
         File(f"/etc/systemd/system/{_UNIT}.{kind}", files.render(f"maintenance/{kind}.jinja", **values))
         for kind, values in (("service", {"command": command}), ("timer", {"calendar": calendar(node)}))
     ]
+    boot_check = File(
+        f"/etc/systemd/system/{_BOOT_CHECK}",
+        files.render("etcd/history.service.jinja", command=f"{command} boot"),
+        bulk=True,
+    )
+    # It is enabled by a link, because a run must not start it.
+    at_boot = Link(f"/etc/systemd/system/multi-user.target.wants/{_BOOT_CHECK}", boot_check.path)
     return Part(
-        files=[*units.program_files("upkeep"), config, *secret, *unit_files],
+        files=[*units.program_files("upkeep"), config, *secret, *unit_files, *[boot_check] * node.runs_etcd],
+        links=[at_boot] * node.runs_etcd,
         units=[Unit(f"{_UNIT}.timer", [file.path for file in unit_files])],
     )
 
@@ -57,23 +68,40 @@ def backups(node: Node) -> Backups:
     interval = durations.seconds(backup.interval)
     keys = encryption_key_names(node)
     return Backups(
-        backup.directory, backup.keep, interval, etcd_unit.PROGRAMS, local.client_url, local.tls, keys
+        backup.directory,
+        backup.keep,
+        interval,
+        etcd_unit.PROGRAMS,
+        local.client_url,
+        local.tls,
+        keys,
+        backup.keep_daily,
     )
 
 
 def copy_place(node: Node) -> Place | None:
     """Return where this master copies its snapshots to, if it does."""
     given = node.master.backup.copy_to
-    if not (given and node.runs_etcd):
+    if not (given and given.enabled and given.path and given.password and node.runs_etcd):
         return None
     remote = {name.replace("-", "_"): value for name, value in given.remote.items()}
     return Place(
-        remote, given.path, given.password, given.keep, node.name, proxy.environment(node), given.metrics_file
+        remote,
+        given.path,
+        given.password,
+        given.keep,
+        node.name,
+        proxy.environment(node),
+        given.metrics_file,
+        node.master.backup.keep_daily,
+        secrets_bundle.is_kept(node),
     )
 
 
-def encryption_key_names(node: Node) -> list[str]:
-    """Return the names of the keys that the Secrets in a new snapshot may be encrypted with."""
+def encryption_key_names(node: Node) -> list[str] | None:
+    """Return the names of the keys that the API server decrypts with, or None if the site configures them."""
+    if any(flag.endswith("encryption-provider-config") for flag in node.master.apiserver.daemon_opts):
+        return None
     return [key.name for key in secrets_bundle.encryption_keys(node)]
 
 

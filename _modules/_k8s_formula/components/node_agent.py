@@ -10,10 +10,19 @@ import k8s_addons
 from _k8s_formula.addons.networks import pod_networks
 from _k8s_formula.base import trust, units
 from _k8s_formula.components.kubelet import KUBECONFIG
-from _k8s_formula.core.parts import Part
+from _k8s_formula.core.formats import HEADER
+from _k8s_formula.core.parts import File, Part, join
 from _k8s_formula.core.paths import CONFIG
 from _k8s_formula.core.templates import Files
+from _k8s_formula.daemons.own_cluster import KUBELET_HELD
 from _k8s_formula.pillar.node import Node
+
+# With this condition, the agent keeps the kubelet away from another cluster.
+_HOLD = File(
+    "/etc/systemd/system/kubelet.service.d/50-own-cluster.conf",
+    f"{HEADER}[Unit]\nConditionPathExists=!{KUBELET_HELD}\n",
+    bulk=True,
+)
 
 
 def part(node: Node, files: Files) -> Part:
@@ -25,7 +34,7 @@ def part(node: Node, files: Files) -> Part:
         "taints": k8s_addons.taints_of(node),
         "bridge": pod_networks.bridge_settings(node),
     }
-    return units.python_daemon(
+    agent = units.python_daemon(
         node,
         files,
         "kube-node-agent",
@@ -34,3 +43,4 @@ def part(node: Node, files: Files) -> Part:
         units.json_file(f"{CONFIG}/node-agent.json", config),
         reads=[KUBECONFIG, *([trust.kubeconfig_path("kube-proxy")] if config["bridge"] else [])],
     )
+    return join(agent, Part(files=[_HOLD]))

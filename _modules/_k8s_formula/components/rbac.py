@@ -13,6 +13,12 @@ def lister(name: str, resource: str, namespace: str = "") -> Object:
     return {**_header("Role", name, namespace), "rules": [rule]}
 
 
+def namespace_reader(name: str, namespace: str) -> Object:
+    """Return a role that may read the object of its own namespace, and nothing in it."""
+    rule = {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get"]}
+    return {**_header("Role", name, namespace), "rules": [rule]}
+
+
 def binding(
     name: str, role: str, kind: str, subject: str, namespace: str = "", role_kind: str = "ClusterRole"
 ) -> Object:

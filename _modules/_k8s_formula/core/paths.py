@@ -9,6 +9,8 @@ STATE = "/var/lib/kubernetes-formula"
 ADOPTION = f"{STATE}/adoption"  # exists while some nodes of the cluster may still be kubeadm's
 ADMIN_KUBECONFIG = f"{CONFIG}/admin.kubeconfig"
 KEPT_BUNDLE = f"{CONFIG}/secrets.json"
+MAINTENANCE = f"{CONFIG}/maintenance.json"
+ETCD_MEMBER_RECORD = f"{STATE}/etcd-member.json"
 ENCRYPTION = f"{CONFIG}/encryption.yaml"
 
 RELEASES = "/opt/kubernetes"  # has a directory for each release of a downloaded program

@@ -1,6 +1,7 @@
 """The program that kube-maintenance.timer starts. It renews certificates, and looks after etcd.
 
-It runs without Salt, and renewal works while the API server is down.
+It runs without Salt, and renewal works while the API server is down. With the argument `boot`, it only checks
+that the master has the cluster's history.
 """
 
 from __future__ import annotations
@@ -15,9 +16,11 @@ from _k8s_formula.core import waiting
 from _k8s_formula.core.errors import FormulaError
 from _k8s_formula.core.parts import Certificate
 from _k8s_formula.daemons import renewal
-from _k8s_formula.etcd import copies, defragmentation, snapshots
+from _k8s_formula.etcd import copies, defragmentation, history, membership, restore, snapshots
 from _k8s_formula.etcd.client import Etcd, Tls
 from _k8s_formula.etcd.snapshots import Backups
+
+_BOOT_SECONDS = 30  # how long a master that boots waits to hear from the other members
 
 
 class MaintenanceConfig(TypedDict):
@@ -29,6 +32,7 @@ class MaintenanceConfig(TypedDict):
     backups: dict[str, Any] | None  # the fields of Backups, or None if backups are disabled
     etcd: dict[str, Any] | None  # the same, even if backups are disabled
     copies: str | None  # the file with the fields of copies.Place
+    member: dict[str, Any] | None  # the fields of LocalMember
     patience: float  # how many seconds to wait for etcd to have a quorum
 
 
@@ -82,4 +86,9 @@ def run(config: MaintenanceConfig) -> int:
 
 def main() -> None:
     """Run the maintenance for the configuration file that is named on the command line."""
-    sys.exit(run(json.loads(Path(sys.argv[1]).read_text())))
+    config = json.loads(Path(sys.argv[1]).read_text())
+    if sys.argv[2:] != ["boot"]:
+        sys.exit(run(config))
+    local = membership.from_json(config["member"])
+    done = history.leave_if_superseded(local, restore.stop_control_plane, patience=_BOOT_SECONDS)
+    print(done or "No other member has a newer history.")

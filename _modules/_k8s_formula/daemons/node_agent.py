@@ -1,6 +1,7 @@
 """The node agent, which runs on every node as the unit kube-node-agent.
 
-It keeps the node's labels and taints as the pillar has them, and maintains the bridge network.
+It keeps the node's labels and taints as the pillar has them, maintains the bridge network, and keeps the
+node to its own cluster.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from _k8s_formula.api import node_labels
 from _k8s_formula.api.client import Client
 from _k8s_formula.api.watch import follow
 from _k8s_formula.core.parts import Object
-from _k8s_formula.daemons import bridge_network, calico_registration, loop, route_records
+from _k8s_formula.daemons import bridge_network, calico_registration, loop, own_cluster, route_records
 from _k8s_formula.daemons.bridge_network import BridgeConfig
 from _k8s_formula.daemons.loop import Task
 
@@ -82,6 +83,9 @@ def _identity(node: Object) -> Object:
 
 def _tasks(config: AgentConfig) -> Iterator[Task]:
     yield labels_task(config)
+    client = Client(config["kubeconfig"])
+    yield Task("identity", lambda: own_cluster.identity_step(client, config["node"]), threading.Event())
+    yield Task("history", own_cluster.history_step, threading.Event())
     if os.path.exists(calico_registration.UNIT_FILE):
         yield _calico_task(config)
     if bridge := config.get("bridge"):

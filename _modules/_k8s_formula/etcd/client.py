@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import json
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Sequence
 
 from _k8s_formula.core import http, waiting
 from _k8s_formula.core.errors import FormulaError, Refused
 
+_GLANCE_SECONDS = 1.5
 _ANSWER_SECONDS = 3
 _CHANGE_SECONDS = 15
 
@@ -45,6 +47,13 @@ class MemberList(NamedTuple):
     members: Sequence[Member]
 
 
+class Position(NamedTuple):
+    """The history that a member has, which is named by etcd's cluster ID, and its revision in it."""
+
+    history: str
+    revision: int
+
+
 class Etcd:
     """A client that sends each request to the first of its client URLs that answers."""
 
@@ -59,6 +68,23 @@ class Etcd:
     def member_list(self) -> MemberList:
         """Return the cluster's members. The read is linearizable, so it fails without a quorum."""
         return _member_list(self.call("cluster/member/list", {"linearizable": True}))
+
+    def last_seen(self) -> MemberList:
+        """Return the members as one of them last saw them. This needs no quorum."""
+        return _member_list(self.call("cluster/member/list", {}))
+
+    def positions(self) -> dict[str, Position]:
+        """Ask all of this client's members at once, and return the position of those that answer, by URL."""
+
+        def ask(url: str) -> Position | None:
+            try:
+                header = Etcd([url], self.tls).call("maintenance/status", {}, _GLANCE_SECONDS)["header"]
+            except EtcdError:
+                return None
+            return Position(header["cluster_id"], int(header.get("revision", 0)))
+
+        with ThreadPoolExecutor(len(self.urls) or 1) as pool:
+            return {url: found for url, found in zip(self.urls, pool.map(ask, self.urls)) if found}
 
     def status(self) -> Any:
         """Return the status of the first member that answers. A learner answers no other request."""
@@ -77,15 +103,17 @@ class Etcd:
         try:
             member_list = self.member_list()
         except EtcdError:
-            member_list = _member_list(self.call("cluster/member/list", {}))
-        return [self._health(member) for member in sorted(member_list.members, key=str)]
+            member_list = self.last_seen()
+        return [self._health(member, member_list.cluster) for member in sorted(member_list.members, key=str)]
 
-    def _health(self, member: Member) -> dict[str, Any]:
+    def _health(self, member: Member, cluster: str) -> dict[str, Any]:
         try:
             status = self.at(member).status()
         except EtcdError:
             status = {}
         alarms = [error for error in status.get("errors", ()) if "alarm" in error]
+        if status and status["header"]["cluster_id"] != cluster:
+            alarms.append("(its data is of another history or another cluster)")
         return {
             "name": str(member),
             "id": f"{int(member.id):x}",

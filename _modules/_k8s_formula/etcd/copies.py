@@ -5,14 +5,17 @@ from __future__ import annotations
 import json
 import os
 import re
+import tempfile
 import time
-from typing import Any, Mapping, NamedTuple
+from typing import Any, Container, Iterable, Mapping, NamedTuple
 
 from _k8s_formula.core import disk, programs, records
-from _k8s_formula.core.errors import FormulaError, Refused
+from _k8s_formula.core.errors import FormulaError
+from _k8s_formula.core.paths import KEPT_BUNDLE
 from _k8s_formula.etcd import snapshots
 
 _SECONDS = 1800
+_ABSENT = 3  # rclone's exit status for a folder that does not exist
 _OBSCURED_HYPHEN = 23  # the length of the answer from an rclone that does not read its standard input
 _NAME = re.compile(r"(?:.*/)?etcd-[0-9T.]+Z-(.+)\.db")
 
@@ -27,6 +30,8 @@ class Place(NamedTuple):
     master: str  # Each master has a folder of its own.
     proxy: Mapping[str, str]
     metrics_file: str
+    keep_daily: int = 0
+    sends_bundle: bool = False  # whether this master has made its own keys, so that the pillar lacks them
 
 
 class CopyError(FormulaError):
@@ -34,47 +39,36 @@ class CopyError(FormulaError):
 
 
 def send(place: Place, directory: str) -> list[str]:
-    """Copy the snapshots that the place lacks, and delete the oldest there. Record the outcome either way."""
+    """Copy the snapshots that the place lacks, and delete the expired ones. Record the outcome either way."""
     try:
-        sent = _send(place, directory)
+        there = _migrated(place, directory)
+        sent = _send(place, directory, there)
     except (OSError, FormulaError) as cause:
         _record(place, directory, str(cause))
         raise
-    _record(place, directory, None)
+    newest = snapshots.newest_by_cluster(there).values()
+    _record(place, directory, None, [{**item, "path": f"{place.path}/{item['path']}"} for item in newest])
     return sent
 
 
 def last_outcome(directory: str) -> dict[str, Any]:
-    """Return the `error` of the last attempt to copy, and the time when one last `succeeded`."""
+    """Return the `error` of the last attempt to copy, and the time when one last `succeeded`.
+
+    `newest` has the metadata of the newest copy of each cluster that this master's folder had then.
+    """
     return records.load(f"{directory}/copies.json") or {}
 
 
 def listed(place: Place, folder: str = "") -> list[str]:
-    """Return the path of each whole copy below the place or one of its folders, oldest first."""
-    files = _rclone(
-        place, "lsf", "--recursive", "--files-only", f"copies:{folder}", absent_is_empty=True
-    ).split("\n")
+    """Return the path of each whole copy in the place or in one of its folders, oldest first."""
+    files = _files(place, folder)
     whole = (name for name in files if _NAME.fullmatch(name) and f"{name}.json" in files)
     return sorted(whole, key=os.path.basename)
 
 
-def chosen(place: Place, name: str | None) -> str:
-    """Return the path of the copy with this file name, or of the newest of any master."""
-    found = listed(place)
-    matching = [path for path in found if not name or name in (path, os.path.basename(path))]
-    if not matching:
-        known = f"The newest are {', '.join(found[-5:])}" if found else "Check master:backup:copy_to."
-        raise Refused(f"{place.path} has no copy{f' named {name}' if name else ''}. {known}")
-    return matching[-1]
-
-
-def fetch_chosen(place: Place, name: str | None, directory: str) -> str:
-    """Fetch the copy that `chosen` finds. One without a name must be what a restore here would then take."""
-    path = chosen(place, name)
-    here = [os.path.basename(item["path"]) for item in snapshots.proven(directory)]
-    if not name and here and here[-1] > os.path.basename(path):
-        raise Refused(f"{here[-1]} on this master is newer than the copy {path}; name the one to restore.")
-    return fetch(place, path, directory)
+def described(place: Place, folder: str = "") -> list[dict[str, Any]]:
+    """Return the metadata of the copies that `listed` finds. Some may have no more than a `path`."""
+    return [{"cluster": snapshots.UNKNOWN, **item} for item in _stored(place, folder)]
 
 
 def fetch(place: Place, path: str, directory: str) -> str:
@@ -87,27 +81,90 @@ def fetch(place: Place, path: str, directory: str) -> str:
     return target
 
 
-def _send(place: Place, directory: str) -> list[str]:
-    there = listed(place, place.master)
-    here = [os.path.basename(item["path"]) for item in snapshots.proven(directory)]
+def fetch_bundles(place: Place, keys: Iterable[str], directory: str) -> None:
+    """Put the secrets bundles that have these encryption keys into the backup directory."""
+    names = {_bundle_name(key) for key in keys}
+    for path in _files(place, "") if names else ():
+        if (name := os.path.basename(path)) in names:
+            _rclone(place, "copyto", f"copies:{path}", f"{directory}/{name}")
+            os.chmod(f"{directory}/{name}", 0o600)
+
+
+def key_names(bundle: Mapping[str, Any] | None) -> list[str]:
+    """Return the names of the encryption keys in a secrets bundle."""
+    return [key["name"] for key in (bundle or {}).get("masters", {}).get("encryption_keys", ())]
+
+
+def _bundle_name(key: str) -> str:
+    return f"secrets-{key}.json"
+
+
+def _files(place: Place, folder: str) -> list[str]:
+    found = _rclone(place, "lsf", "--recursive", "--files-only", f"copies:{folder}", allowed=[_ABSENT])
+    return [os.path.join(folder, name) for name in found.splitlines()]
+
+
+def _stored(place: Place, folder: str) -> list[dict[str, Any]]:
+    if not (paths := listed(place, folder)):
+        return []
+    with tempfile.TemporaryDirectory() as work:
+        # This fails for the copies under a former password, and still fetches the others.
+        _rclone(
+            place, "copy", "--include=*.db.json", f"copies:{folder}", f"{work}/{folder}", allowed=range(9)
+        )
+        return [{**(snapshots.metadata_of(f"{work}/{path}") or {}), "path": path} for path in paths]
+
+
+def _migrated(place: Place, directory: str) -> list[dict[str, Any]]:
+    """Return the metadata of this master's copies, after adding the cluster to that of an older formula."""
+    os.makedirs(directory, 0o700, exist_ok=True)
+    here = {os.path.basename(item["path"]): item for item in snapshots.described(directory)}
+    there = _stored(place, place.master)
+    for item in there:
+        if "sha256" in item and "cluster" not in item:
+            with tempfile.TemporaryDirectory(dir=directory, prefix=".migration-") as work:
+                path, name = item["path"], os.path.basename(item["path"])
+                item.update(here.get(name) or snapshots.describe(fetch(place, path, work)), path=path)
+                disk.write(f"{work}/{name}.json", snapshots.as_stored(item))
+                _rclone(place, "copyto", f"{work}/{name}.json", f"copies:{path}.json")
+    return [item for item in there if "cluster" in item]  # What cannot be read is never deleted.
+
+
+def _send(place: Place, directory: str, there: list[dict[str, Any]]) -> list[str]:
+    present = {os.path.basename(item["path"]) for item in there}
+    here = {os.path.basename(item["path"]): item for item in snapshots.described(directory)}
     # What is missing here stays there, since this master may have lost its disk.
-    by_label: dict[str, list[str]] = {}
-    for name in sorted({*there, *here}):
-        by_label.setdefault(_NAME.sub(r"\1", name), []).append(name)
-    kept = {name for names in by_label.values() for name in names[-place.keep :]}
-    sent = sorted(kept.difference(there))
-    for name in sent:
+    alike: dict[tuple[str, str], set[str]] = {}
+    for item in (*there, *here.values()):
+        alike.setdefault((item["cluster"], item["label"]), set()).add(os.path.basename(item["path"]))
+    ours = {item["cluster"] for item in here.values()}
+    expired = {
+        name
+        for (cluster, _), names in alike.items()
+        for name in (snapshots.expired(names, place.keep, place.keep_daily) if cluster in ours else ())
+    }
+    for key in key_names(records.load(KEPT_BUNDLE)) if place.sends_bundle and here else ():
+        _rclone(place, "copyto", KEPT_BUNDLE, f"copies:{place.master}/{_bundle_name(key)}")
+    due = sorted(here.keys() - present - expired)
+    damaged = [name for name in due if snapshots.sha256(f"{directory}/{name}") != here[name]["sha256"]]
+    for name in (name for name in due if name not in damaged):
         for file in (name, f"{name}.json"):  # A copy counts once it has its metadata.
             _rclone(place, "copyto", f"{directory}/{file}", f"copies:{place.master}/{file}")
-    for name in sorted(set(there) - kept):
+    if damaged:
+        raise CopyError(f"{directory}/{damaged[0]} is damaged, so it replaces no copy; delete it")
+    for name in sorted(present & expired):
         for file in (f"{name}.json", name):
             _rclone(place, "deletefile", f"copies:{place.master}/{file}")
-    return sent
+    return due
 
 
-def _record(place: Place, directory: str, error: str | None) -> None:
-    succeeded = last_outcome(directory).get("succeeded", 0) if error else int(time.time())
-    disk.write(f"{directory}/copies.json", json.dumps({"error": error, "succeeded": succeeded}))
+def _record(place: Place, directory: str, error: str | None, newest: list[Any] | None = None) -> None:
+    before = last_outcome(directory)
+    succeeded = before.get("succeeded", 0) if error else int(time.time())
+    newest = before.get("newest", []) if newest is None else newest
+    disk.write(
+        f"{directory}/copies.json", json.dumps({"error": error, "succeeded": succeeded, "newest": newest})
+    )
     gauges = {"failed": int(bool(error)), "last_success_timestamp_seconds": succeeded}
     lines = (
         f"# TYPE kubernetes_backup_copy_{name} gauge\nkubernetes_backup_copy_{name} {value}\n"
@@ -116,7 +173,7 @@ def _record(place: Place, directory: str, error: str | None) -> None:
     disk.write(place.metrics_file, "".join(lines), 0o644)
 
 
-def _rclone(place: Place, *arguments: str, absent_is_empty: bool = False) -> str:
+def _rclone(place: Place, *arguments: str, allowed: Container[int] = ()) -> str:
     """Run rclone with its whole configuration in the environment, so that no command line shows a secret."""
     base = {
         "PATH": os.defpath + ":/usr/local/bin",
@@ -143,7 +200,7 @@ def _rclone(place: Place, *arguments: str, absent_is_empty: bool = False) -> str
     }
     patience = ("--retries=1", "--low-level-retries=2", "--contimeout=15s")
     done = programs.run("rclone", *patience, *arguments, env={**base, **env}, timeout=_SECONDS, check=False)
-    if done.status == 0 or (done.status == 3 and absent_is_empty):
+    if done.status == 0 or done.status in allowed:
         return done.stdout
     cause = (done.stderr.strip().splitlines() or [f"status {done.status}"])[-1]
     secrets = [

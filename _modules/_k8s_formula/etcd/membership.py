@@ -17,7 +17,7 @@ import os
 import socket
 import time
 from pathlib import Path
-from typing import Callable, Mapping, NamedTuple, Protocol, TypeVar
+from typing import Any, Callable, Mapping, NamedTuple, Protocol, TypeVar
 
 from _k8s_formula.core import disk, records, waiting
 from _k8s_formula.core.addresses import endpoint
@@ -25,9 +25,8 @@ from _k8s_formula.core.errors import Refused
 from _k8s_formula.etcd.client import Etcd, EtcdError, Tls
 
 _Result = TypeVar("_Result")
-_RESTORE_HINT = (
-    "if most masters have lost etcd's data, restore a snapshot with kubernetes.orchestrate.restore"
-)
+_RESTORE_HINT = "if most masters have lost etcd's data, restore a snapshot with `salt-run k8s.restore`"
+_LOST_DATA_SECONDS = 10  # how long a master without its data waits for another member to start
 _QUICK_RETRY_SECONDS = 2.5
 
 
@@ -73,8 +72,13 @@ class LocalMember(NamedTuple):
         return Etcd([url(address, self.ports.client) for address in addresses], self.tls)
 
 
+def from_json(fields: Mapping[str, Any]) -> LocalMember:
+    """Return the member whose fields were stored as JSON."""
+    return LocalMember(**{**fields, "tls": Tls(*fields["tls"]), "ports": Ports(*fields["ports"])})
+
+
 class Services(Protocol):
-    """The units on a master that `admit` has to start and stop."""
+    """What `admit` needs from the rest of the master."""
 
     def open_claim_port(self) -> None:
         """Listen on the claim port, also after a reboot."""
@@ -84,6 +88,9 @@ class Services(Protocol):
 
     def stop_etcd(self) -> None:
         """Stop this master's etcd, if it runs."""
+
+    def require_no_former_cluster(self) -> None:
+        """Refuse if anything but another master's ports shows that there has been a cluster."""
 
 
 def url(address: str, port: int) -> str:
@@ -103,6 +110,11 @@ def _recorded(local: LocalMember) -> dict[str, str]:
     return records.load(local.record) or {"data_dir": local.data_dir}
 
 
+def recorded_history(local: LocalMember) -> str | None:
+    """Return the ID of the etcd cluster in which this member last became a voter with its present data."""
+    return _recorded(local).get("cluster")
+
+
 def admit(local: LocalMember, services: Services, test: bool, timeout: float = 90) -> str | None:
     """Prepare the first start of a member that has no data, and return whether it joins or founds.
 
@@ -112,6 +124,8 @@ def admit(local: LocalMember, services: Services, test: bool, timeout: float = 9
     if has_data(local.data_dir):
         _require_membership(local)
         return None
+    if _recorded(local) and not _others_run(local, 0 if test else min(timeout, _LOST_DATA_SECONDS)):
+        raise _lost_data(local)
     return _retry(lambda: _admit(local, services, test), 0 if test else timeout)
 
 
@@ -148,18 +162,38 @@ def listens(address: str, port: int) -> bool | None:
     return True
 
 
+def _running(local: LocalMember) -> dict[str, str]:
+    return {name: at for name, at in local.others.items() if listens(at, local.ports.client)}
+
+
+def _others_run(local: LocalMember, seconds: float) -> bool:
+    return bool(local.others and waiting.until(lambda: _running(local), seconds))
+
+
+def _lost_data(local: LocalMember) -> Refused:
+    return Refused(
+        f"{local.data_dir} has lost its data and no other member of its cluster runs; {_RESTORE_HINT}"
+    )
+
+
+def _of_newest_history(local: LocalMember, running: dict[str, str]) -> dict[str, str]:
+    """Leave out the masters that still run with data which a restore has replaced."""
+    found = local._replace(others=running).etcd(own=False).positions() if len(running) > 1 else {}
+    newest = max(found.values(), key=lambda position: position.revision, default=None)
+    behind = [at for at, position in found.items() if newest and position.history != newest.history]
+    return {name: at for name, at in running.items() if url(at, local.ports.client) not in behind}
+
+
 def _admit(local: LocalMember, services: Services, test: bool) -> str:
-    running = {name: at for name, at in local.others.items() if listens(at, local.ports.client)}
-    if running:
+    if running := _running(local):
         if not test or os.path.exists(local.tls.certificate):  # A test run has not issued it yet.
+            running = _of_newest_history(local, running)
             _join(local, local._replace(others=running).etcd(own=False), services, test)
         return f"joins the cluster of {', '.join(running)} as a learner"
     if _recorded(local):
-        kind = EtcdError if local.others else Refused  # Retry only if another member could still start.
-        raise kind(
-            f"{local.data_dir} has lost its data and no other member of its cluster runs; {_RESTORE_HINT}"
-        )
+        raise _lost_data(local)
     _require_no_claims(local)
+    services.require_no_former_cluster()
     if not test:
         services.open_claim_port()
         try:
@@ -285,7 +319,7 @@ def _require_membership(local: LocalMember) -> None:
         for member in member_list.members
     ):
         raise Refused(
-            f"{local.name} was removed from the cluster that the other masters run, or missed its restore. "
+            f"{local.name} was removed from the cluster that the other masters run. "
             f"To join again, stop etcd here, move {local.data_dir}/member away, and apply the formula again"
         )
 

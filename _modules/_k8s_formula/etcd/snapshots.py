@@ -1,7 +1,7 @@
 """Takes snapshots of etcd, verifies them, and deletes old ones.
 
 A snapshot gets its file name only after a trial restore has succeeded. A JSON file beside it holds its
-metadata, such as its hash and its revision.
+metadata, such as its hash, its revision, and the cluster and the history that it is of.
 """
 
 from __future__ import annotations
@@ -14,13 +14,17 @@ import json
 import os
 import shutil
 from pathlib import Path
-from typing import Any, Iterator, NamedTuple, Sequence
+from typing import Any, Collection, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
 from _k8s_formula.core import disk, programs, records
+from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.programs import ProgramError
+from _k8s_formula.etcd import database
 from _k8s_formula.etcd.client import Etcd, EtcdError, Tls
+from _k8s_formula.host import facts
 
 SCHEDULED = "scheduled"
+UNKNOWN = "unknown"  # stands for the cluster of a backup that does not show its own
 _TOOL_SECONDS = 1800
 _HASH_BYTES = 32
 
@@ -34,64 +38,156 @@ class Backups(NamedTuple):
     programs: str  # the directory that holds etcdctl and etcdutl
     url: str
     tls: Sequence[str]  # the fields of Tls
-    encryption_keys: Sequence[str]  # the names of the keys, never the keys themselves
+    encryption_keys: Sequence[str] | None  # the names of the keys, or None if the site configures its own
+    keep_daily: int = 0  # for how many days the last scheduled snapshot is kept too
 
 
 def take(backups: Backups, label: str = SCHEDULED) -> dict[str, Any]:
-    """Take and verify a snapshot, then delete the oldest ones with its label, and return its metadata."""
+    """Take and verify a snapshot, delete the expired ones of its kind, and return its metadata."""
     tls = Tls(*backups.tls)
-    Etcd([backups.url], tls).member_list()  # A member without a quorum would give stale data.
+    etcd = Etcd([backups.url], tls)
+    _require_no_corruption(etcd)
+    history = etcd.member_list().cluster  # A member without a quorum would give stale data.
     with _locked_work_directory(backups.directory) as work:
         taken, draft = datetime.datetime.now(datetime.timezone.utc), f"{work}/snapshot.db"
         access = [f"--endpoints={backups.url}", f"--cacert={tls.ca}"]
         access += [f"--cert={tls.certificate}", f"--key={tls.key}"]
         _run_tool(f"{backups.programs}/etcdctl", *access, "snapshot", "save", draft)
         path = f"{backups.directory}/etcd-{taken:%Y%m%dT%H%M%S.%f}Z-{label}.db"
-        metadata = {
+        totals, contents = restore(backups.programs, draft, f"{work}/trial"), database.read(draft)
+        metadata: dict[str, Any] = {
             "label": label,
             "taken": taken.isoformat(timespec="seconds"),
-            **restore(backups.programs, draft, f"{work}/trial"),
+            "cluster": contents.cluster or UNKNOWN,
+            "history": f"{int(history):x}",
+            "release": facts.installed_version(),
+            "objects": contents.objects,
+            **totals,
             "size": os.path.getsize(draft),
             "sha256": sha256(draft),
-            "encryption_keys": list(backups.encryption_keys),
+            "encryption_keys": list(contents.encryption_keys),
         }
+        _require_no_corruption(etcd)
         os.replace(draft, path)
-        disk.write(f"{path}.json", json.dumps(metadata, indent=2) + "\n")
-        for old in [item for item in proven(backups.directory) if item["label"] == label][: -backups.keep]:
-            if old["path"] != path:  # The new one sorts early if the clock was set back.
-                os.unlink(old["path"])
-                os.unlink(f"{old['path']}.json")
+        disk.write(f"{path}.json", as_stored(metadata))
+        alike = [
+            item["path"]
+            for item in described(backups.directory)
+            if (item["cluster"], item["label"]) == (metadata["cluster"], label)
+        ]
+        for old in expired(alike, backups.keep, backups.keep_daily):
+            if old != path:  # The new one sorts early if the clock was set back.
+                os.unlink(old)
+                os.unlink(f"{old}.json")
     return {"path": path, **metadata}
 
 
+def _require_no_corruption(etcd: Etcd) -> None:
+    if any("CORRUPT" in error for error in etcd.status().get("errors", ())):
+        raise Refused("No snapshot is taken while etcd has the alarm CORRUPT, because it could be damaged")
+
+
+def expired(paths: Iterable[str], keep: int, keep_daily: int) -> list[str]:
+    """Return those to delete of some snapshots that have one cluster and one label."""
+    ordered = sorted(paths, key=os.path.basename)
+    scheduled = (path for path in ordered if path.endswith(f"Z-{SCHEDULED}.db"))
+    last_of_day = {os.path.basename(path).partition("T")[0]: path for path in scheduled}
+    daily = list(last_of_day.values())[::-1][:keep_daily]
+    return [path for path in ordered[:-keep] if path not in daily]
+
+
 def is_due(backups: Backups, now: float) -> bool:
-    """Return whether the current interval has no scheduled snapshot yet.
+    """Return whether the current interval has no scheduled snapshot yet that the present keys can read.
 
     Intervals are counted from the Unix epoch, so that a late snapshot does not delay the next one.
     """
-    times = (item["taken"] for item in proven(backups.directory) if item["label"] == SCHEDULED)
+    keys = backups.encryption_keys
+    times = (
+        item["taken"]
+        for item in proven(backups.directory)
+        if item["label"] == SCHEDULED and (keys is None or set(item["encryption_keys"]) <= set(keys))
+    )
     covered = {datetime.datetime.fromisoformat(taken).timestamp() // backups.interval for taken in times}
     return now // backups.interval not in covered
 
 
 def proven(directory: str) -> list[dict[str, Any]]:
-    """Return the metadata of the verified snapshots in a directory, oldest first."""
+    """Return the metadata of the verified snapshots in a directory as it is stored, oldest first."""
     found = (metadata_of(str(file)) for file in sorted(Path(directory).glob("etcd-*.db")))
     return [metadata for metadata in found if metadata]
 
 
-def chosen(directory: str, name: str | None) -> str:
-    """Return the path of the snapshot with this path or file name, or of the newest if there is no name."""
-    known = [name] if name else [metadata["path"] for metadata in proven(directory)]
-    if not known:
-        raise EtcdError(f"There is no verified snapshot in {directory}; name the snapshot file to restore")
-    return known[-1] if "/" in known[-1] else f"{directory}/{known[-1]}"
+def described(directory: str) -> list[dict[str, Any]]:
+    """Return what `describe` says of each verified snapshot in a directory, oldest first."""
+    return [describe(item["path"]) for item in proven(directory)]
+
+
+def describe(snapshot: str) -> dict[str, Any]:
+    """Return a snapshot's metadata. What an older formula left out, or a lost file held, is read from it."""
+    metadata = metadata_of(snapshot) or {"path": snapshot, "taken": None}
+    if "cluster" in metadata:
+        return metadata
+    found: dict[str, Any] = {"cluster": UNKNOWN, "history": None, "release": None, "objects": None}
+    with contextlib.suppress(EtcdError):
+        contents = database.read(snapshot)
+        found.update(
+            cluster=contents.cluster or UNKNOWN, objects=contents.objects, revision=contents.revision
+        )
+    return {**found, **metadata}
+
+
+def newest_by_cluster(
+    found: Iterable[Mapping[str, Any]], ignored: Collection[str] = ()
+) -> dict[str, Mapping[str, Any]]:
+    """Return the newest of these snapshots for each cluster that is not ignored."""
+    ordered = sorted(found, key=lambda item: os.path.basename(item["path"]))
+    return {item["cluster"]: item for item in ordered if item["cluster"] not in ignored}
+
+
+def default(
+    found: Sequence[Mapping[str, Any]], own: str | None, ignored: Collection[str]
+) -> Mapping[str, Any]:
+    """Return the snapshot that a restore takes if none is named, or refuse to choose between clusters.
+
+    `found` is in order of age, and `own` is the cluster that this master belongs to.
+    """
+    candidates = [item for item in found if item["cluster"] not in ignored]
+    if not candidates:
+        raise Refused(
+            "Every snapshot is of a cluster in master:backup:ignore_clusters; name the one to restore"
+        )
+    newest, by_cluster = candidates[-1], newest_by_cluster(candidates)
+    # Within a cluster the revision only rises, so a higher one in an older snapshot gives another away.
+    is_mixed = any(
+        item["cluster"] == UNKNOWN and item.get("revision", 0) > newest.get("revision", 0)
+        for item in candidates
+    )
+    if is_mixed or len({*by_cluster, own} - {None, UNKNOWN, *ignored}) > 1:
+        choices = "; ".join(f"{item['path']} of the cluster {name}" for name, item in by_cluster.items())
+        one = f"the cluster {own}, which this master is in" if own else "one cluster"
+        raise Refused(
+            f"The snapshots are not all of {one}, so name the one to restore. The newest are {choices}. "
+            "`salt-run k8s.snapshots` lists them all"
+        )
+    return newest
+
+
+def missing_keys(snapshot: str, names: Collection[str] | None) -> list[str]:
+    """Return the encryption keys that a snapshot needs and that are not among `names`, if those are known."""
+    return (
+        [] if names is None else [key for key in database.read(snapshot).encryption_keys if key not in names]
+    )
 
 
 def metadata_of(snapshot: str) -> dict[str, Any] | None:
     """Return a snapshot's metadata and path, or None if its JSON file is missing or damaged."""
     metadata = records.load(f"{snapshot}.json", sha256=str)
     return {**metadata, "path": snapshot} if metadata else None
+
+
+def as_stored(metadata: Mapping[str, Any]) -> str:
+    """Return the text of the JSON file beside a snapshot."""
+    return json.dumps({key: value for key, value in metadata.items() if key != "path"}, indent=2) + "\n"
 
 
 def restore(tools: str, snapshot: str, into: str, *flags: str) -> dict[str, int]:

@@ -127,7 +127,7 @@ def gather(grains: Mapping[str, Any], cachedir: str) -> Facts:
         proxy={} if noservices else http.proxies_in_environment(),
         is_salt_call=any(os.path.basename(word) == "salt-call" for word in sys.argv[:1]),
         python=_python(),
-        installed_version=_installed_version(),
+        installed_version=installed_version(),
         kernel=os.uname().release,
         containerd=containerd,
         offered_containerd=None if containerd or noservices else _offered_version("containerd"),
@@ -223,7 +223,8 @@ def _interface_with_advertised_route() -> str | None:
     )
 
 
-def _installed_version() -> str | None:
+def installed_version() -> str | None:
+    """Return the Kubernetes release that is installed on this machine, if any."""
     # On a master the API server decides, because a kubelet whose upgrade was undone is older.
     for program in ("/usr/bin/kube-apiserver", "/usr/bin/kubelet", "/usr/bin/hyperkube"):
         release_directory = re.match(r"/opt/kubernetes/v([^/]+)/", os.path.realpath(program))

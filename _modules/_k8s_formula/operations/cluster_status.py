@@ -7,18 +7,19 @@ import os
 from typing import Any, Callable, Mapping, TypedDict, TypeVar
 
 from _k8s_formula.addons import network_policies
-from _k8s_formula.api import draining, held_objects, skew
+from _k8s_formula.api import draining, held_objects, identity, skew
 from _k8s_formula.api.client import Client
 from _k8s_formula.api.node_labels import NODES
 from _k8s_formula.api.object_data import SET_LABEL
 from _k8s_formula.base import api_servers, etcd_unit
+from _k8s_formula.components import maintenance
 from _k8s_formula.core import durations
 from _k8s_formula.core.addresses import endpoint
 from _k8s_formula.core.errors import EXPECTED
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG, SSL
 from _k8s_formula.daemons import renewal
 from _k8s_formula.etcd import alarms, copies, snapshots
-from _k8s_formula.operations import unit_status
+from _k8s_formula.operations import former_cluster, unit_status
 from _k8s_formula.pillar.node import Node
 
 _FEW_DAYS = 30
@@ -54,6 +55,8 @@ class ClusterStatus(TypedDict):
 
     ok: bool
     problems: list[str]
+    cluster: str | None  # the identity
+    history: str | None
     nodes: Mapping[str, NodeStatus]
     api_servers: Mapping[str, ApiServerStatus]
     units: Mapping[str, str]
@@ -77,6 +80,8 @@ def gather(node: Node) -> ClusterStatus:
     status: ClusterStatus = {
         "ok": False,
         "problems": problems,
+        "cluster": identity.recorded(),
+        "history": etcd_unit.history(node),
         "nodes": section("nodes", lambda: nodes(api_servers.admin(node), problems)),
         "api_servers": section("api_servers", lambda: _api_servers(node, problems)),
         "units": section("units", lambda: unit_status.gather(problems)),
@@ -89,6 +94,8 @@ def gather(node: Node) -> ClusterStatus:
         problems += held_objects.problems(api_servers.admin(node))
     except EXPECTED as error:
         problems.append(f"pruning: {error}")
+    problems += former_cluster.held_kubelet()
+    section("identity", lambda: _former_cluster(node, problems))
     section("policies", lambda: _policies(node, problems))
     status["ok"] = not problems
     return status
@@ -96,9 +103,9 @@ def gather(node: Node) -> ClusterStatus:
 
 def of_worker() -> dict[str, object]:
     """Return the status of a node that may not read the cluster. It covers only the node's own units."""
-    problems: list[str] = []
+    problems = former_cluster.held_kubelet()
     units = unit_status.gather(problems)
-    return {"ok": not problems, "problems": problems, "units": units}
+    return {"ok": not problems, "problems": problems, "cluster": identity.recorded(), "units": units}
 
 
 def summary(status: ClusterStatus) -> dict[str, object]:
@@ -154,6 +161,11 @@ def addons(client: Client, problems: list[str]) -> dict[str, AddonStatus]:
             if ready < wanted:
                 problems.append(f"the addon {name} has {ready} of {wanted} pods ready")
     return rows
+
+
+def _former_cluster(node: Node, problems: list[str]) -> dict[str, None]:
+    problems += former_cluster.problems(node, api_servers.admin(node))
+    return {}
 
 
 def _policies(node: Node, problems: list[str]) -> dict[str, None]:
@@ -218,8 +230,10 @@ def _backup(node: Node, problems: list[str]) -> Mapping[str, Any]:
         since = taken or os.path.getmtime(etcd_unit.local_member(node).record)
         if now - since > 2 * durations.seconds(backup.interval):
             problems.append(f"{node.name} has taken no valid snapshot for {(now - since) / 3600:.0f} hours")
-    if node.runs_etcd and backup.copy_to and (error := copies.last_outcome(backup.directory).get("error")):
-        problems.append(f"{node.name} could not copy its snapshots to {backup.copy_to.path}: {error}")
+    problems += [f"kubernetes:{key} {cause}" for key, cause in etcd_unit.vanished_backups(node)]
+    place = maintenance.copy_place(node)
+    if place and (error := copies.last_outcome(backup.directory).get("error")):
+        problems.append(f"{node.name} could not copy its snapshots to {place.path}: {error}")
     return {**proofs[-1], "hours_old": int((now - taken) / 3600)} if taken else {}
 
 

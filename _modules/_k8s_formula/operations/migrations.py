@@ -13,6 +13,7 @@ from typing import Callable, Iterator, Sequence
 from _k8s_formula.core import disk, records
 from _k8s_formula.core.parts import File
 from _k8s_formula.core.paths import RELEASES
+from _k8s_formula.etcd import snapshots
 from _k8s_formula.host import receipts
 from _k8s_formula.pillar.node import Node
 
@@ -58,6 +59,13 @@ def _stamp_receipts(node: Node) -> Iterator[File]:
             yield receipts.file(path, receipt["file"], receipt["hashes"], receipt["programs"])
 
 
+def _identify_snapshots(node: Node) -> Iterator[File]:
+    """Add to the metadata of each snapshot the cluster that it is of, which the snapshot itself holds."""
+    for item in snapshots.proven(node.master.backup.directory) if node.runs_etcd else ():
+        if "cluster" not in item:
+            yield File(f"{item['path']}.json", snapshots.as_stored(snapshots.describe(item["path"])))
+
+
 def _hash(program: Path) -> str:
     digest = hashlib.sha256()
     with program.open("rb") as file:
@@ -69,4 +77,7 @@ def _hash(program: Path) -> str:
 # Each step stands beside the format that it leads to, and yields the files to write. It writes nothing
 # itself, so that a dry run can call it. It must pass over a record that is missing or needs no change,
 # because a new node, formats 1 and 2, and a node whose number is damaged all count as format 1.
-_STEPS: Sequence[tuple[int, Callable[[Node], Iterator[File]]]] = ((2, _stamp_receipts),)
+_STEPS: Sequence[tuple[int, Callable[[Node], Iterator[File]]]] = (
+    (2, _stamp_receipts),
+    (3, _identify_snapshots),
+)

@@ -10,7 +10,7 @@ from _k8s_formula.components import maintenance
 from _k8s_formula.core import durations
 from _k8s_formula.core.errors import Refused, refuse_if_any
 from _k8s_formula.etcd import restore, snapshots
-from _k8s_formula.operations import cleanup, health, preflight, removal
+from _k8s_formula.operations import cleanup, health, preflight, removal, restoring
 from _k8s_formula.operations.changes import Changes, StateSummary
 from _k8s_formula.operations.health import KubeletCheck, Unhealthy
 from _k8s_formula.operations.options import CleanOptions, RemovalOptions, RolloutOptions, read_options
@@ -148,8 +148,7 @@ def _check_snapshot(context: StepContext, snapshot: str | None, masters: Sequenc
     node, local = context.node, etcd_unit.local_member(context.node)
     if not node.runs_etcd:
         raise Refused(f"The formula runs no etcd on {node.name}.")
-    path = snapshots.chosen(node.master.backup.directory, snapshot)
-    restore.inspect(local, path, maintenance.encryption_key_names(node))
+    path = restoring.inspect(node, restoring.chosen(node, snapshot))["path"]
     restore.require_stopped(local, but=masters)
     return {"snapshot": f"{node.name}:{path}", "replaces the data of": list(masters)}
 

@@ -11,7 +11,7 @@ from _k8s_formula.core import waiting
 
 # For each API version, its kinds. A trailing * marks a kind that has no namespace.
 KINDS = {
-    "v1": "Namespace* Node* PersistentVolume* PersistentVolumeClaim ConfigMap Secret Service Pod",
+    "v1": "Namespace* Node* PersistentVolume* PersistentVolumeClaim ConfigMap Secret Service Pod Event",
     "apps/v1": "Deployment DaemonSet ReplicaSet StatefulSet",
     "networking.k8s.io/v1": "NetworkPolicy",
     "batch/v1": "Job",

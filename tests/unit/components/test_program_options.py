@@ -88,7 +88,7 @@ def test_a_ca_for_one_signer_leaves_the_others_with_the_clusters():
 )
 def test_a_file_that_the_pillar_has_a_program_read_counts_for_its_restart(part, key, value, named):
     (unit,) = plan.part(build("master", at(key, value)), FILES, part).units
-    assert unit.named == named
+    assert [path for path in unit.named if ".service.d/" not in path] == named
     assert set(named) <= set(unit.reads)
 
 

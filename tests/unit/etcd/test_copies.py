@@ -4,7 +4,6 @@ import os
 
 import pytest
 
-from _k8s_formula.core.errors import Refused
 from _k8s_formula.etcd import copies
 
 
@@ -25,8 +24,3 @@ def test_an_rclone_that_takes_the_hyphen_for_the_password_is_refused(place_with,
     with pytest.raises(copies.CopyError, match=r"install rclone 1\.53"):
         copies.send(place_with("x" * 23), str(tmp_path))
     assert "1.53" in copies.last_outcome(str(tmp_path))["error"]
-
-
-def test_an_empty_place_is_not_blamed_on_the_password_because_names_are_not_encrypted(place_with):
-    with pytest.raises(Refused, match=r"bucket has no copy\. Check master:backup:copy_to"):
-        copies.chosen(place_with("x" * 24), None)

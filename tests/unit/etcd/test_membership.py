@@ -16,12 +16,17 @@ class Services:
     def __init__(self):
         self.claims = False
         self.stopped = False
+        self.former = None
 
     def open_claim_port(self):
         self.claims = True
 
     def close_claim_port(self):
         self.claims = False
+
+    def require_no_former_cluster(self):
+        if self.former:
+            raise Refused(self.former)
 
     def stop_etcd(self):
         self.stopped = True
@@ -98,13 +103,25 @@ def test_a_master_that_backs_off_tries_again_after_long_and_random_pauses(
     assert max(pauses[-60:]) - min(pauses[-60:]) > 0.4
 
 
-def test_a_master_that_lost_its_data_never_founds_again(local, services):
-    membership.forget_member_id(local)
-    with pytest.raises(EtcdError, match="has lost its data"):
+def test_a_former_cluster_keeps_a_master_from_founding_but_not_from_joining(cluster, local, services):
+    services.former = "There is a backup."
+    with pytest.raises(Refused, match="There is a backup"):
         admit(local, services)
-    with pytest.raises(Refused, match=r"orchestrate\.restore"):
-        admit(local._replace(others={}), services)
+    assert (first_start(local), services.claims) == (None, False)
+    cluster.add("ctl02")
+    assert admit(local, services).startswith("joins")
+
+
+@pytest.mark.parametrize(("is_alone", "seconds"), [(True, 0), (False, 11)])
+def test_a_master_that_lost_its_data_is_refused_in_seconds(local, services, monkeypatch, is_alone, seconds):
+    pauses = []
+    monkeypatch.setattr(time, "sleep", pauses.append)
+    monkeypatch.setattr(time, "monotonic", lambda: sum(pauses))
+    membership.forget_member_id(local)
+    with pytest.raises(Refused, match=r"has lost its data.*salt-run k8s\.restore"):
+        membership.admit(local._replace(others={}) if is_alone else local, services, test=False)
     assert first_start(local) is None
+    assert sum(pauses) <= seconds
 
 
 def test_the_database_of_a_failed_start_is_kept_but_not_used(local, services):
@@ -175,7 +192,7 @@ def test_data_is_accepted_unless_the_running_cluster_does_not_list_its_member(cl
     cluster.add("ctl01", running=False)
     assert admit(local, services) is None
     Path(local.record).write_text(json.dumps({"member": "an ID from before a restore"}))
-    with pytest.raises(Refused, match="missed its restore"):
+    with pytest.raises(Refused, match="ctl01 was removed"):
         admit(local, services)
 
 

@@ -38,8 +38,8 @@ def snapshot(tmp_path):
     return file
 
 
-def stage(local, snapshot, keys=("key1",)):
-    return restore.stage(local, "/bin", str(snapshot), keys)
+def stage(local, snapshot, seen=()):
+    return restore.stage(local, "/bin", str(snapshot), seen)
 
 
 def log(folder):
@@ -51,17 +51,15 @@ def log(folder):
 def test_a_damaged_snapshot_is_refused(local, snapshot, damaged, with_metadata):
     if not with_metadata:
         os.unlink(f"{snapshot}.json")
-    restore.inspect(local, str(snapshot), ["key1"])
+    restore.require_whole(local, str(snapshot))
     snapshot.write_bytes(damaged)
     with pytest.raises(Refused, match="is truncated or damaged"):
         stage(local, snapshot)
 
 
-def test_a_missing_file_or_a_missing_encryption_key_is_refused(local, snapshot):
+def test_a_missing_file_is_refused(local, snapshot):
     with pytest.raises(Refused, match="is not a file on ctl01"):
         stage(local, f"{snapshot}.missing")
-    with pytest.raises(Refused, match="may be encrypted with key1"):
-        stage(local, snapshot, keys=["key2"])
 
 
 def test_a_failed_restore_leaves_only_the_old_data_and_nothing_to_install(local, snapshot, tools):
@@ -84,6 +82,17 @@ def test_each_restore_makes_a_new_cluster_with_a_higher_revision(local, snapshot
     assert tools.flags["--initial-cluster"] == "ctl01=https://192.0.2.1:2380"
     assert tools.flags["--initial-cluster-token"] != token
     assert "--mark-compacted" in tools.flags
+
+
+@pytest.mark.parametrize("known_from", ["a snapshot", "the old data"])
+def test_the_revision_rises_although_the_clock_was_set_back(local, snapshot, tools, monkeypatch, known_from):
+    before = stage(local, snapshot)["new revision"] + 500
+    monkeypatch.setattr(time, "time", lambda: 1000.0)
+    if known_from == "the old data":
+        tools.contents = tools.contents._replace(revision=before)
+        Path(local.data_dir, "member/snap").mkdir()
+        Path(local.data_dir, "member/snap/db").touch()
+    assert stage(local, snapshot, [before] if known_from == "a snapshot" else [])["new revision"] > before
 
 
 def test_nothing_is_installed_while_the_old_cluster_runs(local, snapshot, cluster):

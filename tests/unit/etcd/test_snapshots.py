@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from _k8s_formula.core.errors import Refused
 from _k8s_formula.etcd import snapshots
 from _k8s_formula.etcd.client import EtcdError
 from _k8s_formula.etcd.snapshots import Backups
@@ -77,9 +78,61 @@ def test_one_scheduled_snapshot_is_due_in_each_interval(backups, label, due):
     assert [snapshots.is_due(backups, start + later) for later in (0, 3599, 3600)] == due
 
 
-def test_a_snapshot_is_chosen_by_path_or_by_file_name_or_is_the_newest(backups):
-    with pytest.raises(EtcdError, match="no verified snapshot"):
-        snapshots.chosen(backups.directory, None)
-    newest = [snapshots.take(backups, label)["path"] for label in ("z", "a")][-1]
-    chosen = [snapshots.chosen(backups.directory, name) for name in ("/root/a.db", "a.db", None)]
-    assert chosen == ["/root/a.db", f"{backups.directory}/a.db", newest]
+def test_a_snapshot_is_due_again_once_the_key_of_the_last_is_dropped(backups):
+    now = datetime.datetime.fromisoformat(snapshots.take(backups)["taken"]).timestamp()
+    due = [
+        snapshots.is_due(backups._replace(encryption_keys=keys), now)
+        for keys in (["key1", "key2"], ["key2"], None)
+    ]
+    assert due == [False, True, False]
+
+
+def test_the_snapshots_of_another_cluster_are_never_deleted(backups, tools):
+    former = {snapshots.take(backups)["path"] for _ in range(2)}
+    tools.contents = tools.contents._replace(cluster="new")
+    new = [snapshots.take(backups._replace(keep=1))["path"] for _ in range(3)]
+    assert files(backups) == {*former, new[-1]}
+
+
+def test_no_snapshot_is_taken_under_the_alarm_corrupt(backups, cluster):
+    cluster.alarms = ["memberID:1 alarm:NOSPACE "]
+    good = snapshots.take(backups)["path"]
+    cluster.alarms = ["memberID:2 alarm:CORRUPT "]
+    with pytest.raises(Refused, match="alarm CORRUPT"):
+        snapshots.take(backups._replace(keep=1))
+    assert files(backups) == {good}
+
+
+@pytest.mark.parametrize(("label", "days"), [("scheduled", range(14, 19)), ("manual", [])])
+def test_the_last_scheduled_snapshot_of_each_day_reaches_back_a_week(label, days):
+    def name(day, hour):
+        return f"/backups/etcd-202601{day}T{hour:02}0000.000000Z-{label}.db"
+
+    taken = [name(day, hour) for day in range(10, 21) for hour in (0, 6, 12, 18)]
+    kept = sorted(set(taken) - set(snapshots.expired(taken, keep=8, keep_daily=7)))
+    assert kept == [*(name(day, 18) for day in days), *taken[-8:]]
+
+
+def listing(*rows):
+    return [{"path": f"{age}.db", "cluster": name, "revision": at} for age, (name, at) in enumerate(rows)]
+
+
+@pytest.mark.parametrize(
+    ("found", "own", "ignored", "path"),
+    [
+        (listing(("a", 5), ("a", 9)), None, [], "1.db"),
+        (listing(("unknown", 5), ("a", 9)), "a", [], "1.db"),
+        (listing(("a", 900), ("b", 9)), "b", ["b"], "0.db"),
+        (listing(("a", 900), ("b", 9)), None, [], None),
+        (listing(("a", 900), ("b", 9)), "b", [], None),
+        (listing(("a", 900)), "b", [], None),
+        (listing(("a", 900)), None, ["a"], None),
+        (listing(("unknown", 900), ("unknown", 9)), None, [], None),
+    ],
+)
+def test_a_default_restore_never_chooses_between_clusters(found, own, ignored, path):
+    if path:
+        assert snapshots.default(found, own, ignored)["path"] == path
+    else:
+        with pytest.raises(Refused, match="name the one to restore"):
+            snapshots.default(found, own, ignored)

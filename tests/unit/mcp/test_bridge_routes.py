@@ -16,7 +16,7 @@ def test_the_routes_are_published_and_readable_only_on_the_bridge_network(networ
     }
     pillar = model(changes=changes)
     objects = parts_of(pillar)["access"].objects[0].present
-    readers = [item["subjects"][0]["name"] for item in objects if item["kind"] == "RoleBinding"]
+    readers = [item["subjects"][0]["name"] for item in objects if "read-routes" in str(item.get("roleRef"))]
     config = json.loads(files_of(pillar)["/etc/kubernetes/addon-manager.json"])
     assert (readers, config.get("routes")) == (
         (["system:kube-proxy"], True) if network == "bridge" else ([], None)

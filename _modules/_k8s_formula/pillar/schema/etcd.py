@@ -16,6 +16,13 @@ def _count(value: Any) -> int:
     return t.integer(value)
 
 
+@t.described("a whole number, 0 or more")
+def _days(value: Any) -> int:
+    if t.integer(value) < 0:
+        raise Invalid("must be 0 or more")
+    return t.integer(value)
+
+
 class EtcdMember(Section):
     """A member of an external etcd."""
 
@@ -112,6 +119,7 @@ class CopyTo(Section):
                   secret_access_key: replace-with-the-key
     """
 
+    enabled = Key(t.boolean, "The snapshots are copied. Only false ends the copies of a master.", True)
     remote = MapOf(
         Key(
             t.flag_value,
@@ -121,9 +129,9 @@ class CopyTo(Section):
         ),
         names=t.flag_name,
     )
-    path = Key(t.line, "The copies go below this path of the remote, such as bucket/cluster.", required=True)
-    password = Key(t.credential, "The copies are encrypted with this.", required=True, secret=True)
-    keep = Key(_count, "This many copies with the same label are kept for each master.", 28)
+    path = Key(t.line, "The copies go below this path of the remote, such as bucket/cluster. It is required.")
+    password = Key(t.credential, "The copies are encrypted with this. It is required.", secret=True)
+    keep = Key(_count, "This many copies with the same cluster and label are kept for each master.", 28)
     metrics_file = Key(
         t.path,
         "Whether the last copy failed is written to this file, for the textfile collector of node_exporter.",
@@ -146,6 +154,18 @@ class Backup(Section):
 
     enabled = Key(t.boolean, "The master takes scheduled snapshots.", True)
     interval = Key(t.period, "A snapshot is taken at this interval.", "6h")
-    keep = Key(_count, "This many snapshots with the same label are kept. Older ones are deleted.", 8)
+    keep = Key(_count, "This many snapshots with the same cluster and label are kept.", 8)
+    keep_daily = Key(
+        _days, "The last scheduled snapshot of a day, and its copy, are also kept for this many days.", 7
+    )
+    ignore_clusters = Key(
+        t.words,
+        "The backups of the clusters with these identities do not keep a new cluster from being founded, and "
+        "are restored only by name.",
+        [],
+    )
     directory = Key(t.path, "The snapshots are saved in this directory.", "/var/backups/kubernetes")
     copy_to = Group(CopyTo, optional=True)
+
+
+BACKUP = Group(Backup)
