@@ -27,7 +27,7 @@ def status(detail: bool = False) -> Mapping[str, object]:
     """Return the health of the cluster. The exit status is non-zero if there are problems.
 
     The report covers the nodes, the API servers, etcd, the addons, and this master's units, certificates and
-    newest etcd snapshot. On a worker, it covers only the units.
+    newest etcd snapshot. On a worker, it covers only the units, and whether the node is Ready.
 
     detail
         Return separate fields for each item in place of a line of text, and list every certificate.
@@ -170,7 +170,7 @@ def _listed(action: str, outcome: Outcome) -> dict[str, Any]:
 
 def _status(node: Node, detail: bool) -> Mapping[str, object]:
     if node.is_pool and not node.is_master:
-        return cluster_status.of_worker()
+        return cluster_status.of_worker(node)
     found = cluster_status.gather(_master("status"))
     return found if detail else cluster_status.summary(found)
 

@@ -32,7 +32,7 @@ from _k8s_formula.host import downloads as host_downloads
 from _k8s_formula.host import firewall as host_firewall
 from _k8s_formula.host import owned, pki, systemd
 from _k8s_formula.host.glance import Glance
-from _k8s_formula.operations import migrations
+from _k8s_formula.operations import kubelet_certificate, migrations, readiness
 from _k8s_formula.operations.restarts import Restarts
 from _k8s_formula.validation import flag_trial, release_range
 
@@ -64,6 +64,7 @@ def valid() -> StateResult:
     """Fail if the pillar has errors, and show its warnings."""
     node = minion.node()
     _glance()
+    _had_joined()
     comment = "The pillar is valid." if node.is_node else "This minion is not a Kubernetes node."
     warnings = [*node.findings.warnings, *release_range.end_of_life(node)]
     return state_result({}, False, node.findings.errors, comment=comment, warnings=warnings)
@@ -193,9 +194,13 @@ def unit(
     changes = _restarts().changes(wanted, pending, _known_statuses(unchanged).get(name))
     if restart and changes.get("service") != "started":
         changes.update({"service": "restarted", "because of": "a state that it watches"})
+    if has_expired := name == "kubelet" and kubelet_certificate.has_expired(minion.node()):
+        changes.update({"service": "restarted", "client certificate": "replaced, because it has expired"})
     if test:
         _restarts().rehearse(wanted, changes)
         return state_result(changes, test)
+    if has_expired:
+        kubelet_certificate.replace_expired(minion.node())
     return _attempt(lambda: _restarts().run(wanted, changes), changes)
 
 
@@ -205,13 +210,18 @@ def healthy(
 ) -> StateResult:
     """Wait until the units of these names stay up and answer. Fail while etcd has an alarm.
 
+    With the kubelet among them, a node that had joined before this run must also be Ready.
     If a unit that this run has restarted does not work, the run's changes to units are undone.
     `unchanged` is that of `unit`.
     """
     # etcd is asked before the wait, because a member with the alarm CORRUPT never becomes ready.
     raised = alarms.ask(_own_etcd()) if "etcd" in names else []
+    must_be_ready = "kubelet" in names and _had_joined() and readiness.is_expected(minion.node())
     if test:
-        return state_result({}, test, raised or (), comment="A real run waits here until the units answer.")
+        fault = readiness.wait(minion.node(), 0) if must_be_ready else None
+        comment = "A real run waits here until the units answer."
+        warnings = [f"At present, {fault.text}"] if fault else []
+        return state_result({}, test, raised or (), comment=comment, warnings=warnings)
     units = [item for item in _units() if item.name in names]
     if enabled_any:
         systemd.reload()
@@ -223,6 +233,13 @@ def healthy(
         return state_result({}, test, raised)
     comment = f"Running: {', '.join(item.name for item in units) or 'no unit in this run'}."
     node = minion.node()
+    if must_be_ready and (fault := readiness.wait(node, timeout)):
+        said = [f"The units run, but {fault.text}"]
+        return (
+            state_result({}, test, comment=comment, warnings=said)
+            if fault.excused
+            else state_result({}, test, said)
+        )
     # This is no warning, because when all nodes start at once, a worker is done before any master answers.
     if "kubelet" in names and trust.joins(node) and not node.facts.exists(trust.KUBELET_ROTATED):
         comment += (
@@ -301,6 +318,11 @@ def labels(pending: Sequence[str], test: bool) -> StateResult:
     node = minion.valid_node()
     outcome = node_labels.give(client, addon_manager.given_labels(node), test, holder=node.name)
     return state_result(outcome.changes, test, outcome.errors)
+
+
+def _had_joined() -> bool:
+    """The first state asks, because a node that joins during the run may have to wait for other nodes."""
+    return minion.once("had joined", lambda: readiness.is_expected(minion.node()))
 
 
 def _restarts() -> Restarts:

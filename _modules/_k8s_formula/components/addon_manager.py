@@ -22,6 +22,7 @@ def part(node: Node, files: Files) -> Part:
         "node": node.name,
         "addons": ADDONS,
         "approve": bool(trust.source(node).signing_key),
+        "ca_file": node.ca_file,
         "masters": node.masters,
         # No kubelet gets a serving certificate for a name or an address of the API.
         "reserved_names": [name for name, network in addresses.items() if not network],

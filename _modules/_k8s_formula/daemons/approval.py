@@ -10,18 +10,25 @@ from __future__ import annotations
 import base64
 import ipaddress
 import re
+import time
+from pathlib import Path
 from typing import Any, Mapping, NamedTuple, TypedDict
 
 from cryptography import x509
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 from cryptography.x509.oid import NameOID
 
+from _k8s_formula.core import durations
 from _k8s_formula.core.parts import Object
+from _k8s_formula.host import pki
 
 CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client-kubelet"
 SERVING_SIGNER = "kubernetes.io/kubelet-serving"
 JOIN_GROUP = "system:bootstrappers:nodes"
 NODE_GROUP = "system:nodes"
 NODE_PREFIX = "system:node:"
+EXPIRED = "salt-formula-kubernetes/expired-certificate"  # an annotation of a request
 MAX_GRANTS = 32  # A node is granted at most this many names and addresses, so it cannot fill the ledger.
 STATUS_SECONDS = 10  # how long a request waits for the kubelet to report the address that it asks for
 
@@ -29,6 +36,7 @@ APPROVE, DENY, WAIT, IGNORE = "Approved", "Denied", "wait", "ignore"
 
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _HOST_NAME = re.compile(rf"{_LABEL}(\.{_LABEL})*")
+_CLOCK_SKEW_SECONDS = 300
 _ALWAYS_RESERVED = ("localhost", "kubernetes", "kubernetes.default")
 
 
@@ -63,6 +71,7 @@ class PolicyConfig(TypedDict, total=False):
     reserved_names: list[str]
     reserved_networks: list[str]
     pod_domain: str
+    ca_file: str  # the CAs that have issued the kubelets' client certificates
 
 
 class Policy:
@@ -77,6 +86,7 @@ class Policy:
         self.networks = [
             ipaddress.ip_network(each, strict=False) for each in config.get("reserved_networks") or ()
         ]
+        self.ca_file = config.get("ca_file")
         self.domains = (".svc", ".localhost", "." + canonical(config.get("pod_domain") or "cluster.local"))
 
     def objection_to_name(self, node: str, name: str) -> str | None:
@@ -182,11 +192,62 @@ def decide(
     return Verdict(DENY, f"{spec.get('username')} may not ask for this certificate of {request.node}")
 
 
+def decide_expired(item: Object, request: Request, policy: Policy, node: Object) -> Verdict | None:
+    """Return the verdict on a registered worker's request that shows an expired certificate, or None.
+
+    The join token alone never yields a registered node's name. Here the request must also be signed with the
+    key of that node's last certificate, and the new certificate is for the same key.
+    """
+    spec, shown = item["spec"], (item["metadata"].get("annotations") or {}).get(EXPIRED)
+    if (
+        not (shown and policy.ca_file and JOIN_GROUP in (spec.get("groups") or ()))
+        or request.node in policy.masters
+    ):
+        return None
+    cas = [pki.load(block) for block in pki.blocks(Path(policy.ca_file).read_text())]
+    asked = x509.load_pem_x509_csr(base64.b64decode(spec["request"]))
+    try:
+        certificate: Any = pki.load(shown)
+        is_own = (
+            any(_has_signed(ca, certificate) for ca in cas)
+            and certificate.subject == asked.subject
+            and certificate.public_key().public_numbers() == asked.public_key().public_numbers()  # type: ignore[union-attr]
+            and asked.is_signature_valid
+        )
+    except (ValueError, TypeError, AttributeError, UnsupportedAlgorithm, x509.InvalidVersion):
+        is_own = False
+    advice = f"to let it join as a new node, run kubectl delete node {request.node}"
+    if not is_own:
+        return Verdict(DENY, f"it shows no certificate of {request.node} from the cluster's CA; {advice}")
+    # Whoever has reported as this node since then holds a later certificate, as a rebuilt machine does.
+    reports = [each.get("lastHeartbeatTime") for each in node.get("status", {}).get("conditions") or ()]
+    last = max(map(durations.since_epoch, [node["metadata"].get("creationTimestamp"), *reports]))
+    if last > time.time() + pki.time_left(certificate).total_seconds() + _CLOCK_SKEW_SECONDS:
+        return Verdict(DENY, f"{request.node} has reported since this certificate expired; {advice}")
+    return Verdict(APPROVE, "the node holds the key of its expired certificate")
+
+
+def _has_signed(ca: x509.Certificate, certificate: Any) -> bool:
+    """verify_directly_issued_by needs cryptography 40, and early packages of Salt 3006 have 38."""
+    key: Any = ca.public_key()
+    digest = certificate.signature_hash_algorithm
+    scheme = (padding.PKCS1v15(), digest) if isinstance(key, rsa.RSAPublicKey) else (ec.ECDSA(digest),)
+    try:
+        key.verify(certificate.signature, certificate.tbs_certificate_bytes, *scheme)
+    except InvalidSignature:
+        return False
+    return True
+
+
 def _joining(name: str, policy: Policy, nodes: Mapping[str, RegisteredNode]) -> Verdict:
     if name in policy.masters:
         return Verdict(DENY, f"{name} is a master, and only workers may use the join token")
     if name in nodes:
-        return Verdict(DENY, f"{name} is registered; to let it join again, run kubectl delete node {name}")
+        return Verdict(
+            DENY,
+            f"{name} is registered; if its certificate has expired, apply the formula to it, and to let "
+            f"another machine take its name, run kubectl delete node {name}",
+        )
     for other, node in nodes.items():
         if name in node.granted:
             return Verdict(DENY, f"{name} belongs to the node {other}")

@@ -107,6 +107,10 @@ class Granter:
         known = {}
         for name in {request.node, *ledger.holders(request.node)}:
             if node := self._client.find(f"{NODES}/{name}"):
+                if name == request.node and (
+                    found := approval.decide_expired(item, request, self._policy, node)
+                ):
+                    return found
                 known[name] = approval.node_of(node, ledger.entry(node))
         verdict = approval.decide(item["spec"], request, self._policy, known, age=0)
         if verdict.action == APPROVE and request.node not in known and registered >= limits.MAX_NODES:

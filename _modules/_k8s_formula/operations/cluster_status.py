@@ -18,7 +18,7 @@ from _k8s_formula.core.errors import EXPECTED
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG, SSL
 from _k8s_formula.daemons import renewal
 from _k8s_formula.etcd import alarms, copies, snapshots
-from _k8s_formula.operations import unit_status
+from _k8s_formula.operations import readiness, unit_status
 from _k8s_formula.pillar.node import Node
 
 _FEW_DAYS = 30
@@ -94,9 +94,9 @@ def gather(node: Node) -> ClusterStatus:
     return status
 
 
-def of_worker() -> dict[str, object]:
-    """Return the status of a node that may not read the cluster. It covers only the node's own units."""
-    problems: list[str] = []
+def of_worker(node: Node) -> dict[str, object]:
+    """Return the status of a node that may not read the cluster. It covers its units and its Node."""
+    problems = readiness.problems(node)
     units = unit_status.gather(problems)
     return {"ok": not problems, "problems": problems, "units": units}
 

@@ -12,6 +12,7 @@ from _k8s_formula.daemons import renewal
 from _k8s_formula.etcd import snapshots
 from _k8s_formula.host import systemd
 from _k8s_formula.operations import cluster_status
+from tests.support.nodes import build
 from tests.unit.api.fake_api import manifest
 from tests.unit.operations.surveyed import master
 
@@ -85,12 +86,12 @@ def test_a_unit_that_does_not_work_is_a_problem(units, name, status, fault):
     units[name].update(status)
     (problem,) = cluster_status.gather(master())["problems"]
     assert problem.startswith(f"the unit {name} {fault}")
-    assert cluster_status.of_worker()["problems"] == [problem]
+    assert cluster_status.of_worker(build("pool"))["problems"] == [problem]
 
 
 def test_a_damaged_record_is_named(units, tmp_path):
     (tmp_path / "started/kube-scheduler.json").write_text("")
-    (problem,) = cluster_status.of_worker()["problems"]
+    (problem,) = cluster_status.of_worker(build("pool"))["problems"]
     assert f"{tmp_path}/started/kube-scheduler.json is damaged" in problem
 
 

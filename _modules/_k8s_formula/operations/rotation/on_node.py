@@ -5,15 +5,12 @@ from __future__ import annotations
 import base64
 import contextlib
 import json
-import os
-import time
 from pathlib import Path
 
-from _k8s_formula.api.client import ApiError, Client
+from _k8s_formula.api.client import Client
 from _k8s_formula.base import pki_paths, secrets_bundle, trust
-from _k8s_formula.core import disk, waiting
-from _k8s_formula.core.errors import Refused
 from _k8s_formula.host import pki, systemd
+from _k8s_formula.operations import kubelet_certificate
 from _k8s_formula.pillar.node import Node
 
 
@@ -88,24 +85,6 @@ def _pods_with_former_tokens(node: Node) -> list[str]:
 
 def _request_client_certificate(node: Node, timeout: float) -> None:
     """Do what the kubelet does when its certificate is about to expire."""
-    client = Client(trust.kubeconfig_path("kubelet"))
-    resource = client.preferred("certificates.k8s.io", "CertificateSigningRequest")
-    if resource is None:
-        raise ApiError(404, "the API server does not serve CertificateSigningRequest objects")
     request, key = pki.new_request(f"system:node:{node.name}", "system:nodes")
-    spec = {
-        "request": base64.b64encode(request.encode()).decode(),
-        "signerName": "kubernetes.io/kube-apiserver-client-kubelet",
-        "usages": ["digital signature", "key encipherment", "client auth"],
-    }
-    name = client.create(resource.path(), {"metadata": {"generateName": "rotation-"}, "spec": spec})[
-        "metadata"
-    ]["name"]
-    issued = waiting.until(lambda: client.get(resource.path(name=name))["status"].get("certificate"), timeout)
-    certificate = base64.b64decode(issued or "").decode()
-    if not (certificate and pki.is_issued_by(certificate, secrets_bundle.cluster(node).ca_crt)):
-        raise Refused(f"The request {name} got no certificate from the CA in use; see `kubectl get csr`.")
-    folder = os.path.dirname(pki_paths.KUBELET_ROTATED)
-    path = f"{folder}/kubelet-client-{time.strftime('%Y-%m-%d-%H-%M-%S')}.pem"
-    disk.write(path, certificate + key)
-    disk.link(pki_paths.KUBELET_ROTATED, path)
+    client = Client(trust.kubeconfig_path("kubelet"))
+    kubelet_certificate.install(kubelet_certificate.issued(node, client, request, timeout, {}), key)
