@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import os
 import stat
 from pathlib import Path
+from typing import Iterator
 
 
 def write(path: str, contents: str | bytes, mode: int = 0o600) -> None:
     """Replace a file. Nobody else can read it before it has its mode."""
-    staged = _staged(path)
-    with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+    with _staged(path) as staged, open(
+        os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb"
+    ) as file:
         file.write(contents.encode() if isinstance(contents, str) else contents)
         file.flush()
         os.fchmod(file.fileno(), mode)
         os.fsync(file.fileno())
-    staged.replace(path)
 
 
 def link(path: str, target: str) -> None:
     """Replace a symbolic link."""
-    staged = _staged(path)
-    staged.symlink_to(target)
-    staged.replace(path)
+    with _staged(path) as staged:
+        staged.symlink_to(target)
 
 
 def difference(path: str, text: str, mode: int = 0o600) -> str | None:
@@ -35,9 +37,19 @@ def difference(path: str, text: str, mode: int = 0o600) -> str | None:
     return None if stat.S_IMODE(file.stat().st_mode) == mode else f"mode set to {mode:04o}"
 
 
-def _staged(path: str) -> Path:
+@contextlib.contextmanager
+def _staged(path: str) -> Iterator[Path]:
+    """Yield a free name beside `path`, and then rename what was made there. Every error names a path."""
     file = Path(path)
-    file.parent.mkdir(parents=True, exist_ok=True)
     staged = file.with_name(f".{file.name}.new")
-    staged.unlink(missing_ok=True)
-    return staged
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        staged.unlink(missing_ok=True)
+        yield staged
+        staged.replace(path)
+    except OSError as error:
+        if error.filename and error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        with contextlib.suppress(OSError):  # Half a file would keep a full disk full.
+            staged.unlink()
+        raise OSError(error.errno, error.strerror, path) from None
