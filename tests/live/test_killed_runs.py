@@ -77,3 +77,16 @@ def test_every_file_is_the_old_or_the_new_and_the_next_run_converges(lab, versio
     running = "for unit in kube-apiserver kube-controller-manager kube-scheduler kubelet kube-proxy; do "
     running += "readlink /proc/$(systemctl show --value -p MainPID $unit)/exe; done"
     assert [path.split("/")[3] for path in lab.run("ctl01", running).stdout.split()] == [f"v{version}"] * 5
+
+
+def test_a_node_that_was_erased_after_its_maintenance_failed_is_installed_by_one_run(lab):
+    assert not lab.run(
+        "ctl01", f"echo broken >{CONFIG}/maintenance.json; systemctl start kube-maintenance"
+    ).ok
+    confirmed = {"clean": {"confirm": "ctl01", "destroy_cluster": True}}
+    lab.apply("ctl01", "kubernetes.clean", pillar=confirmed).check()
+    lab.run("ctl01", "rm -rf /var/backups/kubernetes", check=True)
+
+    lab.apply("ctl01").check()
+
+    assert lab.run("ctl01", "systemctl list-units --failed --plain --no-legend 'kube*' 'etcd*'").stdout == ""

@@ -17,6 +17,7 @@ from _k8s_formula.core.errors import Refused, refuse_if_any
 from _k8s_formula.core.paths import CONFIG, CONTAINERD_LINKS, KEPT_BUNDLE, LIBRARY, RELEASES, STATE
 from _k8s_formula.daemons import bridge_network
 from _k8s_formula.host import firewall, owned, systemd
+from _k8s_formula.operations import unit_status
 from _k8s_formula.operations.changes import Changes
 from _k8s_formula.operations.kubeadm import moving
 from _k8s_formula.pillar.node import Node
@@ -46,6 +47,11 @@ def clean(node: Node, test: bool) -> Changes:
     if not test and any(changes.values()):
         for unit in running:
             systemd.retire(unit)
+        # systemd remembers a failed unit as missing once its file is gone, and a new timer cannot start it.
+        for unit in unit_status.names():
+            if unit.endswith(".service"):  # Only a timer's service is named with its suffix.
+                systemd.stop(unit)
+            _attempt("systemctl", "reset-failed", unit)
         remove_containers(node, containers_on(node))
         unmount_below(KUBELET)
         _remove_network()
