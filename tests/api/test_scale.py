@@ -5,10 +5,11 @@ import json
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
-from _k8s_formula.api import apply, inventory
+from _k8s_formula.api import apply, inventory, pod_cidrs
 from _k8s_formula.api.client import Client
 from _k8s_formula.api.inventory import Entry, Inventory
 from _k8s_formula.api.ledger import Ledger
@@ -115,6 +116,14 @@ def test_an_agent_follows_the_masters_copies_only_while_they_are_kept(cluster, t
         client.patch(f"{route_records.CONFIG_MAPS}/{copy}", {"metadata": {"labels": None}, "data": None})
         eventually(lambda: copy in versions())
         settles(watches_nodes=False)
+
+        # A later Node with another's CIDR gets no route, although its name sorts first.
+        time.sleep(1)  # A creation time has whole seconds.
+        add("a-copy", 3)
+        expected["a-copy"]["cidrs"] = []
+        settles(watches_nodes=False)
+        (problem,) = pod_cidrs.problems(client.list(NODES))
+        assert "node a-copy overlaps that of the older node third" in problem
 
     add("after-the-masters-stopped", 4)
     settles(watches_nodes=True)

@@ -11,6 +11,7 @@ import logging
 from pathlib import Path
 from typing import Any, Mapping, TypedDict
 
+from _k8s_formula.api import pod_cidrs
 from _k8s_formula.core import disk, paths, programs, records
 from _k8s_formula.core.parts import Object
 from _k8s_formula.core.programs import ProgramError
@@ -60,9 +61,9 @@ class _State(TypedDict):
 
 def view(node: Object) -> NodeNetwork:
     """Return the fields of a Node object that the network depends on."""
-    spec, addresses = node.get("spec", {}), node.get("status", {}).get("addresses") or ()
+    addresses = node.get("status", {}).get("addresses") or ()
     return {
-        "cidrs": spec.get("podCIDRs") or ([spec["podCIDR"]] if spec.get("podCIDR") else []),
+        "cidrs": list(pod_cidrs.claim(node).cidrs),
         "addresses": [each.get("address") for each in addresses if each.get("type") == "InternalIP"],
     }
 

@@ -16,8 +16,9 @@ import logging
 import threading
 import time
 import uuid
-from typing import Mapping
+from typing import Any, Callable, Mapping
 
+from _k8s_formula.api import pod_cidrs
 from _k8s_formula.api.client import ApiError, Client
 from _k8s_formula.api.node_labels import NODES
 from _k8s_formula.api.watch import Follower, follow
@@ -57,6 +58,16 @@ def record_of(node: Object) -> dict[str, str]:
     }
 
 
+def _follow_nodes(client: Client, wake: threading.Event, view: Callable[[Object], Object]) -> Follower:
+    return follow(client, "", "Node", wake, lambda node: (pod_cidrs.claim(node), view(node)))
+
+
+def _settled(nodes: Mapping[str, Any], no_cidrs: object) -> dict[str, Any]:
+    """Return the views of `_follow_nodes`. A node that clashes with an older one gets no CIDR."""
+    lost = pod_cidrs.clashes({name: claim for name, (claim, _) in nodes.items()})
+    return {name: {**view, "cidrs": no_cidrs} if name in lost else view for name, (_, view) in nodes.items()}
+
+
 def _follow_records(client: Client, wake: threading.Event, if_forbidden: float | None = None) -> Follower:
     def view(item: Object) -> Object:
         return {"version": item["metadata"]["resourceVersion"], "data": item.get("data") or {}}
@@ -94,7 +105,7 @@ class Publisher:
 
     def __init__(self, client: Client, wake: threading.Event) -> None:
         self._client, self._pulse = client, _Pulse()
-        self._nodes = follow(client, "", "Node", wake, record_of)
+        self._nodes = _follow_nodes(client, wake, record_of)
         self._records = _follow_records(client, wake)
 
     def step(self) -> float | None:
@@ -102,14 +113,17 @@ class Publisher:
         nodes, records = self._nodes.items(), self._records.items()
         if nodes is None or records is None:
             return None
-        wanted = {record_name(name): data for name, data in nodes.items()}
+        wanted = {record_name(name): data for name, data in _settled(nodes, "[]").items()}
         for name in sorted({*wanted, *records} - {PULSE}):
             stored = records.get(name)
             if stored is None or stored["data"] != wanted.get(name):
                 node = (wanted.get(name) or records[name]["data"]).get("node", "")
                 # A master with an outdated cache must not undo the work of another.
                 live = self._client.find(f"{NODES}/{node}") if record_name(node) == name else None
-                self._write(name, stored, record_of(live) if live else None)
+                if live is None:
+                    self._write(name, stored, None)
+                elif (pod_cidrs.claim(live), record_of(live)) == nodes.get(node):
+                    self._write(name, stored, wanted[name])  # Otherwise, the watch brings the change.
         due = PULSE_SECONDS - self._pulse.age(records)
         if due > 0:
             return due
@@ -158,8 +172,9 @@ class Networks:
             return dict(filter(None, (_parsed(each["data"]) for each in records.values())))
         if self._nodes is None:
             log.info("Watching all Nodes until a master publishes the routes")
-            self._nodes = follow(Client(self._kubeconfig), "", "Node", self._wake, bridge_network.view)
-        return self._nodes.items()
+            self._nodes = _follow_nodes(Client(self._kubeconfig), self._wake, bridge_network.view)
+        nodes = self._nodes.items()
+        return None if nodes is None else _settled(nodes, [])
 
 
 def _parsed(data: Mapping[str, str]) -> tuple[str, NodeNetwork] | None:

@@ -7,7 +7,7 @@ import os
 from typing import Any, Callable, Mapping, TypedDict, TypeVar
 
 from _k8s_formula.addons import network_policies
-from _k8s_formula.api import draining, held_objects, skew
+from _k8s_formula.api import draining, held_objects, pod_cidrs, skew
 from _k8s_formula.api.client import Client
 from _k8s_formula.api.node_labels import NODES
 from _k8s_formula.api.object_data import SET_LABEL
@@ -127,7 +127,9 @@ def summary(status: ClusterStatus) -> dict[str, object]:
 def nodes(client: Client, problems: list[str]) -> dict[str, NodeStatus]:
     """Return the status of each registered node, and add what is wrong to `problems`."""
     rows: dict[str, NodeStatus] = {}
-    for node in client.list(NODES):
+    registered = client.list(NODES)
+    problems += pod_cidrs.problems(registered)
+    for node in registered:
         name = node["metadata"]["name"]
         rows[name] = {
             "ready": draining.is_ready(node),
