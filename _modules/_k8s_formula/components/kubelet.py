@@ -166,5 +166,8 @@ def _runtime_flags(node: Node) -> dict[str, Any]:
 
 
 def _health_url(node: Node, configuration: Mapping[str, Any]) -> str | None:
-    port = node.own.kubelet.daemon_opts.get("healthz-port") or str(configuration.get("healthzPort", 10248))
-    return f"http://127.0.0.1:{port}/healthz" if port != "0" else None
+    opts = node.own.kubelet.daemon_opts
+    port = opts.get("healthz-port") or str(configuration.get("healthzPort", 10248))
+    host = opts.get("healthz-bind-address") or str(configuration.get("healthzBindAddress") or "0.0.0.0")
+    host = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    return f"http://{host}:{port}/healthz" if port != "0" else None

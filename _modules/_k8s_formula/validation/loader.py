@@ -10,6 +10,7 @@ from _k8s_formula.base import secrets_bundle
 from _k8s_formula.core import records
 from _k8s_formula.host.facts import Facts
 from _k8s_formula.mcp import implied, recognition, spellings
+from _k8s_formula.pillar import ciphertext
 from _k8s_formula.pillar.findings import Findings, spelling
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.validation import consistency, live, waypoint
@@ -31,6 +32,8 @@ def build(pillar: Mapping[str, Any], facts: Facts | None = None) -> Node:
         _warn_of_misspelt_top_key(pillar, findings)
     if not _within_limits(tree, findings):
         tree = None
+    for key in ciphertext.keys(tree):
+        findings.error(key, ciphertext.CAUSE)
     facts = facts or Facts()
     findings.errors += records.newer_format(facts.read(records.FORMAT_RECORD))
     chosen = recognition.conventions_of({**pillar, "kubernetes": tree}, facts, findings)

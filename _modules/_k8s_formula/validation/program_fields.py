@@ -1,12 +1,15 @@
-"""Warns of what the kubelet and kube-proxy would silently ignore or lose, and of files that are missing."""
+"""Finds what the kubelet and kube-proxy would silently ignore, lose or break, and files that are missing."""
 
 from __future__ import annotations
 
 import re
 from typing import Any, Mapping
 
+from _k8s_formula.addons.framework import cluster_dns
+from _k8s_formula.base import trust
 from _k8s_formula.core.paths import CONFIG
 from _k8s_formula.pillar import program_options
+from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.findings import nearest
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.validation import flags
@@ -74,10 +77,12 @@ _DEFAULT_THRESHOLDS = {
 
 
 def check(node: Node) -> None:
-    """Add the warnings to the node's findings."""
+    """Add the warnings and the conflicts to the node's findings."""
     _check_names(node, f"{node.role}:kubelet:configuration", node.own.kubelet.configuration, KUBELET)
     _check_names(node, "pool:proxy:configuration", node.pool.proxy.configuration, KUBE_PROXY)
     _check_thresholds(node)
+    _check_dns(node)
+    _check_registration(node)
     if node.facts.on_disk and not node.facts.noservices:
         _check_files(node)
 
@@ -131,3 +136,44 @@ def _check_thresholds(node: Node) -> None:
             f"turns off the kubelet's default thresholds for {', '.join(lost)}; list them too, with 0% for "
             "one that you do not want",
         )
+
+
+def _of_kubelet(node: Node, field: str, flag: str) -> tuple[str, str]:
+    """Return the key and the text of a setting of the kubelet in the pillar. A flag overrides a field."""
+    kubelet, branch = node.own.kubelet, f"{node.role}:kubelet"
+    if value := kubelet.daemon_opts.get(flag):
+        return f"{branch}:daemon_opts:{flag}", value
+    given = kubelet.configuration.get(field, "")
+    return f"{branch}:configuration:{field}", ",".join(given) if field == "clusterDNS" else str(given).lower()
+
+
+def _check_dns(node: Node) -> None:
+    if not cluster_dns.server(node):
+        return
+    key, value = _of_kubelet(node, "clusterDNS", "cluster-dns")
+    # A cache on each node, such as NodeLocal DNSCache, has a link-local address.
+    if value and not any(each == node.dns_address or each.startswith("169.254.") for each in t.words(value)):
+        node.report_conflict(
+            key,
+            f"lacks {node.dns_address}, the address of the cluster's DNS; add that, or give the right one as "
+            "kubernetes:common:addons:dns:server",
+        )
+    key, value = _of_kubelet(node, "clusterDomain", "cluster-domain")
+    if value and value.lower().rstrip(".") != node.dns_domain:
+        cause = "differs from kubernetes:common:addons:dns:domain, which DNS serves; set that instead"
+        node.report_conflict(key, cause)
+
+
+def _check_registration(node: Node) -> None:
+    key, value = _of_kubelet(node, "registerNode", "register-node")
+    if value == "false":
+        node.report_conflict(key, "cannot be false, because nothing else registers the node")
+    key, value = _of_kubelet(node, "serverTLSBootstrap", "rotate-server-certificates")
+    if value == "false" and trust.joins(node) and not _of_kubelet(node, "tlsCertFile", "tls-cert-file")[1]:
+        cause = (
+            "cannot be false without a tlsCertFile, because the API server verifies the kubelet's certificate"
+        )
+        node.report_conflict(key, cause)
+    if node.pool.proxy.configuration.get("hostnameOverride", node.name) != node.name:
+        cause = f"differs from the node's name; set kubernetes:{node.role}:host:name instead"
+        node.report_conflict("pool:proxy:configuration:hostnameOverride", cause)

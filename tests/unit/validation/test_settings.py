@@ -46,7 +46,7 @@ def typed(text):
         ),
         ("master:kubelet:configuration:kubeReserved", "{cpu: 1}", {"cpu": "1"}),
         ("master:kubelet:configuration", "{authentication: , clusterDNS: ~}", {}),
-        ("master:kubelet:configuration:clusterDNS", "10.254.0.11", ["10.254.0.11"]),
+        ("master:kubelet:configuration:clusterDNS", "169.254.20.10", ["169.254.20.10"]),
         ("master:kubelet:configuration:shutdownGracePeriod", "30", "30s"),
         ("master:kubelet:configuration:featureGates", '{A: "on"}', {"A": True}),
         ("master:kubelet:configuration:cgroupDriver", "CgroupFS", "cgroupfs"),
