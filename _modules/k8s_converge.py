@@ -22,7 +22,7 @@ from _k8s_formula.api.client import Client
 from _k8s_formula.base import etcd_unit, proxy, registries, trust
 from _k8s_formula.components import addon_manager, open_ports, plan
 from _k8s_formula.core import disk, formats, kubeconfigs
-from _k8s_formula.core.errors import EXPECTED, Refused
+from _k8s_formula.core.errors import EXPECTED, Refused, refuse_if_any
 from _k8s_formula.core.parts import File, ObjectSet, Unit
 from _k8s_formula.core.paths import ADDONS, ADMIN_KUBECONFIG
 from _k8s_formula.core.results import StateResult, state_result
@@ -34,6 +34,7 @@ from _k8s_formula.host import owned, pki, systemd
 from _k8s_formula.host.glance import Glance
 from _k8s_formula.operations import kubelet_certificate, migrations, readiness
 from _k8s_formula.operations.restarts import Restarts
+from _k8s_formula.pillar import ciphertext
 from _k8s_formula.validation import flag_trial, release_range
 
 __context__: dict[str, Any]
@@ -274,12 +275,9 @@ def objects(
         settings=addon_manager.brake(node),
         source=Listed([*wanted.absent, *wanted.switched_off]),
         warnings=warnings,
+        absent=wanted.absent,
     )
-    deleted = apply.delete(client, list(wanted.absent), test)
-    errors = [*applied.errors, *deleted.errors]
-    removed = apply.preview(wanted.absent) if warnings else {}
-    warnings = [line for line in warnings if line.partition(" ")[0] not in removed]
-    return state_result({**applied.changes, **deleted.changes}, test, errors, warnings=warnings)
+    return state_result(applied.changes, test, applied.errors, warnings=warnings)
 
 
 @minion.state
@@ -354,6 +352,7 @@ def _write(files: Sequence[File], test: bool, pending: Sequence[str] = ()) -> St
 
 def _users_set(name: str, given: Sequence[Any]) -> ObjectSet:
     """Return the set of a user's state, and refuse if an earlier state of the run has the same set."""
+    refuse_if_any([f"{key}: {ciphertext.CAUSE}" for key in ciphertext.keys(given, "objects")])
     wanted = ObjectSet(inventory.users_set_name(name), given)
     claimed: dict[str, ObjectSet] = minion.once("users' sets", dict)
     if claimed.setdefault(wanted.name.lower(), wanted) != wanted:

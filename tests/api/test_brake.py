@@ -4,7 +4,7 @@ import pytest
 from pytestshellutils.utils.ports import get_unused_localhost_port
 
 from _k8s_formula.api import apply, held_objects, pruned_copies
-from _k8s_formula.api.brake import Brake
+from _k8s_formula.api.brake import Brake, Listed
 from _k8s_formula.api.inventory import LABEL
 from lab.host import wait_for
 from tests.support.object_sets import Set
@@ -81,3 +81,40 @@ def test_a_dead_webhook_that_refuses_the_inventory_does_not_keep_itself(control_
         assert (changes[f"{kind}/{s.name}"] == "deleted") is (way_out != "mended")
     finally:
         apply.delete(s.client, [hook])
+
+
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_a_namespace_that_is_switched_off_stays_while_it_holds_a_users_objects(s, tmp_path, is_ours):
+    def switch_off(brake=True):
+        absent = [s.namespace, pull]
+        options = {
+            "settings": Brake(brake, directory=str(tmp_path)),
+            "source": Listed(absent),
+            "absent": absent,
+        }
+        predicted, made = (apply.sync(s.client, s.name, "m1", [], test, **options) for test in (True, False))
+        assert predicted == made
+        return made
+
+    pull = s.make("v1", "Secret", "pull")
+    if is_ours:
+        s.sync([s.namespace, pull])
+    else:
+        s.client.create("/api/v1/namespaces", s.namespace)
+        s.client.create(s.path("secrets"), pull)
+    s.client.create(s.path("secrets"), s.make("v1", "Secret", "precious"))
+
+    for expected in ({f"Secret/{s.name}/pull": "deleted"}, {}):
+        changes, [error] = switch_off()
+        assert changes == expected
+        assert "because it holds Secret/precious" in error
+        assert f"kubectl delete namespace {s.name}" in error
+    assert s.client.get(f"/api/v1/namespaces/{s.name}")["status"]["phase"] == "Active"
+
+    if is_ours:
+        assert switch_off(brake=False) == ({f"Namespace/{s.name}": "deleted"}, [])
+    else:
+        s.client.delete(s.path("secrets", "precious"))
+        s.client.create(s.path("secrets"), pull)
+        assert switch_off().changes.keys() == {f"Namespace/{s.name}", f"Secret/{s.name}/pull"}
+    assert switch_off() == ({}, [])

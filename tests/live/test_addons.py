@@ -134,8 +134,9 @@ def test_dns_stays_pending_with_opencontrail(cluster):
 
 
 def test_switching_off_is_foreseen_and_leaves_only_the_users_file(cluster):
-    cluster.set_pillar({"kubernetes": {"master": {"unschedulable": True}}}, "ctl01")
     off = {"enabled": False}
+    master = {"unschedulable": True, "network": {"opencontrail": off}}
+    cluster.set_pillar({"kubernetes": {"master": master}}, "ctl01")
     cluster.set_pillar(addons(coredns=off, virtlet=off, externaldns=off, custom={"widgets": off}))
     foreseen = applied(cluster.apply("ctl01", ADDONS, test=True))
     for name in ("DaemonSet/kube-system/virtlet", "ClusterRole/system:coredns", "Widget/widgets/first"):

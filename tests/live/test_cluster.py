@@ -318,3 +318,27 @@ def test_a_later_worker_needs_no_run_on_the_others(lab):
             lab.wait_for(lambda: lab.run("ctl01", fetch).stdout.strip() == f"on-{server}", timeout=60)  # noqa: B023
     assert node_object(lab, "cmp03")["metadata"]["labels"][ROLE + "node"] == "true"
     assert invocations(lab, NODES) == before
+
+
+HASTY = """
+include: [kubernetes]
+extend:
+  kubernetes.healthy:
+    k8s_node.healthy:
+      - timeout: 3
+"""
+
+
+def test_a_joined_node_that_is_not_ready_fails_its_run_and_its_status(lab):
+    lab.write("cfg01", "/srv/salt/hasty.sls", HASTY)
+    # containerd takes the first file by name, and the formula removes none that it did not write.
+    lab.write("cmp03", "/etc/cni/net.d/00-broken.conflist", "{")
+    lab.wait_for(lambda: not is_ready(lab, "cmp03"), timeout=90)
+    cause = "the node cmp03 is not Ready: container runtime network not ready"
+    assert cause in lab.apply("cmp03", "hasty").failed["cmp03"]["kubernetes.healthy"]
+    status = lab.run("cmp03", "salt-call k8s_cluster.status")
+    assert (status.ok, cause in status.stdout) == (False, True)
+
+    lab.run("cmp03", "rm /etc/cni/net.d/00-broken.conflist", check=True)
+    assert lab.apply("cmp03").check().changed == {}
+    assert is_ready(lab, "cmp03")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Mapping
 
 from _k8s_formula.addons.framework.addon import Addon
@@ -88,6 +89,15 @@ def _entries(node: Node) -> dict[str, StorageClassEntry]:
     """Return the entries that are enabled."""
     entries: dict[str, StorageClassEntry] = node.addons["storageclass"]
     return {key: entry for key, entry in entries.items() if entry.enabled}
+
+
+def names(node: Node) -> set[str]:
+    """Return the name of each entry, enabled or not."""
+    found = set()
+    for key, entry in node.addons["storageclass"].items():
+        with contextlib.suppress(Invalid):  # Only the name of an enabled entry is checked.
+            found.add(_name(key, entry))
+    return found
 
 
 def _name(key: str, entry: StorageClassEntry) -> str:

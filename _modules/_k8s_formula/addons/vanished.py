@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import operator
 import os
-from typing import Iterator, Mapping
+from typing import Any, Iterator, Mapping, NamedTuple
 
-from _k8s_formula.addons import catalog
+from _k8s_formula.addons import catalog, storageclass
+from _k8s_formula.addons.framework import build
 from _k8s_formula.api import apply, brake, manifest_files
 from _k8s_formula.core import records
 from _k8s_formula.core.parts import Object
@@ -16,7 +17,30 @@ from _k8s_formula.pillar.declarations import Section
 from _k8s_formula.pillar.node import Node
 
 _CUSTOM = "custom-"
-_NETWORKS = ("calico", "flannel")
+_NETWORKS = {
+    "calico": "calico",
+    "flannel": "flannel",
+    "multus": "multus",
+    "contrail": "opencontrail",
+    "contrail-network-controller": "opencontrail",
+}
+_STORAGE_CLASSES = f"{ADDONS}/storageclass/{build.OBJECTS}"
+_BRAKE = "Setting master:pruning:brake to false turns this check off."
+
+
+class _Switch(NamedTuple):
+    """The key that turns an addon off, and the value that does so."""
+
+    branch: str
+    name: str = "enabled"
+    off: str = "false"
+
+
+_SWITCHES = {
+    "helm": _Switch("common:addons:helm"),
+    "glusterfs": _Switch("master:storage", "engine", "none"),
+    "monitoring": _Switch("common:monitoring", "backend", "none"),
+}
 
 
 def kept(node: Node, wanted: Mapping[str, list[Object]]) -> tuple[dict[str, list[Object]], list[str]]:
@@ -29,9 +53,9 @@ def kept(node: Node, wanted: Mapping[str, list[Object]]) -> tuple[dict[str, list
     folders = {_folder(path) for path in wanted if not path.endswith("/namespace.yaml")}
     left = [path for path in _recorded(node) if path not in wanted and _folder(path) not in folders]
     declared = apply.preview(item for objects in wanted.values() for item in objects) if left else {}
-    files, problems = {}, []
+    files, problems = _storage_classes(node, wanted.get(_STORAGE_CLASSES, []))
     for name in sorted({_folder(path) for path in left}):
-        if not (key := _missing_key(node, name)):
+        if not (switch := _missing_switch(node, name)):
             continue
         found = {
             path: [item for item in _objects(node, path) if not apply.preview([item]).keys() & declared]
@@ -42,30 +66,60 @@ def kept(node: Node, wanted: Mapping[str, list[Object]]) -> tuple[dict[str, list
             files.update({path: objects for path, objects in found.items() if objects})
             problems.append(
                 f"The addon {name} has vanished from the pillar, so pruning of its objects is held back: "
-                f"{', '.join(names)}. To keep them, restore kubernetes:{key}. "
-                f"To delete them, set kubernetes:{key}:enabled to false. "
-                "Setting master:pruning:brake to false turns this check off."
+                f"{', '.join(names)}. To keep them, restore kubernetes:{switch.branch}. "
+                f"To delete them, set kubernetes:{switch.branch}:{switch.name} to {switch.off}. {_BRAKE}"
             )
     return files, problems
 
 
-def _missing_key(node: Node, name: str) -> str | None:
-    """Return the pillar key of an addon that is off only because the pillar does not mention it."""
+def _missing_switch(node: Node, name: str) -> _Switch | None:
+    """Return the key of an addon that is off only because the pillar does not mention it."""
     addon = catalog.by_name(node).get(name)
     if name.startswith(_CUSTOM):
         is_switched_off = addon and not addon.enabled(node)
-        return None if is_switched_off else f"common:addons:custom:{name[len(_CUSTOM) :]}"
-    if name in _NETWORKS:
-        return None if "enabled" in node.network[name].given else f"master:network:{name}"
+        return None if is_switched_off else _Switch(f"common:addons:custom:{name[len(_CUSTOM) :]}")
+    if network := _NETWORKS.get(name):
+        sections = [node.network[network], *([node.addons.multus] if name == "multus" else [])]
+        return (
+            None
+            if any("enabled" in each.given for each in sections)
+            else _Switch(f"master:network:{network}")
+        )
+    if switch := _SWITCHES.get(name):
+        return None if switch.name in _section(node, switch.branch).given else switch
     for key in addon.keys if addon else ():
-        section = functools.reduce(operator.getitem, key.split(":"), node.settings)
+        section = _section(node, key)
         if (
             isinstance(section, Section)
             and section.get("enabled") is False
             and "enabled" not in section.given
         ):
-            return key
+            return _Switch(key)
     return None
+
+
+def _section(node: Node, branch: str) -> Any:
+    return functools.reduce(operator.getitem, branch.split(":"), node.settings)
+
+
+def _storage_classes(node: Node, wanted: list[Object]) -> tuple[dict[str, list[Object]], list[str]]:
+    """Do what `kept` does for each storage class. They share one file, and each has a switch of its own."""
+    on_disk = list(_objects(node, _STORAGE_CLASSES)) if _STORAGE_CLASSES in _recorded(node) else []
+    mentioned = storageclass.names(node) if on_disk else ()
+    classes = [item for item in on_disk if item["kind"] == "StorageClass" and _name(item) not in mentioned]
+    needed = {item.get("parameters", {}).get("userSecretName") for item in classes}
+    secrets = [item for item in on_disk if item["kind"] == "Secret" and _name(item) in needed]
+    declared = apply.preview(wanted)
+    held = [item for item in (*secrets, *classes) if not apply.preview([item]).keys() & declared]
+    return {_STORAGE_CLASSES: [*wanted, *held]} if held else {}, [
+        f"The class {name} of the addon storageclass has vanished from the pillar, so its pruning is held "
+        f"back. To delete it, set kubernetes:common:addons:storageclass:{name}:enabled to false. {_BRAKE}"
+        for name in map(_name, classes)
+    ]
+
+
+def _name(item: Object) -> str:
+    return str(item["metadata"]["name"])
 
 
 def _recorded(node: Node) -> list[str]:

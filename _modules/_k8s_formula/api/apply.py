@@ -39,6 +39,7 @@ def sync(
     settings: Brake | None = None,
     source: Listed | Directory | None = None,
     warnings: list[str] | None = None,
+    absent: Iterable[Object] = (),
 ) -> Outcome:
     """Apply `objects` as the set that the master `holder` declares, and prune what has left the set.
 
@@ -47,12 +48,14 @@ def sync(
 
     With `settings`, pruned objects are copied, and the brake asks `source` why objects have left the set.
     `warnings` gets a message for each object that has left it and is kept for the data that it may hold.
+    The `absent` objects are then deleted, whoever created them.
     """
     run = SetSync(client, set_name, holder, test, set(namespaces), source or Listed(), settings)
     try:
         run.sync(objects, complete)
     except ApiError as error:
         run.outcome.errors.append(str(error))
+    run.pruner.delete(absent, brake=bool(settings and settings.brake))
     if warnings is not None:
         warnings.extend(
             f"{key} is no longer declared, but is kept because {reason}. To remove it, use kubectl delete."
@@ -130,20 +133,7 @@ def preview(objects: Iterable[Object]) -> dict[str, str]:
 def delete(client: Client, objects: Iterable[Object], test: bool = False) -> Outcome:
     """Delete these objects, whoever created them and whatever they hold, except system namespaces."""
     outcome = Outcome({}, [])
-    for item in objects:
-        key = object_data.key_of(item, namespaced=False)
-        if key.kind == "Namespace" and key.name in pruning.SYSTEM_NAMESPACES:
-            outcome.errors.append(f"{key}: it belongs to Kubernetes, and is not deleted")
-            continue
-        try:
-            if resource := pruning.locate(client, key):
-                key = object_data.key_of(item, resource.namespaced)
-                path = resource.path(key.namespace, key.name)
-                live = client.find(path)
-                if live and not pruning.is_terminating(live) and (test or client.delete(path)):
-                    outcome.changes[str(key)] = "deleted"
-        except ApiError as error:
-            outcome.errors.append(f"{key}: {error}")
+    pruning.Pruner(client, "", test, outcome).delete(objects, brake=False)
     return outcome
 
 

@@ -44,8 +44,7 @@ class Pruner:
     def prune(self, keys: Iterable[ObjectKey]) -> set[ObjectKey]:
         """Delete the objects. Return the keys that are dealt with, which are all that met no error."""
         finished = set()
-        # A dry run deletes nothing, so it needs this to ignore what the real run would have deleted already.
-        gone = {live["metadata"]["uid"]: key for key, live in self.deleted.items()}
+        gone = self._gone()
         for key in sorted(keys, key=lambda key: (-key.stage(), key)):
             try:
                 if found := self.find(key):
@@ -60,6 +59,38 @@ class Pruner:
             except (ApiError, OSError) as error:
                 self.outcome.errors.append(f"{key}: it could not be pruned: {error}")
         return finished
+
+    def delete(self, objects: Iterable[Object], *, brake: bool) -> None:
+        """Delete objects whether or not they are in the set. The brake keeps a namespace that is in use."""
+        for item in sorted(objects, key=lambda item: item["kind"] == "Namespace"):
+            key = object_data.key_of(item, namespaced=False)
+            if key.kind == "Namespace" and key.name in SYSTEM_NAMESPACES:
+                self.outcome.errors.append(f"{key}: it belongs to Kubernetes, and is not deleted")
+                continue
+            try:
+                if resource := locate(self.client, key):
+                    key = object_data.key_of(item, resource.namespaced)
+                    self._delete_absent(key, resource, brake and key.kind == "Namespace")
+            except (ApiError, OSError) as error:
+                self.outcome.errors.append(f"{key}: {error}")
+
+    def _delete_absent(self, key: ObjectKey, resource: Resource, only_if_unused: bool) -> None:
+        self.kept.pop(key, None)
+        path = resource.path(key.namespace, key.name)
+        live = None if key in self.deleted else self.client.find(path)
+        if not live or is_terminating(live):
+            return
+        if only_if_unused and (reason := _reason_to_keep(self.client, key, live, self._gone())):
+            self.outcome.errors.append(
+                f"The deletion of {key} is held back, because {reason}. To keep it, enable it again. To "
+                f"delete it with all its objects and their data, run `kubectl delete namespace {key.name}`."
+            )
+        else:
+            self._delete(key, path, {**live, "apiVersion": resource.api_version, "kind": key.kind})
+
+    def _gone(self) -> dict[str, ObjectKey]:
+        """A dry run deletes nothing, so it needs this to ignore what the real run would have deleted."""
+        return {live["metadata"]["uid"]: key for key, live in self.deleted.items()}
 
     def find(self, key: ObjectKey) -> tuple[str, Object] | None:
         """Return the path and the contents of an object, if it exists and belongs to the set."""

@@ -82,8 +82,9 @@ class Unit(NamedTuple):
 class ObjectSet(NamedTuple):
     """A named set of API objects.
 
-    An object that leaves the set is pruned. Those in `absent` are deleted, whoever created them. Those
-    in `switched_off` are left out on purpose, so the brake does not hold back their pruning.
+    An object that leaves the set is pruned. Those in `absent` are deleted, whoever created them, except
+    a namespace that is in use. Those in `switched_off` are left out on purpose, so the brake does not hold
+    back their pruning.
     """
 
     name: str

@@ -25,7 +25,7 @@ def change(monkeypatch):
         return {file.path: file.contents for file in part.files}, part.problems
 
     def run(before, after, **options):
-        files, _ = decide(before)
+        files, _ = decide(before, version=options.get("version", "1.34.3"))
         disk = {**files, brake.RECORD: json.dumps({"paths": list(files)})}
         monkeypatch.setattr(Facts, "read", lambda self, path: disk.get(path))
         return files, *decide(after, **options)
@@ -74,3 +74,69 @@ def test_a_vanished_network_keeps_its_files(monkeypatch, after, is_kept):
 
     assert any("/flannel/" in file.path for file in part.files) == is_kept
     assert ("master:network:flannel:enabled to false" in "".join(part.problems)) == is_kept
+
+
+@pytest.mark.parametrize(
+    ("folder", "before", "off", "advice"),
+    [
+        (
+            "helm",
+            {"addons": {"helm": {"enabled": True, "tiller_image": "example.org/tiller:v2.9.1"}}},
+            {"addons": {"helm": {"enabled": False}}},
+            "common:addons:helm:enabled to false",
+        ),
+        (
+            "glusterfs",
+            {"own": {"storage": {"engine": "glusterfs", "members": [{"host": "192.0.2.31"}]}}},
+            {"own": {"storage": {"engine": "none"}}},
+            "master:storage:engine to none",
+        ),
+        (
+            "monitoring",
+            {"common": {"monitoring": {"backend": "prometheus"}}},
+            {"common": {"monitoring": {"backend": "none"}}},
+            "common:monitoring:backend to none",
+        ),
+        (
+            "multus",
+            {
+                "own": {
+                    "network": {"multus": {"enabled": True, "delegates": [{"name": "a", "type": "bridge"}]}}
+                }
+            },
+            {"addons": {"multus": {"enabled": False}}},
+            "master:network:multus:enabled to false",
+        ),
+        (
+            "storageclass",
+            {"addons": {"storageclass": {"fast": {"provisioner": "example.org/disk"}}}},
+            {"addons": {"storageclass": {"fast": {"enabled": False}}}},
+            "common:addons:storageclass:fast:enabled to false",
+        ),
+    ],
+)
+def test_an_addon_with_another_kind_of_switch_is_kept_until_that_is_set(
+    monkeypatch, folder, before, off, advice
+):
+    def decide(options):
+        part = directory.part(node(**options), FILES, k8s_addons.placement_of)
+        return {file.path: file.contents for file in part.files if f"/{folder}/" in file.path}, part.problems
+
+    files, _ = decide(before)
+    disk = {**files, brake.RECORD: json.dumps({"paths": list(files)})}
+    monkeypatch.setattr(Facts, "read", lambda self, path: disk.get(path))
+    kept, [problem] = decide({})
+    assert kept == files != {}
+    assert advice in problem
+    assert decide(off) == ({}, [])
+
+
+def test_one_vanished_storage_class_keeps_its_secret_and_the_others_follow_the_pillar(change):
+    ceph = {"provisioner": "rbd", "monitors": "192.0.2.5:6789", "user_key": "hush"}
+    before = {"storageclass": {"ceph": ceph, "fast": {"provisioner": "example.org/old"}}}
+    _, new, [problem] = change(
+        before, {"storageclass": {"fast": {"provisioner": "example.org/new"}}}, version="1.30.4"
+    )
+    (text,) = (text for path, text in new.items() if "/storageclass/" in path)
+    assert all(word in text for word in ("kubernetes.io/rbd", "aHVzaA==", "example.org/new"))
+    assert "The class ceph " in problem

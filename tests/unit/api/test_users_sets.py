@@ -39,3 +39,10 @@ def test_a_second_state_of_the_same_name_is_refused(api, state, name):
     state("shop", "first")
     assert "Rename one" in state(name, "second")["comment"]
     assert "first" in api.stored("ConfigMap")
+
+
+def test_an_object_that_is_still_encrypted_is_refused(api, state):
+    secret = manifest("Secret", "login", stringData={"word": "-----BEGIN PGP MESSAGE-----\nhQEMA"})
+    result = k8s_converge.objects("shop", None, [secret], [], False)
+    assert result["comment"].startswith("objects:0:stringData:word: is still encrypted")
+    assert api.writes == []

@@ -19,7 +19,9 @@ class Namespace(Section):
                 enabled: true
     """
 
-    enabled = Key(t.boolean, "True creates the namespace, and false deletes it with all its objects.", True)
+    enabled = Key(
+        t.boolean, "True creates the namespace, and false deletes it once it holds no object of yours.", True
+    )
     pod_security = Key(security_level, "Its pods must meet this level, in place of master:pod_security.")
 
 
