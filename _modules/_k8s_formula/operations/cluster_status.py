@@ -7,7 +7,7 @@ import os
 from typing import Any, Callable, Mapping, TypedDict, TypeVar
 
 from _k8s_formula.addons import network_policies
-from _k8s_formula.api import draining, held_objects, identity, skew
+from _k8s_formula.api import draining, held_objects, identity, pod_cidrs, skew
 from _k8s_formula.api.client import Client
 from _k8s_formula.api.node_labels import NODES
 from _k8s_formula.api.object_data import SET_LABEL
@@ -19,7 +19,7 @@ from _k8s_formula.core.errors import EXPECTED
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG, SSL
 from _k8s_formula.daemons import renewal
 from _k8s_formula.etcd import alarms, copies, snapshots
-from _k8s_formula.operations import former_cluster, unit_status
+from _k8s_formula.operations import former_cluster, readiness, unit_status
 from _k8s_formula.pillar.node import Node
 
 _FEW_DAYS = 30
@@ -101,9 +101,9 @@ def gather(node: Node) -> ClusterStatus:
     return status
 
 
-def of_worker() -> dict[str, object]:
-    """Return the status of a node that may not read the cluster. It covers only the node's own units."""
-    problems = former_cluster.held_kubelet()
+def of_worker(node: Node) -> dict[str, object]:
+    """Return the status of a node that may not read the cluster. It covers its units and its Node."""
+    problems = former_cluster.held_kubelet() or readiness.problems(node)
     units = unit_status.gather(problems)
     return {"ok": not problems, "problems": problems, "cluster": identity.recorded(), "units": units}
 
@@ -134,7 +134,9 @@ def summary(status: ClusterStatus) -> dict[str, object]:
 def nodes(client: Client, problems: list[str]) -> dict[str, NodeStatus]:
     """Return the status of each registered node, and add what is wrong to `problems`."""
     rows: dict[str, NodeStatus] = {}
-    for node in client.list(NODES):
+    registered = client.list(NODES)
+    problems += pod_cidrs.problems(registered)
+    for node in registered:
         name = node["metadata"]["name"]
         rows[name] = {
             "ready": draining.is_ready(node),
