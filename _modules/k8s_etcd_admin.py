@@ -16,6 +16,7 @@ from _k8s_formula.core.errors import Refused
 from _k8s_formula.etcd import copies as etcd_copies
 from _k8s_formula.etcd import restore
 from _k8s_formula.etcd import snapshots as etcd_snapshots
+from _k8s_formula.host import systemd
 from _k8s_formula.operations import restoring
 from _k8s_formula.pillar.node import Node
 
@@ -151,7 +152,7 @@ def restore_stage(snapshot: str | None = None) -> dict[str, Any]:
 
 @minion.command
 def restore_vacate(confirm: bool = False) -> str:
-    """Stop etcd and the control plane components that cache its data, and move etcd's data aside.
+    """Stop etcd, the control plane and the kubelet, and move etcd's data aside.
 
     This is a step of ``salt-run k8s.restore``. It does nothing without ``confirm=True``.
 
@@ -164,6 +165,7 @@ def restore_vacate(confirm: bool = False) -> str:
     node = _etcd_master()
     _require_confirmation(confirm is True)
     restore.stop_control_plane()
+    systemd.stop("kubelet")  # It registers its node only as it starts, and the snapshot may lack the node.
     kept = restore.vacate(etcd_unit.local_member(node))
     return f"The old data is kept in {kept}." if kept else "There was no old data to keep."
 

@@ -1,6 +1,7 @@
-"""A seeded random sequence of changes and faults on three masters and a worker, under steady requests.
+"""Seeded random sequences on three masters and a worker: of faults under steady requests, and of disasters.
 
-SOAK_SEEDS and SOAK_STEPS choose the sequences. One seed always gives the same steps, but not the same timing.
+SOAK_SEEDS, SOAK_STEPS and SOAK_DISASTERS choose the sequences. One seed always gives the same steps, but not
+the same timing.
 """
 
 import collections
@@ -12,12 +13,15 @@ import time
 import pytest
 
 from _k8s_formula.core.paths import CONFIG, SSL, STATE
-from tests.support import changes, load
+from lab.pillar import standard
+from tests.support import changes, disasters, load
+from tests.support.disasters import back_up, failures, reinstall, restore
 
 pytestmark = [pytest.mark.slow, pytest.mark.soak]
 
 SEEDS = [int(seed) for seed in os.environ.get("SOAK_SEEDS", "1 2 3").split()]
 STEPS = int(os.environ.get("SOAK_STEPS", "100"))
+DISASTERS = int(os.environ.get("SOAK_DISASTERS", "14"))
 DAEMONS = ("containerd", "kube-apiserver-proxy", "kube-node-agent")
 DAMAGE = ("truncate --size 0", "rm", "truncate --size 20")
 KILL = "set -m; salt-call state.apply kubernetes >/dev/null 2>&1 & {wait}; kill -KILL -- -$! 2>/dev/null"
@@ -116,6 +120,7 @@ class Soak:
         self.counts["green runs"] += 1
         verified = self.lab.salt_call("ctl01", "k8s_cluster.verify", nodes=len(self.lab.nodes))
         assert verified["ok"], verified
+        assert len(set(disasters.served_histories(self.lab).values())) == 1
 
     def _must_fail(self, nodes, unit):
         run = self.lab.apply(nodes)
@@ -171,3 +176,139 @@ def test_every_run_is_green_on_a_working_cluster_or_names_its_cause(boot_lab, ca
             *(f"{count:6} {name}" for name, count in soak.counts.items()),
             sep="\n",
         )
+
+
+class Disasters:
+    """Each disaster is a method. It begins with a new backup, and ends with the runs that mend the cluster.
+
+    A second cluster, of one master with its own keys, shares the salt master and the place of the copies.
+    """
+
+    SECOND = "cmp02"
+
+    def __init__(self, lab, seed):
+        self.lab, self.random, self.nodes = lab, random.Random(seed), list(lab.nodes)
+        self.copies = disasters.serve_copies(lab)
+        for master in lab.masters:
+            lab.set_pillar(self.copies, master, refresh=True)
+        lab.apply(self.nodes).check()
+        self.cluster, self.revision, self.words, self.backups = disasters.identity(lab), 0, [], []
+        self.second = self._found_second_cluster()
+
+    def one_master_is_rebuilt(self):
+        master = self.random.choice(self.lab.masters)
+        reinstall(self.lab, master)
+        self.lab.set_pillar({"kubernetes": {"common": {"masters": None}}}, master)
+        assert "is not in its pillar" in failures(self.lab.apply(master), master)
+        self.lab.set_pillar(self.copies, master)
+
+    def all_masters_are_rebuilt(self):
+        reinstall(self.lab, *self.lab.masters)
+        run = self.lab.apply(self.lab.masters)
+        assert all("k8s.restore" in failures(run, master) for master in self.lab.masters)
+        self._restore(self.backups[-1], self.random.choice(self.lab.masters))
+
+    def restore_while_masters_are_off(self):
+        holder, *others = self.random.sample(self.lab.masters, 3)
+        off = others[: self.random.choice([1, 2, 2])]
+        self.lab.stop(*off)
+        self._restore(self.backups[-1], holder, target=" or ".join(sorted({holder, *others} - {*off})))
+        self.lab.start(*off)
+        for _ in range(5):
+            assert not set(off) & disasters.served_histories(self.lab).keys()
+
+    def repeated_restores(self):
+        earlier = self.random.choice(self.backups[-3:])
+        for backup in (earlier, None, earlier):
+            self._restore(backup or self._back_up(), self.random.choice(self.lab.masters))
+
+    def pillar_loses_the_backups(self):
+        master = self.random.choice(self.lab.masters)
+        self.lab.set_pillar({}, master)
+        assert "has vanished" in failures(self.lab.apply(master), master)
+        self.lab.set_pillar(self.copies, master)
+
+    def pillar_loses_the_masters(self):
+        master = self.random.choice(self.lab.masters)
+        self.lab.merge_pillar({"kubernetes": {"common": {"masters": None}}}, master)
+        self.lab.apply(master)
+        self._must_have_one_history()
+        self.lab.set_pillar(self.copies, master)
+
+    def second_cluster_is_restored(self):
+        back_up(self.lab, self.SECOND)
+        restore(self.lab, master=self.SECOND, cluster="second")
+
+    def suffer(self, disaster):
+        self.words.append(f"word-{len(self.backups)}")
+        self.lab.kubectl(f"create secret generic {self.words[-1]}")
+        self._back_up()
+        disaster(self)
+        self._must_have_one_history()
+        self.lab.apply(self.nodes).check()
+        assert self.lab.salt_call("ctl01", "k8s_cluster.verify", nodes=len(self.nodes))["ok"]
+        assert len(self._must_have_one_history()) == 3
+        stored = self.lab.kubectl("get secrets")["items"]
+        assert {item["metadata"]["name"] for item in stored} == set(self.words)
+        assert (disasters.identity(self.lab), disasters.identity(self.lab, self.SECOND)) == (
+            self.cluster,
+            self.second,
+        )
+        # The last backup still restores, from its copy, on any master.
+        master = self.random.choice(self.lab.masters)
+        path = self.lab.salt_call(master, "k8s_etcd_admin.restore_fetch", self.backups[-1][0])
+        assert self.lab.salt_call(master, "k8s_etcd_admin.restore_stage", path)["cluster"] == self.cluster
+
+    def _back_up(self):
+        taken = back_up(self.lab, self.random.choice(self.lab.masters))
+        self.backups.append((os.path.basename(taken["path"]), list(self.words)))
+        return self.backups[-1]
+
+    def _restore(self, backup, master, **options):
+        restore(self.lab, master=master, copy=True, snapshot=backup[0], cluster="first", **options)
+        self.words = list(backup[1])
+        before = self.revision
+        self.revision = int(self.lab.kubectl("get secrets", node=master)["metadata"]["resourceVersion"])
+        assert self.revision > before
+
+    def _must_have_one_history(self):
+        served = disasters.served_histories(self.lab)
+        assert len(set(served.values())) == 1, served
+        return served
+
+    def _found_second_cluster(self):
+        lab = self.lab
+        lab.add_node(self.SECOND)
+        lab.offer_packages("rclone")
+        master = standard("ctl01", lab.nodes, lab.record.version)["kubernetes"]["master"]
+        master["backup"] = {"ignore_clusters": [self.cluster]}
+        alone = {"common": {"cluster_name": "second", "masters": None}, "master": master}
+        lab.set_pillar({"kubernetes": {**alone, "secrets": {"cluster": None}}}, self.SECOND)
+        lab.merge_pillar(self.copies, self.SECOND, refresh=True)
+        lab.apply(self.SECOND).check()
+        return back_up(lab, self.SECOND)["cluster"]
+
+
+DISASTER_KINDS = [
+    Disasters.one_master_is_rebuilt,
+    Disasters.all_masters_are_rebuilt,
+    Disasters.restore_while_masters_are_off,
+    Disasters.repeated_restores,
+    Disasters.pillar_loses_the_backups,
+    Disasters.pillar_loses_the_masters,
+    Disasters.second_cluster_is_restored,
+]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_disaster_splits_the_cluster_or_costs_its_last_backup(boot_lab, capsys, seed):
+    lab = boot_lab(masters=3, workers=1)
+    lab.set_pillar({"kubernetes": {"common": {"min_ready_time": "1s", "cluster_name": "first"}}})
+    cluster = Disasters(lab, seed)
+    rounds = (cluster.random.sample(DISASTER_KINDS, len(DISASTER_KINDS)) for _ in range(DISASTERS))
+    with capsys.disabled():
+        print(f"\nDisasters with seed {seed}")
+        for disaster in [kind for kinds in rounds for kind in kinds][:DISASTERS]:
+            print(f"{time.strftime('%T')} {disaster.__name__.replace('_', ' ')}", flush=True)
+            cluster.suffer(disaster)
+    assert lab.apply(lab.nodes).check().changed == {}
