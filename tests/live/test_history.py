@@ -1,4 +1,4 @@
-"""Ordinary mistakes after the loss of masters cost no data. The tests run in order, each on a whole cluster."""
+"""Ordinary mistakes after the loss of masters cost no data. The tests of a class run in order."""
 
 import base64
 import time

@@ -36,6 +36,8 @@ REWRITTEN_SINCE = (
     "/etc/kubernetes/maintenance.json",
     # The addon manager, which restarts for its new code anyway, also publishes the routes.
     "/etc/kubernetes/addon-manager.json",
+    # Likewise, the node agent also watches the cluster's identity.
+    "/etc/kubernetes/node-agent.json",
     # The plugin of OpenContrail 4 did not find its settings under the released names.
     "/etc/cni/net.d/11-opencontrail.conf",
 )

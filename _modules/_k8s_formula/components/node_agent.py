@@ -33,6 +33,7 @@ def part(node: Node, files: Files) -> Part:
         "labels": k8s_addons.labels_of(node),
         "taints": k8s_addons.taints_of(node),
         "bridge": pod_networks.bridge_settings(node),
+        "own_cluster": True,
     }
     agent = units.python_daemon(
         node,

@@ -35,6 +35,7 @@ class AgentConfig(_RequiredConfig, total=False):
     labels: dict[str, str]
     taints: list[Object]
     bridge: BridgeConfig | None  # None if the node uses another pod network
+    own_cluster: bool  # whether it may stop this machine's units to keep the node to its own cluster
     state: str  # the state file of a bridge network that is to be removed
 
 
@@ -83,9 +84,10 @@ def _identity(node: Object) -> Object:
 
 def _tasks(config: AgentConfig) -> Iterator[Task]:
     yield labels_task(config)
-    client = Client(config["kubeconfig"])
-    yield Task("identity", lambda: own_cluster.identity_step(client, config["node"]), threading.Event())
-    yield Task("history", own_cluster.history_step, threading.Event())
+    if config.get("own_cluster"):
+        client = Client(config["kubeconfig"])
+        yield Task("identity", lambda: own_cluster.identity_step(client, config["node"]), threading.Event())
+        yield Task("history", own_cluster.history_step, threading.Event())
     if os.path.exists(calico_registration.UNIT_FILE):
         yield _calico_task(config)
     if bridge := config.get("bridge"):
