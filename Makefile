@@ -85,7 +85,7 @@ lint: $(SALT_3008) ## ruff, import-linter, mypy and salt-lint
 	$(PYTHON) tools/generate.py --check
 	$(BIN)/mypy $(wildcard _modules lab tools) kubernetes/first_sync.py
 	@# Salt loads each folder by itself, so a file name may repeat between them.
-	$(foreach folder,$(wildcard _states _grains),$(BIN)/mypy $(folder) &&) true
+	$(foreach folder,$(wildcard _states _grains _runners),$(BIN)/mypy $(folder) &&) true
 	find kubernetes tests/pillar -name '*.sls' -print0 | xargs -0r $(BIN)/salt-lint
 
 format: $(SALT_3008) ## format the code; update the pillar reference and the modules' digest
@@ -110,7 +110,7 @@ copy = install -d "$(2)" && tar -C $(1) -c --exclude=__pycache__ --mode=u=rwX,go
 	| tar -C "$(2)" -xp --no-same-owner
 
 install: ## install in the layout of an MCP salt master [DESTDIR=]
-	$(call copy,.,$(FORMULAS)/env,kubernetes _modules _states _grains)
+	$(call copy,.,$(FORMULAS)/env,kubernetes _modules _states _grains _runners)
 	$(call copy,metadata/service,$(FORMULAS)/reclass/service/kubernetes,.)
 	install -D -m 644 -t "$(TOOL)/tools" tools/__init__.py tools/model_*.py
 	ln -sfn ../salt-formulas/env/_modules "$(TOOL)/_modules"

@@ -27,7 +27,7 @@ def status(detail: bool = False) -> Mapping[str, object]:
     """Return the health of the cluster. The exit status is non-zero if there are problems.
 
     The report covers the nodes, the API servers, etcd, the addons, and this master's units, certificates and
-    newest etcd snapshot. On a worker, it covers only the units.
+    newest etcd snapshot. On any other minion, it covers only the units that the formula has installed.
 
     detail
         Return separate fields for each item in place of a line of text, and list every certificate.
@@ -169,9 +169,9 @@ def _listed(action: str, outcome: Outcome) -> dict[str, Any]:
 
 
 def _status(node: Node, detail: bool) -> Mapping[str, object]:
-    if node.is_pool and not node.is_master:
+    if not node.is_master:
         return cluster_status.of_worker()
-    found = cluster_status.gather(_master("status"))
+    found = cluster_status.gather(node)
     return found if detail else cluster_status.summary(found)
 
 

@@ -22,8 +22,8 @@ from _k8s_formula.core.paths import KEPT_BUNDLE
 from _k8s_formula.operations import bundle_files, user_credentials
 from _k8s_formula.operations.kubeadm import installed, translation
 from _k8s_formula.operations.options import read_options
+from _k8s_formula.operations.rotation import bundle as rotated_bundle
 from _k8s_formula.operations.rotation import phases
-from _k8s_formula.operations.rotation.steps import RotateOptions
 
 __load__ = (
     "secrets",
@@ -246,7 +246,7 @@ def rotate(
     back: bool = False,
     to: str | None = None,
 ) -> dict[str, Any]:
-    """Bring the bundle to the next phase of a rotation. kubernetes.orchestrate.rotate then applies it.
+    """Bring the bundle to the next phase of a rotation. ``salt-run k8s.rotate`` then applies it.
 
     directory
         The directory on the salt master that holds the bundle.
@@ -261,7 +261,7 @@ def rotate(
         Go back to the former credentials.
 
     to
-        The phase that must follow. A bundle that is in this phase, or with ``same`` in any, stays as it is.
+        The phase that must follow. A bundle that is in this phase stays as it is.
 
     CLI Example:
 
@@ -269,23 +269,8 @@ def rotate(
 
         salt-call k8s_pki.rotate only=join_token,service_account_key
     """
-    options = read_options(
-        RotateOptions, {"only": only.split(",") if isinstance(only, str) else only, "back": back}
-    )
-    bundle, result = bundle_files.read_both(directory), {}
-    if to not in ("same", phases.phase_of(bundle)):
-        new = phases.advanced(bundle, options.back, options.only, secrets_bundle.read_ca(ca) if ca else {})
-        if to not in (None, phases.phase_of(new)):
-            raise Refused(
-                f"The bundle in {directory} is in the phase {phases.phase_of(bundle)}, not before {to}."
-            )
-        keys = bundle["masters"].get("encryption_keys")
-        if phases.phase_of(new) == "drop" and keys != new["masters"].get("encryption_keys"):
-            path = os.path.realpath(bundle_files.paths(directory)["masters"])
-            result["former keys"] = bundle_files.keep_copy(path, {"encryption_keys": keys[1:]})
-        bundle_files.save_both(directory, new)
-        bundle = new
-    return {"phase": phases.phase_of(bundle), **result}
+    options = read_options(rotated_bundle.Choices, {"only": only, "back": back})
+    return rotated_bundle.advance(directory, options.only, ca, options.back, to)
 
 
 @minion.command
@@ -296,7 +281,7 @@ def leave_mcp(
 ) -> dict[str, str]:
     """Write a bundle that moves a cluster from MCP's certificates to the formula's, and return its paths.
 
-    Run this on the salt master. kubernetes.orchestrate.rotate then carries the move out. If the directory
+    Run this on the salt master. ``salt-run k8s.rotate`` then carries the move out. If the directory
     has a bundle already, that one is used.
 
     directory

@@ -1,7 +1,8 @@
-"""Runs the steps of the orchestrations on a minion. The state module k8s_rollout calls it."""
+"""Runs the steps of the operations on a minion. The state module k8s_rollout calls it."""
 
 from __future__ import annotations
 
+import time
 from typing import Any, Callable, Sequence
 
 import _k8s_formula
@@ -10,31 +11,51 @@ _k8s_formula.forget_if_updated()
 
 from _k8s_formula import minion
 from _k8s_formula.core.results import state_result
-from _k8s_formula.operations import reboot, survey
-from _k8s_formula.operations.changes import StateSummary
+from _k8s_formula.operations import reboot, removal, restore, steps, survey, user_credentials
+from _k8s_formula.operations.changes import PROGRESS_TAG, StateSummary
 from _k8s_formula.operations.kubeadm import steps as kubeadm_steps
 from _k8s_formula.operations.rotation import steps as rotation_steps
-from _k8s_formula.operations.steps import STEPS, StepContext
+from _k8s_formula.operations.walk import checks
 
+__salt__: dict[str, Any]
 __load__ = ("run",)
 
-_STEPS = {**STEPS, **kubeadm_steps.STEPS, **reboot.STEPS, **rotation_steps.STEPS}
-_SURVEYS: dict[str, Callable[[StepContext], object]] = {
-    "surveyed": lambda context: survey.describe(context.node, context.before),
-    "kubeadm_surveyed": kubeadm_steps.describe,
-    "reboot_surveyed": reboot.describe,
-    "rotation_surveyed": rotation_steps.describe,
+_MODULES = {
+    module.__name__.partition(".operations.")[2]: module
+    for module in (
+        checks,
+        kubeadm_steps,
+        reboot,
+        removal,
+        restore,
+        rotation_steps,
+        steps,
+        survey,
+        user_credentials,
+    )
 }
+_REPEAT_SECONDS = 5
 
 
 @minion.state
 def run(name: str, arguments: dict[str, Any], before: Sequence[StateSummary], test: bool) -> dict[str, Any]:
-    """Run the step `name` with `arguments`, and return a state's result. With `test`, change nothing.
+    """Call a function of the library's folder `operations`, and return a state's result.
 
-    `before` lists the earlier states of this run that changed something or failed. A survey only
-    describes this node, under the key "node" of the result.
+    `name` is one that runner/plan.py gives. `before` lists the earlier states of this run that changed
+    something or failed.
     """
-    context = StepContext(minion.node(), before, test)
-    if name in _SURVEYS:
-        return {**state_result({}, test), "node": _SURVEYS[name](context)}
-    return state_result(_STEPS[name](context, **arguments), test)
+    module, _, function = name.rpartition(".")
+    context = steps.StepContext(minion.node(), before, test, _reporter())
+    return state_result(getattr(_MODULES[module], function)(context, **arguments), test)
+
+
+def _reporter() -> Callable[[str], None]:
+    """Return a function that tells the salt master what the step waits for, at most every few seconds."""
+    last = [-float("inf")]
+
+    def say(text: str) -> None:
+        if time.monotonic() - last[0] > _REPEAT_SECONDS:
+            last[0] = time.monotonic()
+            __salt__["event.fire_master"]({"text": text}, PROGRESS_TAG)
+
+    return say

@@ -2,4 +2,4 @@
 # It exists because MCP models refer to it.
 kubernetes.control_upgrade:
   test.show_notification:
-    - text: Nothing was done. kubernetes.orchestrate.upgrade upgrades the masters.
+    - text: "Nothing was done. `salt-run k8s.upgrade` upgrades the masters."

@@ -1,4 +1,4 @@
-# Installs a cluster, adds nodes to it, or applies a change of configuration node by node.
-# See docs/runbooks/upgrade.rst.
-{%- set operation = 'deploy' %}
-{% include 'kubernetes/orchestrate/rollout.jinja' %}
+# Runs k8s.deploy. See docs/runbooks/upgrade.rst.
+{%- from 'kubernetes/orchestrate/operation.jinja' import operation with context %}
+
+{{ operation('deploy') }}

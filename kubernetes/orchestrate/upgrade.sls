@@ -1,3 +1,4 @@
-# Moves a running cluster to the pillar's release, after a snapshot of etcd. See docs/runbooks/upgrade.rst.
-{%- set operation = 'upgrade' %}
-{% include 'kubernetes/orchestrate/rollout.jinja' %}
+# Runs k8s.upgrade. See docs/runbooks/upgrade.rst.
+{%- from 'kubernetes/orchestrate/operation.jinja' import operation with context %}
+
+{{ operation('upgrade') }}

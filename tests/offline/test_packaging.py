@@ -31,6 +31,7 @@ def test_make_install_into_a_destdir(worker):
         "_modules",
         "_states",
         "_grains",
+        "_runners",
     }
     assert (formulas / "reclass/service/kubernetes/master/cluster.yml").is_file()
     assert node.run("find", stage, "-name", "__pycache__", "-o", "!", "-perm", "-444").stdout == ""

@@ -6,7 +6,7 @@ administrator's, even if the first run was killed.
 
 from __future__ import annotations
 
-from typing import Iterable, Iterator, NamedTuple, Sequence
+from typing import Callable, Iterable, Iterator, NamedTuple, Sequence
 from urllib.parse import quote
 
 from _k8s_formula.api.client import ApiError, Client
@@ -134,7 +134,9 @@ def obstacles(client: Client, names: Sequence[str], force: bool = False) -> Obst
     return found
 
 
-def drain(client: Client, names: Sequence[str], timeout: float) -> list[str]:
+def drain(
+    client: Client, names: Sequence[str], timeout: float, say: Callable[[str], None] = waiting.quiet
+) -> list[str]:
     """Cordon the nodes, evict their pods, and return the names of those pods.
 
     If the drain fails, the nodes that the formula cordoned are uncordoned again.
@@ -142,16 +144,18 @@ def drain(client: Client, names: Sequence[str], timeout: float) -> list[str]:
     try:
         for name in names:
             cordon(client, name)
-        return _evict_all(client, names, timeout)
+        return _evict_all(client, names, timeout, say)
     except (Blocked, ApiError):
         uncordon(client, names)
         raise
 
 
-def vacate(client: Client, names: Sequence[str], timeout: float, *, force: bool, test: bool) -> list[str]:
-    """Drain the nodes, unless that cannot succeed. With `test`, only return the pods that it would evict."""
+def vacate(
+    client: Client, names: Sequence[str], timeout: float, *, force: bool, say: Callable[[str], None]
+) -> list[str]:
+    """Drain the nodes, unless that cannot succeed."""
     refuse_if_any(obstacles(client, names, force).permanent)
-    return sorted(map(full_name, evictable_pods(client, names))) if test else drain(client, names, timeout)
+    return drain(client, names, timeout, say)
 
 
 def full_name(item: Object) -> str:
@@ -159,20 +163,23 @@ def full_name(item: Object) -> str:
     return f"{item['metadata']['namespace']}/{item['metadata']['name']}"
 
 
-def _evict_all(client: Client, names: Sequence[str], timeout: float) -> list[str]:
+def _evict_all(client: Client, names: Sequence[str], timeout: float, say: Callable[[str], None]) -> list[str]:
     # The pods are listed only once. One that tolerates the cordon could be replaced on its node for ever.
     leaving = {pod["metadata"]["uid"]: full_name(pod) for pod in evictable_pods(client, names)}
 
     def evict_remaining() -> None:
         # The pods of a dead node stay Terminating, because no kubelet confirms that they have stopped.
         alive = [name for name in names if is_ready(client.get(node_path(name)))]
-        remaining = []
+        remaining, blocked = [], ""
         for pod in (pod for pod in evictable_pods(client, names) if pod["metadata"]["uid"] in leaving):
             node = pod["spec"]["nodeName"]
             refusal = None if "deletionTimestamp" in pod["metadata"] else evict(client, pod)
             if refusal or node in alive:
                 remaining.append(f"pod {full_name(pod)} on {node}: {refusal or 'it is still terminating'}")
+            if refusal:
+                blocked = blocked or f"; {full_name(pod)}: {refusal}"
         if remaining:
+            say(f"{len(remaining)} pod{'s' if remaining[1:] else ''} left{blocked}")
             raise Blocked("\n".join([f"The drain did not finish in {timeout:g} s.", *remaining]))
 
     waiting.retry(evict_remaining, Blocked, timeout, POLL_SECONDS)

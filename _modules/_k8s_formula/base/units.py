@@ -153,11 +153,26 @@ def uses_hyperkube(node: Node) -> bool:
 
 
 def python_daemon(
-    node: Node, files: Files, name: str, description: str, program: str, config: File, reads: Sequence[str]
+    node: Node,
+    files: Files,
+    name: str,
+    description: str,
+    program: str,
+    config: File,
+    reads: Sequence[str],
+    service: Sequence[tuple[str, str]] = (),
 ) -> Part:
     """Return the files and the unit of one of the formula's own daemons, which Salt's Python runs."""
     command = f"{node.facts.python} -B -u {LIBRARY}/{program}/k8s_{program}.py {config.path}"
-    return daemon(files, name, description, command, config=[*program_files(program), config], reads=reads)
+    return daemon(
+        files,
+        name,
+        description,
+        command,
+        config=[*program_files(program), config],
+        reads=reads,
+        service=service,
+    )
 
 
 def program_files(program: str) -> list[File]:

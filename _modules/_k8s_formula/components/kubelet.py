@@ -12,6 +12,7 @@ core/releases.py, named "kubelet someField" or "kubelet --some-flag". Then run `
 
 from __future__ import annotations
 
+import re
 from typing import Any, Mapping
 
 import k8s_addons
@@ -24,6 +25,7 @@ from _k8s_formula.core import formats
 from _k8s_formula.core.parts import File, Part
 from _k8s_formula.core.paths import CONFIG
 from _k8s_formula.core.templates import Files
+from _k8s_formula.host import running
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.pillar.program_options import client_ca_files
 
@@ -32,6 +34,8 @@ _BOOTSTRAP_KUBECONFIG = trust.kubeconfig_path("bootstrap")
 # A kubelet that joins overwrites its kubeconfig, so it gets a copy at each start.
 _KUBECONFIG_COPY = "/run/kubelet.kubeconfig"
 _STATIC_PODS = f"{CONFIG}/manifests"
+_FLAGS_FILE = "/etc/default/kubelet"
+_AT_REGISTRATION = re.compile(r"(?m)^ --(node-labels|register-with-taints)=\S* \\\n")
 
 
 def _configuration(node: Node) -> dict[str, Any]:
@@ -104,7 +108,7 @@ def part(node: Node, files: Files) -> Part:
         config.append(trust.kubeconfig(node, _BOOTSTRAP_KUBECONFIG, node.api_url, "join"))
         before_start.append(f"/usr/bin/install -m 0600 {KUBECONFIG} {_KUBECONFIG_COPY}")
     serving = [configuration[name] for name in ("tlsCertFile", "tlsPrivateKeyFile") if name in configuration]
-    return units.component(
+    kubelet = units.component(
         node,
         files,
         "kubelet",
@@ -118,6 +122,20 @@ def part(node: Node, files: Files) -> Part:
         first_waits_for=_BOOTSTRAP_KUBECONFIG if joins else None,
         ready=_health_url(node, configuration),
     )
+    return kubelet._replace(
+        units=[unit._replace(unaffected_by=_relabelled(node, kubelet)) for unit in kubelet.units]
+    )
+
+
+def _relabelled(node: Node, kubelet: Part) -> list[str]:
+    """Return the file of flags if only its labels and taints change.
+
+    A kubelet uses those only to register its node. From then on the node agent keeps them up to date.
+    """
+    (wanted,) = (file.contents for file in kubelet.files if file.path == _FLAGS_FILE)
+    started = running.text(node.facts, "kubelet", _FLAGS_FILE)
+    is_same = _AT_REGISTRATION.sub("", started).rstrip() == _AT_REGISTRATION.sub("", wanted).rstrip()
+    return [_FLAGS_FILE] if is_same and started.rstrip() != wanted.rstrip() else []
 
 
 def _final_configuration(node: Node) -> dict[str, Any]:

@@ -6,13 +6,17 @@ network it adds the routes to the other nodes' pods.
 
 from __future__ import annotations
 
+import json
+
 import k8s_addons
 from _k8s_formula.addons.networks import pod_networks
 from _k8s_formula.base import trust, units
 from _k8s_formula.components.kubelet import KUBECONFIG
+from _k8s_formula.core import records
 from _k8s_formula.core.parts import Part
 from _k8s_formula.core.paths import CONFIG
 from _k8s_formula.core.templates import Files
+from _k8s_formula.host import running
 from _k8s_formula.pillar.node import Node
 
 
@@ -25,12 +29,20 @@ def part(node: Node, files: Files) -> Part:
         "taints": k8s_addons.taints_of(node),
         "bridge": pod_networks.bridge_settings(node),
     }
-    return units.python_daemon(
+    file = units.json_file(f"{CONFIG}/node-agent.json", config)
+    agent = units.python_daemon(
         node,
         files,
         "kube-node-agent",
         "Kubernetes node labels and pod routes",
         "agent",
-        units.json_file(f"{CONFIG}/node-agent.json", config),
+        file,
         reads=[KUBECONFIG, *([trust.kubeconfig_path("kube-proxy")] if config["bridge"] else [])],
+        service=[("ExecReload", "/bin/kill -HUP $MAINPID")],
     )
+    # A reload is enough for new labels and taints, but not for another network.
+    started = records.parse(running.text(node.facts, "kube-node-agent", file.path)) or {}
+    wanted = json.loads(file.contents)
+    if any(started.get(key) != wanted[key] for key in wanted.keys() - {"labels", "taints"}):
+        return agent
+    return agent._replace(units=[unit._replace(reloads=[file.path]) for unit in agent.units])

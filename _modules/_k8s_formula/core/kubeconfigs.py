@@ -27,6 +27,16 @@ def certificate(base: str) -> dict[str, str]:
     return {"client-certificate": f"{base}.crt", "client-key": f"{base}.key"}
 
 
+def portable(cluster: str, server: str, ca_file: str, who: str, user: Mapping[str, str]) -> dict[str, Any]:
+    """Return a kubeconfig that holds the data of its files, for use on any machine.
+
+    kubectl merges files by the names of their entries, so that of the user has the cluster's in it.
+    """
+    config = build(cluster, server, ca_file, f"{who}@{cluster}", _embedded(user))
+    config["clusters"][0]["cluster"] = _embedded(config["clusters"][0]["cluster"])
+    return config
+
+
 def self_contained(
     cluster: str, server: str, local: str, ca_file: str, user: Mapping[str, str]
 ) -> dict[str, Any]:
@@ -34,22 +44,14 @@ def self_contained(
 
     It has a second context, named local, for the API server at the address `local`.
     """
-    config = embedded(build(cluster, server, ca_file, "admin", user))
+    config = portable(cluster, server, ca_file, "admin", user)
     outside = config["clusters"][0]["cluster"]
     if cluster != "local":
         config["clusters"].append({"name": "local", "cluster": {**outside, "server": local}})
-        config["contexts"].append({"name": "local", "context": {"cluster": "local", "user": "admin"}})
+        config["contexts"].append(
+            {"name": "local", "context": {"cluster": "local", "user": f"admin@{cluster}"}}
+        )
     return config
-
-
-def embedded(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a kubeconfig of `build` with the data of the files that it names."""
-    (cluster,), (user,) = config["clusters"], config["users"]
-    return {
-        **config,
-        "clusters": [{**cluster, "cluster": _embedded(cluster["cluster"])}],
-        "users": [{**user, "user": _embedded(user["user"])}],
-    }
 
 
 def _embedded(entry: Mapping[str, str]) -> dict[str, str]:

@@ -69,6 +69,8 @@ class Unit(NamedTuple):
 
     `named` are those of `reads` that only the pillar names. A unit whose record lacks one is taken to have
     started with it, because an older formula did not record them.
+
+    `unaffected_by` are those of `reads` whose change in this run means nothing to the running program.
     """
 
     name: str
@@ -77,6 +79,7 @@ class Unit(NamedTuple):
     reloads: Sequence[str] = ()
     first_waits_for: str | None = None
     named: Sequence[str] = ()
+    unaffected_by: Sequence[str] = ()
 
 
 class ObjectSet(NamedTuple):

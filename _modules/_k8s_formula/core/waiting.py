@@ -53,3 +53,7 @@ def retry(
 def sleep(seconds: float) -> None:
     """Wait for a time that a server has asked for. Use `until` for anything that can be observed."""
     time.sleep(seconds)
+
+
+def quiet(text: str) -> None:
+    """Tell nobody what a wait is for. This is the default of the functions that can report it."""

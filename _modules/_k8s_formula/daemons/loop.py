@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import logging
+import signal
 import sys
 import threading
+from pathlib import Path
 from typing import Any, Callable, Iterable, NamedTuple, Optional
 
 from _k8s_formula.core.errors import EXPECTED
@@ -28,14 +30,24 @@ class Task(NamedTuple):
 def serve(tasks_for: Callable[[Any], Iterable[Task]]) -> None:
     """Run a daemon until its process is stopped.
 
-    `tasks_for` is given the contents of the JSON file that is named on the command line.
+    `tasks_for` is given the contents of the JSON file that is named on the command line. SIGHUP reads that
+    file again into the same dictionary, and wakes the tasks.
     """
     if len(sys.argv) != 2:
         sys.exit(f"usage: {sys.argv[0]} CONFIGURATION.json")
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
-    with open(sys.argv[1], encoding="utf-8") as file:
-        config = json.load(file)
-    for task in list(tasks_for(config)):
+    config: dict[str, Any] = {}
+    tasks: list[Task] = []
+
+    def load(*_: object) -> None:
+        config.update(json.loads(Path(sys.argv[1]).read_bytes()))
+        for task in tasks:
+            task.wake.set()
+
+    signal.signal(signal.SIGHUP, load)
+    load()
+    tasks += tasks_for(config)
+    for task in tasks:
         threading.Thread(target=_repeat, args=(task,), name=task.name, daemon=True).start()
     threading.Event().wait()
 

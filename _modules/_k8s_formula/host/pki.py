@@ -23,10 +23,15 @@ _CA_LIFETIME = datetime.timedelta(days=30 * 365)
 _CLOCK_SKEW = datetime.timedelta(minutes=5)
 
 
+def new_key() -> str:
+    """Return a new private key for a certificate, in PEM format."""
+    return _key_pem(ec.generate_private_key(ec.SECP256R1()))
+
+
 def new_ca(name: str) -> tuple[str, str]:
     """Return the certificate and the private key of a new CA, in PEM format."""
     key = ec.generate_private_key(ec.SECP256R1())
-    builder = _builder(_subject(name), _subject(name), key, _CA_LIFETIME, is_ca=True)
+    builder = _builder(_subject(name), _subject(name), key.public_key(), _CA_LIFETIME, is_ca=True)
     return _pem(builder.sign(key, hashes.SHA256())), _key_pem(key)
 
 
@@ -172,8 +177,16 @@ def issue(wanted: Certificate) -> None:
         kept = None if _is_of_another_ca(crt_path, ca_path) else load_key(Path(key_path).read_text())
     except (FileNotFoundError, ValueError):
         kept = None
-    key = kept or ec.generate_private_key(ec.SECP256R1())
-    ca = load(Path(ca_path).read_text())
+    key = _key_pem(kept) if kept else new_key()
+    text = signed(wanted, public_key(key))
+    if not kept:
+        disk.write(key_path, key)
+    disk.write(crt_path, text)
+
+
+def signed(wanted: Certificate, public: str) -> str:
+    """Return a certificate for a public key, followed by its chain. Both are in PEM format."""
+    ca, key = load(Path(f"{wanted.ca}.crt").read_text()), serialization.load_pem_public_key(public.encode())
     builder = (
         _builder(_subject(wanted.name, *wanted.groups), ca.subject, key, _lifetime(wanted), is_ca=False)
         .add_extension(x509.ExtendedKeyUsage(_usages(wanted)), critical=False)
@@ -181,11 +194,7 @@ def issue(wanted: Certificate) -> None:
     )
     if wanted.hosts:
         builder = builder.add_extension(x509.SubjectAlternativeName(_alt_names(wanted)), critical=False)
-    ca_key = load_key(Path(f"{wanted.ca}.key").read_text())
-    text = _pem(builder.sign(ca_key, hashes.SHA256())) + wanted.chain
-    if not kept:
-        disk.write(key_path, _key_pem(key))
-    disk.write(crt_path, text)
+    return _pem(builder.sign(load_key(Path(f"{wanted.ca}.key").read_text()), hashes.SHA256())) + wanted.chain
 
 
 def _is_of_another_ca(path: str, ca_path: str) -> bool:
@@ -198,7 +207,9 @@ def _is_of_another_ca(path: str, ca_path: str) -> bool:
 def _builder(
     subject: x509.Name, issuer: x509.Name, key: Any, lifetime: datetime.timedelta, *, is_ca: bool
 ) -> x509.CertificateBuilder:
+    """`key` is a public key, or a certificate whose key and key identifier are kept."""
     own_id = _extension(key, x509.SubjectKeyIdentifier) if isinstance(key, x509.Certificate) else None
+    public = key.public_key() if isinstance(key, x509.Certificate) else key
     usage = x509.KeyUsage(
         digital_signature=True,
         content_commitment=False,
@@ -214,13 +225,13 @@ def _builder(
         x509.CertificateBuilder()
         .subject_name(subject)
         .issuer_name(issuer)
-        .public_key(key.public_key())
+        .public_key(public)
         .serial_number(x509.random_serial_number())
         .not_valid_before(_now() - _CLOCK_SKEW)
         .not_valid_after(_now() + lifetime)
         .add_extension(x509.BasicConstraints(ca=is_ca, path_length=None), critical=True)
         .add_extension(usage, critical=True)
-        .add_extension(own_id or x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+        .add_extension(own_id or x509.SubjectKeyIdentifier.from_public_key(public), critical=False)
     )
 
 

@@ -73,6 +73,7 @@ def changes(
         return {**result, "service": "started"}
     before, now = recorded(unit), _fingerprints(unit)
     counted = [path for path in now if path in before or path not in unit.named]
+    counted = [path for path in counted if path not in unit.unaffected_by]
     changed = sorted(path for path in counted if path in pending or before.get(path) != now[path])
     changed += [path for path in before if path not in now and _is_going(path, before[path], pending)]
     action = "reloaded" if set(changed) <= set(unit.reloads) else "restarted"
@@ -268,11 +269,12 @@ def recorded(unit: Unit) -> dict[str, str]:
 
 
 def _complete_record(unit: Unit) -> None:
-    """Add the files that the record of a running unit lacks, so that their next change is noticed."""
-    before = recorded(unit) if unit.named else {}
-    lacking = {path: _fingerprint(Path(path)) for path in unit.named if path not in before}
-    if before and lacking:
-        disk.write(_record_path(unit.name), json.dumps({**before, **lacking}))
+    """Add to the record of a running unit the files that it lacks, and the changes that need no restart."""
+    before = recorded(unit) if unit.named or unit.unaffected_by else {}
+    paths = [*(path for path in unit.named if path not in before), *unit.unaffected_by]
+    if before and paths:
+        now = {path: _fingerprint(Path(path)) for path in paths}
+        disk.write(_record_path(unit.name), json.dumps({**before, **now}))
 
 
 def _record_path(name: str) -> str:

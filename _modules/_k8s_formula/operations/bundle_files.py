@@ -6,6 +6,7 @@ import json
 import os
 import pwd
 import re
+import shlex
 import time
 from pathlib import Path
 from typing import Any, Mapping
@@ -16,6 +17,7 @@ import yaml
 from _k8s_formula.core import disk, formats
 from _k8s_formula.core.errors import Refused
 
+HALVES = {"cluster": "ca_crt", "masters": "ca_key"}  # each with a field that it must have
 _MASTER_CONFIG = "/etc/salt/master"
 _HEADERS = {
     "cluster": "# For every node of the cluster.\n",
@@ -80,10 +82,26 @@ def read_both(directory: str) -> dict[str, Any]:
     """Return both halves, after finishing a `save_both` that was killed between them."""
     if (journal := _journal(directory)).exists():
         save_both(directory, json.loads(journal.read_text()))
-    return {
-        "cluster": read(directory, "cluster", "ca_crt")[1],
-        "masters": read(directory, "masters", "ca_key")[1],
-    }
+    return {name: read(directory, name, field)[1] for name, field in HALVES.items()}
+
+
+def require_writable(directory: str) -> None:
+    """Refuse unless this process can replace both halves, and keep their owner."""
+    files = [os.path.realpath(path) for path in paths(directory).values()]
+    folders = {directory, *map(os.path.dirname, files)}
+    if os.geteuid() == 0 or not os.path.exists(directory):
+        return
+    if all(os.access(folder, os.W_OK | os.X_OK) for folder in folders):
+        owners = [os.stat(file) for file in files if os.path.exists(file)]
+        if all(
+            each.st_uid == os.geteuid() and each.st_gid in (os.getegid(), *os.getgroups()) for each in owners
+        ):
+            return
+    user = pwd.getpwuid(os.geteuid()).pw_name
+    raise Refused(
+        f"The salt master runs as {user}, who may not edit the bundle in {directory}. "
+        f"Run `chown -R {user}: {shlex.join(sorted(folders))}` first."
+    )
 
 
 def save_both(directory: str, bundle: Mapping[str, Any]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Dict, TypedDict
 
 Changes = Dict[str, object]  # the "changes" of a state's result
+PROGRESS_TAG = "kubernetes/progress"  # of the events in which a step says what it is waiting for
 
 
 class StateSummary(TypedDict):
@@ -13,3 +14,4 @@ class StateSummary(TypedDict):
     name: str
     failed: bool
     tag: str  # Salt's key for the state's result, which contains the state ID
+    restart: str | None  # why it starts or restarts the unit of that name, if it does

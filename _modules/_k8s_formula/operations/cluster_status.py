@@ -94,6 +94,11 @@ def gather(node: Node) -> ClusterStatus:
     return status
 
 
+def of(node: Node) -> Mapping[str, object]:
+    """Return what a minion can report. Only a master may read the cluster; others cover their own units."""
+    return gather(node) if node.is_master else of_worker()
+
+
 def of_worker() -> dict[str, object]:
     """Return the status of a node that may not read the cluster. It covers only the node's own units."""
     problems: list[str] = []

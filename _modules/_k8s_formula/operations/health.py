@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Callable, Collection, Sequence
+from typing import Callable, Collection, Sequence, TypedDict
 
 from _k8s_formula.api import draining, skew
 from _k8s_formula.api.client import ApiError, Client
@@ -12,7 +12,6 @@ from _k8s_formula.core.addresses import endpoint
 from _k8s_formula.core.errors import FormulaError
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG
 from _k8s_formula.etcd.client import EtcdError
-from _k8s_formula.operations.survey import SurveyedNode
 from _k8s_formula.pillar.node import Node
 
 RECOVERY_SECONDS = 30  # how long a check before a change waits for an unhealthy cluster to recover
@@ -22,7 +21,15 @@ class Unhealthy(FormulaError):
     """The cluster did not become healthy in time."""
 
 
-def wait(faults: Callable[[], list[str]], timeout: float) -> None:
+class Kubelet(TypedDict):
+    """A kubelet that a rollout waits for."""
+
+    name: str
+    release: str
+    restarted: bool
+
+
+def wait(faults: Callable[[], list[str]], timeout: float, say: Callable[[str], None] = waiting.quiet) -> None:
     """Call `faults` until it returns none. After `timeout` seconds, raise Unhealthy with the last ones."""
 
     def require_health() -> None:
@@ -31,14 +38,20 @@ def wait(faults: Callable[[], list[str]], timeout: float) -> None:
         except (ApiError, EtcdError) as error:
             found = [str(error)]
         if found:
+            say(found[0])
             raise Unhealthy("\n".join([f"The cluster is not healthy after {timeout:g} s:", *found]))
 
     waiting.retry(require_health, Unhealthy, timeout, draining.POLL_SECONDS)
 
 
-def await_control_plane(node: Node, excused: Collection[str] = (), timeout: float = RECOVERY_SECONDS) -> None:
+def await_control_plane(
+    node: Node,
+    excused: Collection[str] = (),
+    timeout: float = RECOVERY_SECONDS,
+    say: Callable[[str], None] = waiting.quiet,
+) -> None:
     """Wait until the API servers and etcd members are healthy, except those of the masters in `excused`."""
-    wait(lambda: control_plane_faults(node, excused), timeout)
+    wait(lambda: control_plane_faults(node, excused), timeout, say)
 
 
 def control_plane_faults(node: Node, excused: Collection[str]) -> list[str]:
@@ -64,7 +77,7 @@ class KubeletCheck:
     a heartbeat after the first check.
     """
 
-    def __init__(self, nodes: Sequence[SurveyedNode]) -> None:
+    def __init__(self, nodes: Sequence[Kubelet]) -> None:
         self.nodes = nodes
         self._first_heartbeat: dict[str, object] = {}
 
@@ -73,7 +86,7 @@ class KubeletCheck:
         faults = {node["name"]: self._fault(client, node) for node in self.nodes}
         return [f"{name} {fault}" for name, fault in faults.items() if fault]
 
-    def _fault(self, client: Client, node: SurveyedNode) -> str | None:
+    def _fault(self, client: Client, node: Kubelet) -> str | None:
         live = client.find(draining.node_path(node["name"]))
         if not live:
             return "has not registered"
@@ -82,7 +95,7 @@ class KubeletCheck:
         version = live["status"]["nodeInfo"]["kubeletVersion"]
         if not skew.is_release(version, node["release"]):
             return f"reports {version}, not {node['release']}"
-        if node["disrupted"]:
+        if node["restarted"]:
             leases = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
             lease = client.find(f"{leases}/{node['name']}")
             heartbeat = lease["spec"].get("renewTime") if lease else live["status"]["conditions"]

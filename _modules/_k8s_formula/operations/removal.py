@@ -1,7 +1,6 @@
-"""Takes a node out of its cluster.
+"""The steps of k8s.remove_node, and of kubernetes.clean.
 
-In each function, `me` is the node on which the step runs. That is a master that stays for `drain` and
-`remove`, and the node that leaves for the others.
+`check`, `drain` and `remove` run on a master that stays, and the others on the node that leaves.
 """
 
 from __future__ import annotations
@@ -11,63 +10,75 @@ import contextlib
 from _k8s_formula.api import apply, draining
 from _k8s_formula.api.client import Client
 from _k8s_formula.api.node_labels import NODES
-from _k8s_formula.base import encryption, etcd_unit
-from _k8s_formula.core import disk, durations, records
+from _k8s_formula.base import api_servers, encryption, etcd_unit
+from _k8s_formula.core import disk, records
 from _k8s_formula.core.errors import Refused, refuse_if_any
 from _k8s_formula.core.paths import STATE
 from _k8s_formula.etcd.client import EtcdError
 from _k8s_formula.etcd.membership import LocalMember
 from _k8s_formula.host import systemd, working
-from _k8s_formula.operations import cleanup
+from _k8s_formula.operations import cleanup, steps
 from _k8s_formula.operations.changes import Changes
-from _k8s_formula.operations.options import DrainOptions
+from _k8s_formula.operations.options import read_options
+from _k8s_formula.operations.steps import StepContext
+from _k8s_formula.pillar import types as t
+from _k8s_formula.pillar.declarations import Key, Section
 from _k8s_formula.pillar.node import Node
 
 _MEMBER = f"{STATE}/etcd-member.json"
 _REMOVED_MEMBER = f"{STATE}/etcd-dismissed.json"  # a copy of _MEMBER, made once that member is removed
 
 
-def drain(me: Node, client: Client, name: str, reachable: bool, options: DrainOptions, test: bool) -> Changes:
-    """Drain the node `name`, after checking that the whole removal can succeed.
+class CleanOptions(Section):
+    """The options of kubernetes.clean."""
 
-    `reachable` says whether its minion answers.
-    """
-    live = client.find(draining.node_path(name))
-    if not remove(me, client, name, test=True) and not reachable:
+    confirm = Key(str, "The name of this node, which confirms that it is the one to erase.")
+    destroy_cluster = Key(t.boolean, "Whether to erase a master that is still an etcd member.", False)
+
+
+def check(context: StepContext, name: str, reachable: bool, drained: bool, force: bool) -> Changes:
+    """Refuse unless the whole removal can succeed. `reachable` says whether the node's minion answers."""
+    client = api_servers.admin(context.node)
+    removed = list(remove(context._replace(test=True), name))
+    if not removed and not reachable:
         known = ", ".join(node["metadata"]["name"] for node in client.list(NODES))
         raise Refused(f"The cluster has no node named {name}; its nodes are {known}.")
-    if not live:
-        return {}
-    alive = draining.is_ready(live)
-    if alive and not reachable:
+    is_alive = _is_alive(client, name)
+    if is_alive and not reachable:
         raise Refused(
             f"{name} is Ready, but Salt cannot reach it to stop it. Repair its minion and keep its pillar "
             "until it is removed, or switch it off and wait until it is NotReady."
         )
-    if not (alive and options.drain):
-        return {}  # The pods of a dead node are down already, so no disruption budget applies.
-    pods = draining.vacate(client, [name], durations.seconds(options.timeout), force=options.force, test=test)
-    return {"drained": name, "evicted": pods}
+    names = [name] if is_alive and drained else []
+    refuse_if_any(draining.obstacles(client, names, force).permanent)
+    pods = sorted(map(draining.full_name, draining.evictable_pods(client, names)))
+    return {"Pods to evict": pods, "To remove": removed}
 
 
-def stop(me: Node, test: bool) -> Changes:
+def drain(context: StepContext, name: str, timeout: float, force: bool) -> Changes:
+    """Drain the node. The pods of a dead one are down already, so no disruption budget applies to them."""
+    is_alive = _is_alive(api_servers.admin(context.node), name)
+    return steps.drain(context, [name], timeout, force) if is_alive else {}
+
+
+def stop(context: StepContext) -> Changes:
     """Stop this node's containers and all its Kubernetes services except etcd.
 
     The containers must release their volumes for the pods that replace them. The etcd member keeps running,
     because the quorum may need its vote to remove it.
     """
-    stopped = _stop_units([unit for unit in cleanup.units() if unit not in cleanup.ETCD_UNITS], test)
-    containers = cleanup.containers_on(me)
-    if not test:
-        cleanup.remove_containers(me, containers)
+    stopped = _stop_units([unit for unit in cleanup.units() if unit not in cleanup.ETCD_UNITS])
+    containers = cleanup.containers_on(context.node)
+    cleanup.remove_containers(context.node, containers)
     return {**stopped, "containers": "removed"} if containers else stopped
 
 
-def remove(me: Node, client: Client, name: str, test: bool) -> Changes:
+def remove(context: StepContext, name: str) -> Changes:
     """Remove a node's etcd member, its records in the cluster, and its Node object.
 
     The Node object goes last, so that `kubectl get nodes` still shows a node whose removal was interrupted.
     """
+    me, test, client = context.node, context.test, api_servers.admin(context.node)
     changes: Changes = {}
     if me.runs_etcd and _remove_member(etcd_unit.local_member(me), name, test):
         changes[f"etcd member {name}"] = "removed"
@@ -85,20 +96,35 @@ def remove(me: Node, client: Client, name: str, test: bool) -> Changes:
     return changes
 
 
+def clean(context: StepContext, options: object) -> Changes:
+    """Erase Kubernetes from this node, if the user has confirmed that with the node's name."""
+    chosen, node = read_options(CleanOptions, options), context.node
+    if not context.test and str(chosen.confirm).lower() not in (node.name, node.facts.minion_id.lower()):
+        raise Refused(
+            f"Nothing was done. To erase this node, give pillar='{{clean: {{confirm: {node.name}}}}}'."
+        )
+    if not chosen.destroy_cluster:
+        require_no_member(node)
+    return cleanup.clean(node, context.test)
+
+
+def _is_alive(client: Client, name: str) -> bool:
+    return draining.is_ready(client.find(draining.node_path(name)) or {})
+
+
 def _remove_member(local: LocalMember, name: str, test: bool) -> bool:
     etcd = local.etcd()
     unstarted = [each.peer_url for each in etcd.member_list().members if not each.name]
     return bool(etcd.remove(next((url for url in unstarted if local.name_at(url) == name), name), test))
 
 
-def stop_etcd(me: Node, test: bool) -> Changes:
+def stop_etcd(context: StepContext) -> Changes:
     """Stop this node's etcd, and record that its member has been removed from the cluster."""
-    record = me.facts.read(_MEMBER)
+    record = context.node.facts.read(_MEMBER)
     if record is None:
         return {}
-    if not test:
-        disk.write(_REMOVED_MEMBER, record)
-    return _stop_units(list(cleanup.ETCD_UNITS), test)
+    disk.write(_REMOVED_MEMBER, record)
+    return _stop_units(list(cleanup.ETCD_UNITS))
 
 
 def require_no_member(me: Node) -> None:
@@ -116,14 +142,14 @@ def require_no_member(me: Node) -> None:
             return
     raise Refused(
         f"{me.name} holds data of an etcd member, and erasing it could cost the quorum or the cluster. "
-        "Run kubernetes.orchestrate.remove_node first. To erase the whole cluster, "
+        "Run `salt-run k8s.remove_node` first. To erase the whole cluster, "
         "set the option destroy_cluster."
     )
 
 
-def _stop_units(units: list[str], test: bool) -> Changes:
+def _stop_units(units: list[str]) -> Changes:
     running = cleanup.in_service(units)
-    for unit in () if test else running:
+    for unit in running:
         systemd.retire(unit)
         working.forget(unit)
     return dict.fromkeys(running, "stopped")

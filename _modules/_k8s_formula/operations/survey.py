@@ -1,91 +1,146 @@
-"""Describes a node to the orchestration that is about to act on it. The description holds no secret."""
+"""Describes a node to the operation that is about to act on it. The description holds no secret."""
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
-from typing import Sequence, TypedDict
+from typing import Any, Mapping, TypedDict
 
 from _k8s_formula.api import draining, skew
 from _k8s_formula.api.client import Client
 from _k8s_formula.api.node_labels import NODES
-from _k8s_formula.base import api_servers
+from _k8s_formula.base import api_servers, secrets_bundle
+from _k8s_formula.core.errors import EXPECTED
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG
-from _k8s_formula.operations.changes import StateSummary
+from _k8s_formula.operations import cluster_status
+from _k8s_formula.operations.steps import StepContext
 from _k8s_formula.operations.walk import outlook
 from _k8s_formula.pillar.node import Node
 
 # The states of other formulas that MCP applies before this one, by the pillar key that configures them.
 _PREREQUISITES = {"salt:minion:cert": "salt.minion.cert", "docker:host": "docker.host"}
 _UNITS_THAT_RUN_PODS = ("kubelet", "containerd")
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
-class NodeDescription(TypedDict):
-    """What a node reports about itself. The templates in kubernetes/orchestrate read these fields too."""
+class Membership(TypedDict):
+    """What shows the cluster that a minion belongs to. runner/clusters.py groups the minions by it."""
 
+    minion: str
     name: str
-    cluster: str  # the same text on all nodes of one cluster
+    master: bool
+    cluster: str  # common:cluster_name
+    trust: str | None  # differs between clusters that share no CA; None if the pillar does not show it
+    control_plane: list[str]  # the addresses of its masters, of their load balancer and of their etcd
+    masters: list[str]  # the names of the masters in its pillar
+
+
+class SurveyedNode(Membership):
+    """What a node reports about itself after a dry run of its states."""
+
     errors: list[str]  # the errors in its pillar
     release: str  # the Kubernetes release that its pillar asks for
     installed: bool  # whether it has any release installed
     changes: int  # how many states would change something or fail
-    disrupted: bool  # whether those states would restart its kubelet or container runtime
+    restarts: list[str]  # the units that those states would restart
+    disruption: str | None  # why they would restart its kubelet or container runtime, if they would
     foundations: list[str]  # the sls names of other formulas to apply first
-    master: bool
-    masters: list[str]  # the names of the masters in its pillar
     url: str | None  # the address of its own API server
     serving: bool  # whether its own API server is ready
-    behind: bool  # whether it is an installed master whose API server does not serve `release`
-    etcd_moves: bool  # whether its etcd member would change release
-    settled: list[str]  # the nodes that its API server shows as Ready and not cordoned by the formula
-    far: bool  # whether only a walk can take it to the releases in its pillar
-    outlook: outlook.Outlook  # what a walk needs to know
+    kubelets: dict[str, str]  # the release of each node that its API server lists
+    settled: list[str]  # those of them that are Ready, and not cordoned by the formula
+    far: bool  # whether it must pass other releases on the way to those in its pillar
+    outlook: outlook.Outlook  # what an upgrade needs to know
 
 
-class SurveyedNode(NodeDescription):
-    """A description, with the ID of the minion that sent it. The orchestration adds that ID."""
-
-    minion: str
-
-
-def describe(node: Node, pending: Sequence[StateSummary]) -> NodeDescription | None:
-    """Return the description of this node, or None if the minion is not a Kubernetes node.
-
-    `pending` are the states of a dry run that would change something or that failed.
-    """
+def membership(node: Node) -> Membership | None:
+    """Return what a pillar says of the node's cluster, or None if it is not the pillar of a node."""
     if not node.is_node and not node.findings.errors:
         return None
-    release, installed = _release(node), bool(node.facts.installed_version)
+    hosts = {*node.masters.values(), node.pool.apiserver.host, node.master.apiserver.vip_address}
+    hosts.update(member.host for member in node.master.etcd.members)
+    # The masters of an MCP model may not name each other, and its clusters may share the salt master's CA.
+    domain = f"domain {node.common.cluster_domain}" if node.trust == "mcp" else None
+    return {
+        "minion": node.facts.minion_id,
+        "name": node.name,
+        "master": node.is_master,
+        "cluster": node.common.cluster_name,
+        "trust": domain or _own_trust(node),
+        "control_plane": sorted(each for each in (*hosts, domain) if each and each not in _LOOPBACK),
+        "masters": list(node.masters),
+    }
+
+
+def ca_digest(certificate: str) -> str:
+    """Return a short text by which two copies of a CA's certificate can be compared."""
+    return "CA " + hashlib.sha256("".join(certificate.split()).encode()).hexdigest()[:16]
+
+
+def locate(context: StepContext) -> Mapping[str, Any]:
+    """Return this node's membership, and the nodes that its API server lists. Of other minions, nothing."""
+    member = membership(context.node)
+    if not member:
+        return {}
+    registered: list[str] = []
+    with contextlib.suppress(*EXPECTED):
+        registered = list(skew.kubelets(Client(ADMIN_KUBECONFIG))) if member["master"] else []
+    return {**member, "registered": registered}
+
+
+def describe(context: StepContext) -> Mapping[str, Any]:
+    """Return this node's description after a dry run, which is empty if the minion is not a node."""
+    node, member = context.node, membership(context.node)
+    if not member:
+        return {}
     client = Client(ADMIN_KUBECONFIG)
     serving = api_servers.serves(node)
     served = skew.served([client]) if serving else []
     registered = client.list(NODES) if serving else []
-    return {
-        "name": node.name,
-        "cluster": _cluster(node),
+    description: SurveyedNode = {
+        **member,
         "errors": node.findings.errors,
-        "release": release,
-        "installed": installed,
-        "changes": len(pending),
-        "disrupted": installed and any(map(_disrupts, pending)),
+        "release": _release(node),
+        "installed": bool(node.facts.installed_version),
+        "changes": len(context.before),
+        "restarts": [state["name"] for state in context.before if state["restart"]],
+        "disruption": _disruption(context) if node.facts.installed_version else None,
         "foundations": [sls for key, sls in _PREREQUISITES.items() if node.foreign(key)],
-        "master": node.is_master,
-        "masters": list(node.masters),
         "url": node.local_api_url if node.is_master else None,
         "serving": serving,
-        "behind": node.is_master and installed and not (served and skew.is_release(served[0], release)),
-        "etcd_moves": node.runs_etcd and node.etcd_running not in (None, node.etcd_version),
+        "kubelets": skew.kubelets_of(registered),
         "settled": [
             each["metadata"]["name"]
             for each in registered
             if draining.is_ready(each) and not draining.is_cordoned_by_us(each)
         ],
-        "far": outlook.is_far(node, skew.kubelets_of(registered).values()),
+        "far": outlook.is_far(node),
         "outlook": outlook.of(node, served[0] if served else None),
     }
+    return description
 
 
-def _disrupts(state: StateSummary) -> bool:
-    return state["name"] in _UNITS_THAT_RUN_PODS or "kubernetes.runtime:packages" in state["tag"]
+def status(context: StepContext) -> Mapping[str, Any]:
+    """Return this node's membership, with its health under the key "status"."""
+    node, member = context.node, locate(context)
+    if not member:
+        return {}
+    if node.facts.installed_version:
+        found: dict[str, Any] = dict(cluster_status.of(node))
+    else:
+        found = {"problems": ["Kubernetes is not installed"]}
+    rotation = node.secrets.cluster.rotation if node.secrets.cluster else None
+    found["problems"] = [*node.findings.errors, *found["problems"]]
+    return {**member, "status": {**found, "rotation": rotation.phase if rotation else None}}
+
+
+def _disruption(context: StepContext) -> str | None:
+    for state in context.before:
+        if "kubernetes.runtime:packages" in state["tag"]:
+            return "the package of the container runtime changes"
+        if state["name"] in _UNITS_THAT_RUN_PODS and state["restart"]:
+            return f"{state['name']} restarts {state['restart']}"
+    return None
 
 
 def _release(node: Node) -> str:
@@ -95,11 +150,10 @@ def _release(node: Node) -> str:
     return node.release.version if exact else f"1.{node.release.minor}"
 
 
-def _cluster(node: Node) -> str:
-    """Return a name that all nodes of one cluster share.
-
-    The clusters of MCP models can share the salt master's CA, so their domain tells them apart.
-    """
-    if node.trust == "own" and node.secrets.cluster and node.secrets.cluster.ca_crt:
-        return "CA " + hashlib.sha256(node.secrets.cluster.ca_crt.strip().encode()).hexdigest()[:8]
-    return f"domain {node.common.cluster_domain}"
+def _own_trust(node: Node) -> str | None:
+    if node.findings.has_error("secrets"):
+        return None
+    if secrets_bundle.is_kept(node):
+        return f"keys of {node.facts.minion_id}"
+    cluster = node.secrets.cluster
+    return ca_digest(cluster.ca_crt) if cluster and cluster.ca_crt else None

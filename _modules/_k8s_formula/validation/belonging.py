@@ -38,13 +38,13 @@ def api_servers_in_use(node: Node) -> set[str]:
 def _check_kubeadm(node: Node) -> None:
     if not node.facts.exists(_KUBEADM_CA) or running.has_started(node.facts, "kubelet"):
         return
-    if str(node.foreign("kubernetes_step:state")).startswith("kubeadm_"):
+    if node.foreign("kubernetes_step:adopting"):
         return
     if found := [name for name in _KUBEADM_FILES if node.facts.exists(f"{CONFIG}/{name}")]:
         node.findings.error(
             f"{node.role}:enabled",
             f"is true on a node that kubeadm has set up: it has {_KUBEADM_CA} and {CONFIG}/{found[0]}. "
-            "A state run would break the node; adopt the cluster with kubernetes.orchestrate.adopt "
+            "A state run would break the node; adopt the cluster with `salt-run k8s.adopt` "
             "(see docs/runbooks/adopt-kubeadm.rst), or run `kubeadm reset` first",
         )
 

@@ -87,8 +87,8 @@ def _check_version_skew(node: Node) -> None:
     installed, wanted = node.facts.installed_version, node.release.version
     if installed and releases.numbers(installed)[1] == node.release.minor:
         return
-    if not node.is_master and node.foreign("kubernetes_step:dry_run"):
-        return  # The real upgrade will have brought the API servers to this release first.
+    if node.foreign("kubernetes_step:dry_run"):
+        return  # An operation is asking, and it plans the order that keeps the policy.
     with api_servers.listening(node) as clients:
         served = skew.served(clients)
         if node.is_master:
@@ -101,7 +101,7 @@ def _check_version_skew(node: Node) -> None:
         else:
             faults = list(filter(None, (skew.kubelet_fault(wanted, version) for version in served)))
     for fault in faults:
-        advice = "kubernetes.orchestrate.upgrade upgrades the nodes in the right order"
+        advice = "`salt-run k8s.upgrade` upgrades the nodes in the right order"
         node.findings.error(release_range.key(node), f"breaks the skew policy: {fault}; {advice}")
 
 

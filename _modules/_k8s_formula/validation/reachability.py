@@ -20,7 +20,7 @@ from _k8s_formula.validation.founding import RUNBOOK
 def check(node: Node) -> None:
     """Add to the findings the addresses with which the node would not become Ready, or not stay so."""
     _check_own_addresses(node)
-    # An orchestration's dry run comes before the masters have changed. Its real run checks the address.
+    # An operation's dry run comes before the masters have changed. Its real run checks the address.
     if running.has_joined(node.facts, node.is_master) and not node.foreign("kubernetes_step:dry_run"):
         _check_api_address(node)
 

@@ -52,7 +52,7 @@ def check_upgrade(node: Node) -> None:
         return
     running = releases.numbers(installed)[1]
     if node.release.minor > running + 1 and (node.is_master or not node.foreign(waypoint.KEY)):
-        advice = f"go to 1.{running + 1} first, or let kubernetes.orchestrate.upgrade take all the steps"
+        advice = f"go to 1.{running + 1} first, or let `salt-run k8s.upgrade` take all the steps"
         cause = f"skips a minor release: the node runs {installed}; {advice}"
         node.findings.error(key(node), cause)
     if node.release.minor < running and node.is_master:

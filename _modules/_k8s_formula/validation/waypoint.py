@@ -1,6 +1,6 @@
 """Reads a pillar as it holds for one leg of a walk, which passes the releases before the pillar's own.
 
-The orchestration gives the waypoint in the inline pillar. Its `version` is a Kubernetes release, and its
+The runner gives the waypoint in the inline pillar. Its `version` is a Kubernetes release, and its
 `etcd`, if there is one, a release of etcd. Nothing is stored, so a run outside the walk never sees it.
 """
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 import shlex
-from typing import Any, Iterator, Mapping, NamedTuple
+from typing import Any, Iterator, Mapping, NamedTuple, Sequence
 
 from _k8s_formula.addons import coredns
 from _k8s_formula.base import runtime, secrets_bundle
 from _k8s_formula.components import plan
 from _k8s_formula.core import formats, programs, releases
 from _k8s_formula.core.addresses import endpoint
+from _k8s_formula.core.errors import refuse_if_any
 from _k8s_formula.core.paths import CONFIG
 from _k8s_formula.core.templates import Files
 from _k8s_formula.operations.kubeadm import installed, stock, translation
@@ -166,3 +167,15 @@ def of_registered(registered: Mapping[str, str], cluster: Cluster) -> list[Diffe
             found.append(Difference(f"node/{name}", cause, vital=True))
     cause = "the cluster has no such node; give the minion the name of its node in pool:host:name"
     return found + [Difference(f"node/{name}", cause, vital=True) for name in registered if name not in names]
+
+
+def require_waived(found: Mapping[Difference, Sequence[str]], waived: Sequence[str]) -> list[str]:
+    """Refuse the differences that are not waived, or else describe them. `found` says where each one is."""
+    lines = {item: f"{item.name} on {', '.join(names)}: {item.text}" for item, names in found.items()}
+    refusals = [f"{line}. This cannot be waived." for item, line in lines.items() if item.vital]
+    if open_items := [item for item in lines if not item.vital and item.name not in waived]:
+        names = ",".join(sorted({*waived, *(item.name for item in open_items)}))
+        refusals += [lines[item] for item in open_items]
+        refusals.append(f"Put these in the pillar, or go without them by the option waive={names}")
+    refuse_if_any(refusals)
+    return list(lines.values())

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Iterable, TypedDict
+from typing import TypedDict
 
 from _k8s_formula.base import containerd, etcd_unit
 from _k8s_formula.core import releases
-from _k8s_formula.core.paths import STATE
 from _k8s_formula.operations.walk import stops
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.validation import loader, release_range
-
-# This file holds the minor release that a walk set out for. With it, a walk that has only one leg left
-# is still a walk, and does not pass a stop as a plain upgrade would.
-GOAL = f"{STATE}/walk-goal"
 
 
 class AtMinor(TypedDict):
@@ -38,19 +33,14 @@ class Outlook(TypedDict):
     minors: list[AtMinor]
 
 
-def is_far(node: Node, kubelets: Iterable[str]) -> bool:
-    """Return whether one rollout is not enough for this node, or a walk that it led is unfinished.
-
-    `kubelets` are the releases of the cluster's kubelets, if the node knows them.
-    """
+def is_far(node: Node) -> bool:
+    """Return whether the node must pass other releases on the way to those in its pillar."""
     installed = node.facts.installed_version
     if not installed or not node.is_node or not release_range.is_known(node):
         return False
     distance = node.release.minor - releases.numbers(installed)[1]
-    oldest = min(releases.numbers(version)[1] for version in (installed, *kubelets))
-    is_under_way = oldest < node.release.minor and node.facts.read(GOAL) == str(node.release.minor)
     etcd = node.etcd_running if node.runs_etcd else None
-    return distance > 1 or is_under_way or bool(etcd and len(etcd_unit.way(etcd, node.etcd_version)) > 1)
+    return distance > 1 or bool(etcd and len(etcd_unit.way(etcd, node.etcd_version)) > 1)
 
 
 def of(node: Node, served: str | None) -> Outlook:

@@ -16,7 +16,7 @@ from _k8s_formula.core import removals
 from _k8s_formula.core.parts import Object
 from _k8s_formula.core.releases import numbers
 from _k8s_formula.core.removals import Removal
-from _k8s_formula.operations.walk.wording import listed
+from _k8s_formula.core.wording import listed
 
 _ACCEPT = "Change what is named above, or set the option accept_removed_apis."
 _CALLS = re.compile(r"^apiserver_request_(?:total|count)\{(.*)\} ", re.MULTILINE)
@@ -104,11 +104,13 @@ def _objects(client: Client, ahead: Sequence[Removal]) -> Iterator[Finding]:
             stored[removal.kind] = _stored(client, removal)
         items = stored[removal.kind]
         if not removal.successor and items:
-            text = f"every {removal.kind}: {listed(map(_name, items))}{_advice(removal)}"
+            text = f"every {removal.kind}: {listed(map(_name, items), 20)}{_advice(removal)}"
             yield Finding(removal.minor, text, removal.minor - 1)
         elif names := [_name(item) for item in items if removal.api_version in _written_as(item)]:
             # The server converts these. Only the manifests that they came from stop working.
-            text = f"the manifests of {removal.api_version} {removal.kind} {listed(names)}{_advice(removal)}"
+            text = (
+                f"the manifests of {removal.api_version} {removal.kind} {listed(names, 20)}{_advice(removal)}"
+            )
             yield Finding(removal.minor, text, None)
 
 
@@ -141,7 +143,7 @@ def _charts(client: Client, ahead: Sequence[Removal]) -> Iterator[Finding]:
     }
     for removal in ahead:
         if names := [name for name in kinds if (removal.api_version, removal.kind) in kinds[name]]:
-            text = f"{removal.api_version} {removal.kind} in the Helm release {listed(names)}"
+            text = f"{removal.api_version} {removal.kind} in the Helm release {listed(names, 20)}"
             yield Finding(removal.minor, f"{text}; upgrade the chart first", removal.minor - 1)
 
 
@@ -160,7 +162,7 @@ def _volumes(client: Client, running: int, goal: int) -> Iterator[Finding]:
     volumes = client.list("/api/v1/persistentvolumes") if ahead else []
     for field, minor in ahead.items():
         if names := [_name(volume) for volume in volumes if field in volume["spec"]]:
-            text = f"the {field} PersistentVolume {listed(names)}; move the data to a CSI driver"
+            text = f"the {field} PersistentVolume {listed(names, 20)}; move the data to a CSI driver"
             yield Finding(minor, text, minor - 1)
 
 
