@@ -101,6 +101,11 @@ def gather(node: Node) -> ClusterStatus:
     return status
 
 
+def of(node: Node) -> Mapping[str, object]:
+    """Return what a minion can report. Only a master may read the cluster; others cover their own units."""
+    return gather(node) if node.is_master else of_worker(node)
+
+
 def of_worker(node: Node) -> dict[str, object]:
     """Return the status of a node that may not read the cluster. It covers its units and its Node."""
     problems = former_cluster.held_kubelet() or readiness.problems(node)
