@@ -14,10 +14,10 @@ from _k8s_formula.base import etcd_unit
 from _k8s_formula.components import maintenance
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.etcd import copies as etcd_copies
-from _k8s_formula.etcd import restore
+from _k8s_formula.etcd import restore as etcd_restore
 from _k8s_formula.etcd import snapshots as etcd_snapshots
 from _k8s_formula.host import systemd
-from _k8s_formula.operations import restoring
+from _k8s_formula.operations import restore
 from _k8s_formula.pillar.node import Node
 
 __load__ = (
@@ -115,7 +115,7 @@ def copies(detail: bool = False) -> list[Any]:
 
         salt ctl01 k8s_etcd_admin.copies
     """
-    place = restoring.copy_place(_etcd_master())
+    place = restore.copy_place(_etcd_master())
     return etcd_copies.described(place) if detail else etcd_copies.listed(place)
 
 
@@ -131,7 +131,7 @@ def restore_fetch(snapshot: str | None = None) -> str:
 
         salt ctl01 k8s_etcd_admin.restore_fetch
     """
-    return restoring.fetch(_etcd_master(), snapshot)
+    return restore.fetch(_etcd_master(), snapshot)
 
 
 @minion.command
@@ -147,7 +147,7 @@ def restore_stage(snapshot: str | None = None) -> dict[str, Any]:
 
         salt ctl01 k8s_etcd_admin.restore_stage snapshot=/root/etcd.db
     """
-    return restoring.stage(_etcd_master(), snapshot)
+    return restore.stage(_etcd_master(), snapshot)
 
 
 @minion.command
@@ -164,9 +164,9 @@ def restore_vacate(confirm: bool = False) -> str:
     """
     node = _etcd_master()
     _require_confirmation(confirm is True)
-    restore.stop_control_plane()
+    etcd_restore.stop_control_plane()
     systemd.stop("kubelet")  # It registers its node only as it starts, and the snapshot may lack the node.
-    kept = restore.vacate(etcd_unit.local_member(node))
+    kept = etcd_restore.vacate(etcd_unit.local_member(node))
     return f"The old data is kept in {kept}." if kept else "There was no old data to keep."
 
 
@@ -184,7 +184,7 @@ def restore_install(confirm: bool = False) -> str:
     """
     node = _etcd_master()
     _require_confirmation(confirm is True)
-    restoring.install(node)
+    restore.install(node)
     return "The snapshot is in place."
 
 

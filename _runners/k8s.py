@@ -161,6 +161,18 @@ def status(*words: Any, **options: Any) -> dict[str, Any]:
     return _run("status", words, options, first="cluster")
 
 
+def snapshots(*words: Any, **options: Any) -> dict[str, Any]:
+    """List the snapshots on every master, and their copies. The exit status is 1 if some cannot be listed.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-run k8s.snapshots
+    """
+    return _run("snapshots", words, options, first="cluster")
+
+
 def stop(*words: Any, **options: Any) -> dict[str, Any]:
     """Make the running operation end after its current step.
 

@@ -147,7 +147,9 @@ def objects(lab, master):
 
 def test_a_restore_needs_confirmation_and_a_whole_snapshot(lab):
     lab.run("ctl01", "systemctl start kube-maintenance", check=True)
-    proof = follow(lab, "backup", "List the snapshots")["ctl01"][-1]
+    proof = lab.salt_call("ctl01", "k8s_etcd_admin.snapshots")[-1]
+    lab.salt_run("saltutil.sync_runners")
+    assert proof["path"].rpartition("/")[2] in runbook.run(lab, "backup", "List the snapshots")[0].stdout
     assert proof["label"] == "scheduled"
     lab.run("ctl01", f"head -c {proof['size'] // 2} {proof['path']} >/root/half.db", check=True)
     before = starts(lab, lab.masters)

@@ -1,6 +1,7 @@
 """Ordinary mistakes after the loss of masters cost no data. The tests of a class run in order."""
 
 import base64
+import re
 import time
 
 import pytest
@@ -119,7 +120,12 @@ class TestThreeMasters:
 
     def test_reinstalled_masters_found_nothing_and_come_back_from_the_copies(self, lab):
         cluster, container = identity(lab), container_of(lab, "on-cmp01")
-        back_up(lab, "ctl02")
+        for master in lab.masters:  # The timer then has nothing newer to take.
+            lab.run(
+                master, "systemctl stop kube-maintenance.timer; systemctl start kube-maintenance", check=True
+            )
+        newest = back_up(lab, "ctl02")
+        name = newest["path"].rpartition("/")[2]
         reinstall(lab, *lab.masters)
         copies, run = disasters.stored_copies(lab), lab.apply(lab.masters)
         for master in lab.masters:
@@ -130,7 +136,12 @@ class TestThreeMasters:
         assert disasters.stored_copies(lab) == copies
         lab.run("cmp01", "systemctl restart kubelet", check=True)
 
-        restore(lab, master="ctl01", copy=True)
+        listed = disasters.run_runner(lab, "k8s.snapshots").stdout
+        assert re.search(rf"{cluster} +{lab.record.version} +{newest['objects']} +copy +{name}", listed)
+        said = restore(lab, master="ctl01", copy=True).stdout
+        assert (
+            f"{name}, taken {newest['taken']}, of the cluster {cluster}" in said.partition("stopping the")[0]
+        )
         assert (identity(lab), word(lab), runs(lab, container)) == (cluster, "kept", True)
         lab.apply(lab.nodes).check()
 

@@ -1,7 +1,5 @@
 """What the scenarios that lose masters share: a place for copies, restores, and what the masters serve."""
 
-import json
-
 from lab import network
 
 FOLDER = "/root/copies"
@@ -39,14 +37,13 @@ def reinstall(lab, *nodes):
 
 
 def restore(lab, check=True, **options):
-    target = {"target": options.pop("target")} if "target" in options else {}
-    pillar = json.dumps({"restore": {"confirm": True, **options}, **target})
-    return lab.run(
-        "cfg01",
-        ["salt-run", "state.orchestrate", "kubernetes.orchestrate.restore", f"pillar={pillar}"],
-        check=check,
-        timeout=900,
-    )
+    words = [f"{name}={value}" for name, value in {"confirm": True, **options}.items()]
+    return run_runner(lab, "k8s.restore", *words, check=check)
+
+
+def run_runner(lab, *words, check=True):
+    lab.run("cfg01", "test -e /run/synced || salt-run saltutil.sync_runners && touch /run/synced", check=True)
+    return lab.run("cfg01", ["salt-run", *words], check=check, timeout=900)
 
 
 def identity(lab, master="ctl01"):

@@ -24,6 +24,12 @@ def elapsed(seconds: float) -> str:
     return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
 
 
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Return a line for each row, with the cells in columns."""
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows]
+
+
 def shortened(lines: Sequence[str], first: int, last: int) -> list[str]:
     """Return the first and the last lines, and how many are left out between them."""
     hidden = len(lines) - first - last

@@ -1,23 +1,153 @@
-"""The steps of k8s.restore that run on a master. The others are functions of k8s_etcd_admin."""
+"""The steps of k8s.restore on the master that holds the snapshot. k8s_etcd_admin has them as functions."""
 
 from __future__ import annotations
 
-from typing import Sequence
+import glob
+import os
+import time
+from pathlib import Path
+from typing import Any, Collection, Mapping, Sequence
 
-from _k8s_formula.base import etcd_unit
+from _k8s_formula.api import identity
+from _k8s_formula.base import etcd_unit, pki_paths, secrets_bundle
 from _k8s_formula.components import maintenance
+from _k8s_formula.core import disk, records
 from _k8s_formula.core.errors import Refused
-from _k8s_formula.etcd import restore, snapshots
+from _k8s_formula.core.paths import ENCRYPTION, KEPT_BUNDLE
+from _k8s_formula.etcd import copies, restore, snapshots
 from _k8s_formula.operations.changes import Changes
 from _k8s_formula.operations.steps import StepContext
+from _k8s_formula.pillar.node import Node
 
 
-def check_snapshot(context: StepContext, snapshot: str | None, masters: Sequence[str]) -> Changes:
-    """Refuse unless the snapshot on this master can be restored to `masters`."""
-    node, local = context.node, etcd_unit.local_member(context.node)
+def check_snapshot(context: StepContext, snapshot: str | None, copy: bool, masters: Sequence[str]) -> Changes:
+    """Say which snapshot or copy a restore would take, and refuse unless it can go to `masters`."""
+    node = context.node
     if not node.runs_etcd:
         raise Refused(f"The formula runs no etcd on {node.name}.")
-    path = snapshots.chosen(node.master.backup.directory, snapshot)
-    restore.inspect(local, path, maintenance.encryption_key_names(node))
-    restore.require_stopped(local, but=masters)
-    return {"Snapshot to restore": f"{node.name}:{path}"}
+    if not copy:
+        found = _summary(inspect(node, chosen(node, snapshot)))
+    elif copy_place(node) and node.facts.has_command("rclone"):
+        found = _summary(chosen_copy(node, snapshot))
+    else:
+        found = f"{snapshot or 'the newest copy'}, which is looked up once rclone is installed"
+    restore.require_stopped(etcd_unit.local_member(node), but=masters)
+    return {"Snapshot to restore": found}
+
+
+def unpack(context: StepContext, snapshot: str | None, copy: bool) -> Changes:
+    """Fetch the snapshot if it is a copy, build the new data from it, and say which one that is."""
+    node = context.node
+    path = fetch(node, snapshot) if copy else chosen(node, snapshot)
+    stage(node, path)
+    return {"Snapshot": f"{node.name}:{_summary(snapshots.describe(path))}"}
+
+
+def _summary(item: Mapping[str, Any]) -> str:
+    details = {
+        "taken": "taken {}",
+        "cluster": "of the cluster {}",
+        "release": "Kubernetes {}",
+        "objects": "{} objects",
+    }
+    return ", ".join(
+        [item["path"], *(text.format(item[key]) for key, text in details.items() if item.get(key))]
+    )
+
+
+def chosen(node: Node, name: str | None) -> str:
+    """Return the path of the snapshot with this path or file name, or of the cluster's newest."""
+    directory = node.master.backup.directory
+    if name:
+        return name if "/" in name else f"{directory}/{name}"
+    if not (found := snapshots.described(directory)):
+        raise Refused(f"There is no verified snapshot in {directory}; name the snapshot file to restore")
+    return str(_default(node, found)["path"])
+
+
+def chosen_copy(node: Node, name: str | None) -> dict[str, Any]:
+    """Return the metadata of the copy with this path or file name, or of the cluster's newest."""
+    place = copy_place(node)
+    found = copies.described(place)
+    matching = [item for item in found if not name or name in (item["path"], os.path.basename(item["path"]))]
+    if not matching:
+        known = "`salt-run k8s.snapshots` lists the copies." if found else "Check master:backup:copy_to."
+        raise Refused(f"{place.path} has no copy{f' named {name}' if name else ''}. {known}")
+    if name:
+        return matching[-1]
+    copy = _default(node, matching)
+    here = snapshots.newest_by_cluster(snapshots.described(node.master.backup.directory)).get(copy["cluster"])
+    if here and os.path.basename(here["path"]) > os.path.basename(copy["path"]):
+        raise Refused(f"{here['path']} is newer than the copy {copy['path']}; name the one to restore.")
+    return copy
+
+
+def _default(node: Node, found: list[dict[str, Any]]) -> dict[str, Any]:
+    return dict(snapshots.default(found, identity.recorded(), node.master.backup.ignore_clusters))
+
+
+def copy_place(node: Node) -> copies.Place:
+    """Return where this master copies its snapshots to, or refuse."""
+    place = maintenance.copy_place(node)
+    if not place:
+        raise Refused("kubernetes:master:backup:copy_to is not set.")
+    return place
+
+
+def fetch(node: Node, name: str | None) -> str:
+    """Fetch a copy, and the secrets bundle that a single master needs for it. Return the snapshot's path."""
+    place, directory = copy_place(node), node.master.backup.directory
+    path = copies.fetch(place, chosen_copy(node, name)["path"], directory)
+    if secrets_bundle.is_kept(node):
+        copies.fetch_bundles(place, _missing_keys(node, path), directory)
+    return path
+
+
+def inspect(node: Node, path: str) -> dict[str, Any]:
+    """Return the metadata of a snapshot, or refuse if it cannot be restored. Change nothing."""
+    restore.require_whole(etcd_unit.local_member(node), path)
+    if (missing := _missing_keys(node, path)) and not _saved_bundle(node, missing):
+        advice = "first put each of those keys back at the end of kubernetes:secrets:masters:encryption_keys"
+        if secrets_bundle.is_kept(node):
+            advice = f"first put this master's former {KEPT_BUNDLE} into {node.master.backup.directory}"
+        raise Refused(f"Secrets in {path} are encrypted with {', '.join(missing)}; {advice}")
+    return snapshots.describe(path)
+
+
+def stage(node: Node, name: str | None) -> dict[str, Any]:
+    """Build the new data from a snapshot, beside the old data."""
+    path, backup = chosen(node, name), node.master.backup
+    metadata = inspect(node, path)
+    seen = [item.get("revision", 0) for item in snapshots.proven(backup.directory)]
+    staged = restore.stage(etcd_unit.local_member(node), etcd_unit.PROGRAMS, path, seen)
+    return {**staged, "cluster": metadata["cluster"], "objects": metadata["objects"]}
+
+
+def install(node: Node) -> None:
+    """Put the staged data in place. A single master also takes up the keys that the data was written with."""
+    local = etcd_unit.local_member(node)
+    staged = restore.staged_database(local)
+    restore.require_stopped(local)
+    if bundle := _saved_bundle(node, _missing_keys(node, staged)):
+        if os.path.exists(KEPT_BUNDLE):
+            kept = f"{node.master.backup.directory}/secrets-{time.strftime('%Y%m%dT%H%M%S')}.json"
+            disk.write(kept, Path(KEPT_BUNDLE).read_text())
+        # The next state run writes these from the bundle. It would refuse to replace them.
+        cas = [node.ca_file, f"{pki_paths.ETCD_CA}.crt", f"{pki_paths.FRONT_PROXY_CA}.crt"]
+        for path in (*cas, pki_paths.SERVICE_ACCOUNT_KEY, ENCRYPTION):
+            Path(path).unlink(missing_ok=True)
+        disk.write(KEPT_BUNDLE, Path(bundle).read_text())
+        os.unlink(bundle)
+    restore.install(local)
+
+
+def _missing_keys(node: Node, database: str) -> list[str]:
+    return snapshots.missing_keys(database, maintenance.encryption_key_names(node))
+
+
+def _saved_bundle(node: Node, keys: Collection[str]) -> str | None:
+    """Return the bundle with these keys that was fetched, or that kubernetes.clean or the user has saved."""
+    if not keys or not secrets_bundle.is_kept(node):
+        return None
+    saved = sorted(glob.glob(f"{glob.escape(node.master.backup.directory)}/secrets*.json"))
+    return next((path for path in saved if set(keys) <= set(copies.key_names(records.load(path)))), None)

@@ -6,12 +6,14 @@ import contextlib
 import hashlib
 from typing import Any, Mapping, TypedDict
 
-from _k8s_formula.api import draining, skew
+from _k8s_formula.api import draining, identity, skew
 from _k8s_formula.api.client import Client
 from _k8s_formula.api.node_labels import NODES
-from _k8s_formula.base import api_servers, secrets_bundle
+from _k8s_formula.base import api_servers, etcd_unit, secrets_bundle
+from _k8s_formula.components import maintenance
 from _k8s_formula.core.errors import EXPECTED
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG
+from _k8s_formula.etcd import copies, snapshots
 from _k8s_formula.operations import cluster_status
 from _k8s_formula.operations.steps import StepContext
 from _k8s_formula.operations.walk import outlook
@@ -30,6 +32,8 @@ class Membership(TypedDict):
     name: str
     master: bool
     cluster: str  # common:cluster_name
+    identity: str | None  # that of the cluster which it has joined, if any
+    history: str | None  # on a master whose etcd the formula runs, the history that its data is of
     trust: str | None  # differs between clusters that share no CA; None if the pillar does not show it
     control_plane: list[str]  # the addresses of its masters, of their load balancer and of their etcd
     masters: list[str]  # the names of the masters in its pillar
@@ -66,6 +70,8 @@ def membership(node: Node) -> Membership | None:
         "name": node.name,
         "master": node.is_master,
         "cluster": node.common.cluster_name,
+        "identity": identity.recorded() if node.facts.on_disk else None,
+        "history": etcd_unit.history(node) if node.facts.on_disk else None,
         "trust": domain or _own_trust(node),
         "control_plane": sorted(each for each in (*hosts, domain) if each and each not in _LOOPBACK),
         "masters": list(node.masters),
@@ -132,6 +138,25 @@ def status(context: StepContext) -> Mapping[str, Any]:
     rotation = node.secrets.cluster.rotation if node.secrets.cluster else None
     found["problems"] = [*node.findings.errors, *found["problems"]]
     return {**member, "status": {**found, "rotation": rotation.phase if rotation else None}}
+
+
+def backups(context: StepContext) -> Mapping[str, Any]:
+    """Return this node's membership, with its `snapshots`, the `copies`, and any `problems`."""
+    node, member = context.node, locate(context)
+    if not member or not node.runs_etcd:
+        return member
+    found = {**member, "snapshots": snapshots.described(node.master.backup.directory)}
+    place = maintenance.copy_place(node)
+    if place and not node.facts.has_command("rclone"):
+        found["problems"] = [
+            "the copies are not listed, because rclone is missing; kubernetes._base installs it"
+        ]
+    elif place:
+        try:
+            found["copies"] = copies.described(place)
+        except EXPECTED as error:
+            found["problems"] = [f"the copies are not listed: {error}"]
+    return found
 
 
 def _disruption(context: StepContext) -> str | None:

@@ -40,6 +40,18 @@ class Cluster:
         return [node for node in self.nodes if node["master"]]
 
     @property
+    def identities(self) -> list[str]:
+        """The identities that its masters have recorded. There is one, unless it is new or has split."""
+        return sorted({node["identity"] for node in self.masters if node["identity"]})
+
+    @property
+    def histories(self) -> list[str]:
+        """The same, each with the history that its masters' data is of."""
+        return sorted(
+            {f"{node['identity']}/{node['history'] or ''}" for node in self.masters if node["identity"]}
+        )
+
+    @property
     def keys(self) -> list[str]:
         """What two operations on this cluster have in common, whichever of its minions each one targets."""
         return sorted({*self.control_plane, *(f"minion {node['minion']}" for node in self.masters)})
@@ -51,7 +63,9 @@ class Cluster:
 def group(nodes: Iterable[Membership], silent: Mapping[str, str]) -> list[Cluster]:
     """Return the clusters. Masters belong together if they share a CA and an address of the control plane.
 
-    Neither is enough alone: two clusters can have one secrets bundle, or be in networks that overlap.
+    Neither is enough alone: two clusters can have one secrets bundle, or be in networks that overlap. Nor is
+    an identity, which a cluster shares with one that was restored from its snapshot elsewhere. But masters
+    with different identities are apart, unless the pillar of one names the other.
     """
     found: list[Cluster] = []
     for node in sorted(nodes, key=lambda node: (not node["master"], not node["trust"], node["minion"])):
@@ -59,7 +73,7 @@ def group(nodes: Iterable[Membership], silent: Mapping[str, str]) -> list[Cluste
             each for each in found if not (each.trust and node["trust"]) or each.trust == node["trust"]
         ]
         if node["master"]:
-            homes = _sharing_an_address(trusting, node)
+            homes = [each for each in _sharing_an_address(trusting, node) if not _is_apart(each, node)]
         else:
             homes = _homes_of_worker(found, trusting, node)[:1]
         if not homes:
@@ -81,13 +95,25 @@ def _sharing_an_address(clusters: Sequence[Cluster], node: Membership) -> list[C
     return [each for each in clusters if each.control_plane.intersection(node["control_plane"])]
 
 
+def _is_apart(cluster: Cluster, node: Membership) -> bool:
+    differs = node["identity"] and cluster.identities and node["identity"] not in cluster.identities
+    return bool(differs) and not any(
+        other["name"] != node["name"]
+        and (other["name"] in node["masters"] or node["name"] in other["masters"])
+        for other in cluster.masters
+    )
+
+
 def _homes_of_worker(
     found: Sequence[Cluster], trusting: Sequence[Cluster], node: Membership
 ) -> list[Cluster]:
     if sharing := _sharing_an_address(trusting, node):
-        return sorted(sharing, key=lambda each: each.name != node["cluster"])
+        return sorted(
+            sharing, key=lambda each: (node["identity"] not in each.identities, each.name != node["cluster"])
+        )
     # A worker that names no master may know only a load balancer that the masters' pillar lacks.
     possible = [each for each in trusting if not node["masters"] or not each.control_plane]
+    possible = [each for each in possible if node["identity"] in each.identities] or possible
     possible = [each for each in possible if each.name == node["cluster"]] or possible
     return possible if len(possible) == 1 else []
 

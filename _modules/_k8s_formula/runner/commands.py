@@ -15,7 +15,7 @@ from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Key, Section
 from _k8s_formula.pillar.findings import nearest
 from _k8s_formula.pillar.schema.authentication import group_names
-from _k8s_formula.runner import clusters, discovery, journal, options, status
+from _k8s_formula.runner import clusters, discovery, journal, options, snapshots, status
 from _k8s_formula.runner.adoption import Adopt
 from _k8s_formula.runner.engine import Run
 from _k8s_formula.runner.journal import Journal
@@ -96,6 +96,14 @@ def _status(call: Call) -> dict[str, Any]:
     }
 
 
+def _snapshots(call: Call) -> dict[str, Any]:
+    chosen = options.read(ClusterOptions, call.given)
+    found = discovery.find(call.minions, chosen.target or "*", _ignore, request(survey.backups))
+    shown = [snapshots.of(each) for each in clusters.named(found, chosen.cluster) if each.masters]
+    is_whole = not any(each["problems"] for each in shown)
+    return {"clusters": shown, "summary": "\n".join(snapshots.lines(shown)), "retcode": int(not is_whole)}
+
+
 def _stop(call: Call) -> dict[str, Any]:
     """This asks no minion, so it works at once, and whatever has become of them."""
     chosen = options.read(StopOptions, call.given)
@@ -154,6 +162,7 @@ def _ignore(news: str) -> None:
 
 _FUNCTIONS: Mapping[str, Callable[[Call], dict[str, Any]]] = {
     "status": _status,
+    "snapshots": _snapshots,
     "stop": _stop,
     "kubeconfig": _kubeconfig,
 }

@@ -75,6 +75,7 @@ class Run:
             "began": time.time(),
             "cluster": "",
             "keys": [],
+            "histories": [],
             "result": journal.RUNNING,
             "step": "asking the nodes",
             "finished": [],
@@ -108,6 +109,7 @@ class Run:
         cluster = operation.choose(found, chosen)
         result.cluster = self._record["cluster"] = cluster.name
         self._record["keys"] = cluster.keys
+        self._record["histories"] = cluster.histories
         self._lock(lock)
         if operation.minds_other_clusters and target != "*":
             found = discovery.find(self._minions, "*", self._hear)
@@ -264,6 +266,8 @@ class Run:
         shown: dict[str, list[str]] = {}
         for run in answers.returned.values() if job.reports else ():
             outcome.collect(shown, states.of_request(run) or {})
+        for line in outcome.note_lines(shown) if job.announces else ():
+            self._progress.say(line)
         return shown
 
     def _require_success(self, answers: Answers, causes: Mapping[str, str]) -> None:

@@ -34,6 +34,7 @@ class Record(TypedDict):
     began: float
     cluster: str
     keys: list[str]  # Cluster.keys
+    histories: list[str]  # Cluster.histories
     result: str  # RUNNING, KILLED, DONE, "failed" or "stopped"
     step: str  # the last line of progress
     finished: list[str]  # the nodes that it has dealt with
@@ -97,6 +98,9 @@ class Journal:
         ]
         if not earlier or earlier[-1]["result"] == DONE or earlier[-1]["command"] != record["command"]:
             return []
+        before = earlier[-1].get("histories")
+        if before and record["histories"] and not set(before).intersection(record["histories"]):
+            return []  # The cluster has been restored or replaced since.
         return earlier[-1]["finished"] if time.time() - earlier[-1]["began"] < _RESUMABLE_SECONDS else []
 
     def save(self, record: Record) -> None:

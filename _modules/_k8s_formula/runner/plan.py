@@ -48,6 +48,7 @@ class StateJob(NamedTuple):
     sls: Sequence[str] = ()
     waypoint: Mapping[str, str | None] | None = None  # see validation/waypoint.py
     reports: bool = False  # whether the user is shown what the request returns
+    announces: bool = False  # whether that is shown at once, and not only at the end
     repeat_for: float = 0  # for how many seconds a job that fails, or gets no answer, is sent again
     interruptible: bool = False  # whether a stop after this job undoes the step, instead of finishing it
 

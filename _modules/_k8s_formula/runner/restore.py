@@ -42,16 +42,8 @@ class Restore(Operation[RestoreOptions, SurveyedNode]):
         snapshot = options.snapshot
         if options.from_copy and snapshot:
             snapshot = snapshot.rpartition("/")[2]
-        checked = request(restore.check_snapshot, snapshot=snapshot, masters=names)
-        check = StateJob("checking the snapshot", own, checked, reports=True)
-        steps = []
-        if options.from_copy:
-            fetching: list[Job] = [
-                StateJob("installing rclone", own, sls=["kubernetes._base"]),
-                FunctionJob("fetching the copy", own, "k8s_etcd_admin.restore_fetch", {"snapshot": snapshot}),
-                check,
-            ]
-            steps.append(Step([holder["name"]], f"fetch {snapshot or 'the newest copy'}", fetching))
+        copy = options.from_copy
+        checked = request(restore.check_snapshot, snapshot=snapshot, copy=copy, masters=names)
         confirmed = {"confirm": True}
         # The API is down from the first of these jobs to the last, so they are one step.
         replacing: list[Job] = [
@@ -61,23 +53,26 @@ class Restore(Operation[RestoreOptions, SurveyedNode]):
             StateJob("joining the other masters", minions, sls=["kubernetes.master"]),
             StateJob("removing the credentials that were rotated since", own, request(rotation.purge)),
         ]
-        staging = FunctionJob(
-            "unpacking the snapshot", own, "k8s_etcd_admin.restore_stage", {"snapshot": snapshot}
-        )
-        steps += [
+        unpacked = request(restore.unpack, snapshot=snapshot, copy=copy)
+        unpacking = StateJob("unpacking the snapshot", own, unpacked, reports=True, announces=True)
+        steps = [
             Step(
                 names,
                 "install the programs",
                 [StateJob("installing the programs", minions, sls=["kubernetes._base"])],
             ),
-            Step([holder["name"]], "unpack the snapshot beside the current data", [staging]),
+            Step(
+                [holder["name"]],
+                f"{'fetch and ' if copy else ''}unpack the snapshot beside the current data",
+                [unpacking],
+            ),
             Step(
                 names, "stop the control plane, move etcd's data aside, and start on the snapshot", replacing
             ),
         ]
         return Plan(
-            [] if options.from_copy else [check],
+            [StateJob("checking the snapshot", own, checked, reports=True)],
             steps,
             confirm="A restore discards every change made since the snapshot.",
-            afterwards=["Restart the kubelet of any node that has joined since the snapshot."],
+            afterwards=["Restart the kubelet of any worker that has joined since the snapshot."],
         )

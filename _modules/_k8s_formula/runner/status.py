@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Iterator, Mapping, Sequence
 
-from _k8s_formula.core.wording import listed, shortened
+from _k8s_formula.core.wording import listed, shortened, table
 from _k8s_formula.runner import journal
 from _k8s_formula.runner.clusters import Cluster
 from _k8s_formula.runner.journal import Record
@@ -34,6 +34,7 @@ def of(cluster: Cluster, operation: Record | None) -> dict[str, Any]:
     backups = [report["backup"] for report in reports.values() if report.get("backup")]
     return {
         "name": cluster.name,
+        "identities": cluster.identities,
         "masters": [node["minion"] for node in cluster.masters],
         "ok": not problems,
         "problems": problems,
@@ -46,9 +47,7 @@ def of(cluster: Cluster, operation: Record | None) -> dict[str, Any]:
 
 def lines(found: Sequence[Mapping[str, Any]]) -> Iterator[str]:
     """Yield the table of the clusters, and then what there is to say about each."""
-    rows = [_COLUMNS, *map(_row, found)]
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    yield from ("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows)
+    yield from table([_COLUMNS, *map(_row, found)])
     for cluster in found:
         operation = cluster["operation"]
         details = (
