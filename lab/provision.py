@@ -42,6 +42,7 @@ MINION_CONFIG = {
 MASTER_CONFIG = {
     **COMMON_CONFIG,
     "worker_threads": 3,
+    "runner_dirs": ["/srv/formula/_runners"],  # This saves the sync of the runner.
     # A busy lab must not be taken for a dead one.
     "timeout": 60,
     "gather_job_timeout": 60,

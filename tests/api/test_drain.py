@@ -6,16 +6,16 @@ from _k8s_formula.api import draining
 from _k8s_formula.api.client import Client
 from _k8s_formula.api.draining import Blocked
 from _k8s_formula.api.node_labels import NODES
+from _k8s_formula.base import api_servers
 from _k8s_formula.core.errors import Refused
-from _k8s_formula.operations import cluster_status, health, preflight, removal
+from _k8s_formula.operations import cluster_status, health, removal
 from _k8s_formula.operations.health import KubeletCheck, Unhealthy
-from _k8s_formula.operations.options import RolloutOptions, read_options
+from _k8s_formula.operations.steps import StepContext
 from _k8s_formula.operations.walk import rejected
 from tests.support.control_plane import ControlPlane
 from tests.support.nodes import build
 
 PODS = "/api/v1/namespaces/default/pods"
-OPTIONS = read_options(RolloutOptions, {"timeout": "0s"})
 
 
 class Scene:
@@ -57,22 +57,8 @@ class Scene:
     def pods(self):
         return [pod["metadata"]["name"] for pod in self.client.list(PODS)]
 
-    def described(self, name, **fields):
-        facts = {
-            "name": name,
-            "minion": name,
-            "release": self.api.version,
-            "installed": True,
-            "disrupted": True,
-        }
-        return {
-            **facts,
-            "master": False,
-            "serving": True,
-            "url": self.api.server,
-            "masters": [name],
-            **fields,
-        }
+    def kubelet(self, name, release=None):
+        return {"name": name, "release": release or self.api.version, "restarted": True}
 
 
 @pytest.fixture(scope="module", params=["1.34.3", "1.15.4"])
@@ -146,27 +132,9 @@ def test_only_a_budget_that_can_recover_is_a_temporary_obstacle(scene):
     assert draining.obstacles(scene.client, ["a"], force=True).permanent == permanent[1:]
 
 
-def test_the_checks_name_skew_unregistered_nodes_and_missing_masters(scene):
-    minor = scene.client.minor
-    scene.node("old", version=f"1.{minor - 3}.0")
-    master = scene.described("a", master=True, release=f"1.{minor + 1}", masters=["a", "b"])
-
-    refusals = preflight.of_cluster(scene.client, "upgrade", [master, scene.described("c")], OPTIONS).refusals
-
-    assert [cause[:20] for cause in refusals] == [
-        "c is not registered ",
-        f"old: a kubelet 1.{minor - 3}.",
-        "The master b is not ",
-    ]
-    assert (
-        "use kubernetes.orchestrate.upgrade"
-        in preflight.of_cluster(scene.client, "deploy", [master], OPTIONS).refusals[0]
-    )
-
-
 def test_the_gate_wants_the_release_and_a_new_heartbeat(scene):
-    assert "reports" in KubeletCheck([scene.described("a", release="1.99")]).faults(scene.client)[0]
-    gate = KubeletCheck([scene.described("a")])
+    assert "reports" in KubeletCheck([scene.kubelet("a", release="1.99")]).faults(scene.client)[0]
+    gate = KubeletCheck([scene.kubelet("a")])
     with pytest.raises(Unhealthy, match="a has sent no heartbeat"):
         health.wait(lambda: gate.faults(scene.client), 0)
 
@@ -176,16 +144,17 @@ def test_the_gate_wants_the_release_and_a_new_heartbeat(scene):
     assert gate.faults(scene.client) == []
 
 
-def test_a_node_out_of_salts_reach_is_removed_only_when_dead(scene):
-    me = build("master", {"master": {"etcd": {"managed": False}}})
+def test_a_node_out_of_salts_reach_is_removed_only_when_dead(scene, monkeypatch):
+    monkeypatch.setattr(api_servers, "admin", lambda _: scene.client)
+    context = StepContext(build("master", {"master": {"etcd": {"managed": False}}}), [], False)
     scene.node("a2", ready=False)
 
     with pytest.raises(Refused, match="a is Ready, but Salt cannot reach it"):
-        removal.drain(me, scene.client, "a", False, OPTIONS, test=False)
+        removal.check(context, "a", False, True, False)
     with pytest.raises(Refused, match="no node named typo; its nodes are a, a2, b"):
-        removal.drain(me, scene.client, "typo", False, OPTIONS, test=False)
-    assert removal.drain(me, scene.client, "a2", False, OPTIONS, test=False) == {}
-    runs = [removal.remove(me, scene.client, "a2", test) for test in (True, False, False)]
+        removal.check(context, "typo", False, True, False)
+    assert removal.drain(context, "a2", 0, False) == {}
+    runs = [removal.remove(context._replace(test=test), "a2") for test in (True, False, False)]
     assert runs == [{"Node/a2": "deleted"}, {"Node/a2": "deleted"}, {}]
 
 

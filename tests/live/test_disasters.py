@@ -133,7 +133,7 @@ def test_a_cluster_whose_masters_were_all_wiped_comes_back_from_s3(lab):
     for master in lab.masters:
         lab.rebuild(master)
     lab.offer_packages("rclone")
-    runbook.run(lab, "backup", "Restore from a copy", replace={"confirm": f"snapshot: {snapshot}, confirm"})
+    runbook.run(lab, "backup", "Restore from a copy", replace={"confirm": f"snapshot={snapshot} confirm"})
     assert base64.b64decode(lab.kubectl("get secret precious")["data"]["word"]) == b"kept"
     lab.wait_for(lambda: is_ready(lab, "cmp01"), 120)
     assert lab.salt_call("ctl01", "k8s_cluster.verify", nodes=4)["ok"]
@@ -166,7 +166,7 @@ def test_a_snapshot_from_before_a_rotation_restores_with_its_key(lab):
     former = rotation.bundle(lab)["masters"]["encryption_keys"]
     snapshot = lab.salt_call("ctl01", "k8s_etcd_admin.snapshot")["path"]
     rotate(lab, only=["encryption_key"])
-    restore = {"ctl02": f"ctl01, snapshot: {snapshot}"}
+    restore = {"ctl02": f"ctl01 snapshot={snapshot}"}
     assert former[0]["name"] in runbook.run(lab, "backup", "Restore", replace=restore, check=False)[0].stdout
     masters = rotation.bundle(lab)["masters"]
     masters["encryption_keys"] += former

@@ -7,6 +7,7 @@ import pytest
 from tests.support import kubeadm, runbook
 from tests.support.cluster import container_of, fingerprint, pod_on
 from tests.support.kubeadm import PAGE
+from tests.support.orchestration import full_output
 
 pytestmark = pytest.mark.slow
 
@@ -53,10 +54,9 @@ def test_what_the_pillar_lacks_stops_a_real_run_and_a_dry_run_lists_it_once_waiv
     change(lab, {**master, "controller_manager": None})
     refused = runbook.run(lab, PAGE, "Adopt", check=False)[0]
     assert "kube-controller-manager/controllers on ctl01" in refused.stdout
-    option = "pillar='{adopt: {waive: [kube-controller-manager/controllers]}}'"
-    waiver = {"test=True": f"--state-output=full test=True {option}"}
-    planned = runbook.run(lab, PAGE, "See what would change", replace=waiver)[0].stdout
-    assert all(word in planned for word in ("/etc/default/etcd", "kube-proxy", "waived"))
+    waiver = {"test=True": "test=True waive=kube-controller-manager/controllers"}
+    planned = full_output(lab, runbook.run(lab, PAGE, "See what would change", replace=waiver)[0])
+    assert all(word in planned for word in ("/etc/default/etcd", "kube-proxy", "Waived"))
     assert fingerprint(lab, "ctl01") == files
 
 

@@ -1,7 +1,7 @@
 """The life of three masters and two workers, by the runbooks. Each test goes on from the last."""
 
 import contextlib
-import json
+import re
 
 import pytest
 
@@ -9,14 +9,12 @@ from _k8s_formula.api.draining import CORDONED_BY_US
 from _k8s_formula.core.paths import SSL
 from tests.support import load, runbook
 from tests.support.cluster import fingerprint, is_ready
-from tests.support.orchestration import failure, plan_of, steps_of, succeeded
+from tests.support.orchestration import failure, operate, progress, start
 
 pytestmark = pytest.mark.slow
 
 OLD, NEW = "1.33.4", "1.34.3"
 PATIENCE = 600
-AS_JSON = {"salt-run ": "salt-run --out=json "}
-UPGRADE = "salt-run --out=json state.orchestrate kubernetes.orchestrate.upgrade"
 MASTERS_SLS = "/srv/pillar/kubernetes/masters.sls"
 
 
@@ -24,7 +22,7 @@ MASTERS_SLS = "/srv/pillar/kubernetes/masters.sls"
 def lab(boot_lab):
     lab = boot_lab(masters=3, workers=2, version=OLD)
     lab.set_pillar({"kubernetes": {"common": {"min_ready_time": "1s"}}})
-    succeeded(follow(lab, "upgrade", "Deploy, or change the configuration"))
+    follow(lab, "upgrade", "Deploy, or change the configuration").check()
     lab.kubectl("create namespace traffic")
     create(lab, web(lab, "web", 2), budget("web", 1))
     lab.run("ctl01", "kubectl -n traffic expose deployment web --port 8080", check=True)
@@ -33,11 +31,11 @@ def lab(boot_lab):
 
 
 def follow(lab, page, section, **names):
-    """The steps of the orchestration in a runbook's section. Its other commands must succeed."""
-    results = runbook.run(lab, page, section, replace={**AS_JSON, **names}, check=False)
-    (orchestration,) = [result for result in results if "salt-run" in result.command]
-    assert [str(result) for result in results if not result.ok and result is not orchestration] == []
-    return steps_of(orchestration)
+    """The run of the operation in a runbook's section. Its other commands must succeed."""
+    results = runbook.run(lab, page, section, replace=names, check=False)
+    (operation,) = [result for result in results if "salt-run" in result.command]
+    assert [str(result) for result in results if not result.ok and result is not operation] == []
+    return operation
 
 
 def create(lab, *items):
@@ -129,10 +127,10 @@ def test_a_budget_that_allows_no_eviction_is_reported_first(lab):
         "ctl01", "kubectl -n traffic wait pdb stuck --for=jsonpath={.status.currentHealthy}=1 --timeout=5m"
     ).check()
 
-    steps = follow(lab, "upgrade", "See what an upgrade would do")
+    refused = follow(lab, "upgrade", "See what an upgrade would do")
 
-    assert "the disruption budget traffic/stuck allows no eviction" in failure(steps)
-    assert [name for name, step in steps.items() if step["changes"]] == ["Check the cluster"]
+    assert "the disruption budget traffic/stuck allows no eviction" in failure(refused)
+    assert progress(refused) == []
 
 
 def test_an_upgrade_under_load_is_killed_then_blocked_then_finished(lab, capsys):
@@ -146,7 +144,7 @@ def test_an_upgrade_under_load_is_killed_then_blocked_then_finished(lab, capsys)
 
     with traffic(lab, "upgrade", capsys):
         ((_, command),) = runbook.commands("upgrade", "Upgrade")
-        lab.run("cfg01", f"systemd-run --unit=upgrade -E PATH -E HOME=/root {command}", check=True)
+        start(lab, "upgrade", command)
 
         def has_reached_cmp01():
             assert lab.run("cfg01", "systemctl is-active upgrade").ok, lab.run(
@@ -159,8 +157,9 @@ def test_an_upgrade_under_load_is_killed_then_blocked_then_finished(lab, capsys)
         lab.salt(lab.masters, "saltutil.kill_all_jobs", check=False)
         assert cordoned(lab) == ["cmp01", "cmp02"]
 
-        blocked = steps_of(lab.run("cfg01", f"{UPGRADE} pillar='{{upgrade: {{timeout: 3}}}}'"))
-        assert list(blocked)[-1] == "Drain cmp01", failure(blocked)
+        assert "`salt-run k8s.upgrade` was killed" in lab.run("cfg01", "salt-run k8s.status").stdout
+        blocked = operate(lab, "upgrade timeout=3")
+        assert progress(blocked)[-2:] == ["cmp01: draining", "cmp01: uncordoning"], blocked
         assert "pod traffic/stuck-" in failure(blocked)
         assert cordoned(lab) == ["cmp02"]
         assert releases(lab) == {**dict.fromkeys(lab.masters, NEW), **dict.fromkeys(lab.workers, OLD)}
@@ -168,13 +167,15 @@ def test_an_upgrade_under_load_is_killed_then_blocked_then_finished(lab, capsys)
         lab.run(
             "ctl01", "kubectl -n traffic delete pdb/stuck deployment/stuck deployment/waiting", check=True
         )
-        finished = succeeded(follow(lab, "upgrade", "Options"))
+        finished = follow(lab, "upgrade", "Options").check()
 
     assert releases(lab) == dict.fromkeys(lab.nodes, NEW)
     assert cordoned(lab) == ["cmp02"]
     lab.run("ctl01", "kubectl uncordon cmp02", check=True)
-    assert plan_of(finished)["drain"] == lab.workers
-    master, _, snapshot = plan_of(finished)["snapshot"].partition(":")
+    assert [line for line in progress(finished) if "draining" in line] == [
+        f"{each}: draining" for each in lab.workers
+    ]
+    master, snapshot = re.search(r"Snapshot: (\w+):(\S+)", finished.stdout).groups()
     assert lab.run(master, ["test", "-s", snapshot]).ok
 
 
@@ -190,11 +191,11 @@ def refusal_of(lab, edit):
 @pytest.mark.soak
 def test_the_encryption_key_is_rotated_under_load(lab, capsys):
     with traffic(lab, "rotation", capsys):
-        added = succeeded(follow(lab, "keys", "Add a key"))
-        assert list(added) == ["Check the cluster", *(f"Apply {master}" for master in lab.masters)]
-        succeeded(follow(lab, "keys", "Write with it"))
+        added = follow(lab, "keys", "Add a key").check()
+        assert progress(added) == [f"{master}: applying the states" for master in lab.masters]
+        follow(lab, "keys", "Write with it").check()
         assert "which Secrets may be encrypted with" in refusal_of(lab, "k8s_pki.retire_keys")
-        succeeded(follow(lab, "keys", "Retire the old key"))
+        follow(lab, "keys", "Retire the old key").check()
 
     etcdctl = f"etcdctl --cacert {SSL}/etcd/ca.crt --cert {SSL}/etcd/client.crt --key {SSL}/etcd/client.key"
     stored = f"{etcdctl} get --prefix /registry/secrets/ | grep -ao 'k8s:enc:secretbox:v1:[^:]*' | sort -u"
@@ -212,7 +213,7 @@ def test_a_first_key_that_the_others_cannot_read_is_refused(lab):
 
 @pytest.mark.soak
 def test_a_worker_is_removed_and_erased_but_not_through_a_mount(lab):
-    succeeded(follow(lab, "remove-node", "Take it out of the cluster"))
+    follow(lab, "remove-node", "Take it out of the cluster").check()
     assert "cmp01" not in nodes(lab)
     volume = "/var/lib/kubelet/pods/x/volumes/my disk"
     lab.run("cmp01", f"mkdir -p /srv/volume '{volume}' && echo data >/srv/volume/marker", check=True)
@@ -246,7 +247,7 @@ def test_masters_are_removed_dead_or_alive_but_the_quorum_stays(lab):
 
     lab.wait_for(lambda: not is_ready(lab, "ctl03"), PATIENCE)
     for name in ("ctl03", "ctl02"):
-        succeeded(follow(lab, "remove-node", "Take it out of the cluster", cmp01=name))
+        follow(lab, "remove-node", "Take it out of the cluster", cmp01=name).check()
     runbook.run(lab, "remove-node", "Erase it", replace={"cmp01": "ctl02"})
 
     assert members(lab) == ["ctl01"]
@@ -265,7 +266,7 @@ def test_the_erased_worker_joins_again_with_a_new_token(lab):
     lab.remove_node("ctl02")
     before = tokens()
 
-    succeeded(follow(lab, "keys", "Rotate the join token"))
+    follow(lab, "keys", "Rotate the join token").check()
 
     assert len(tokens() - before) == len(before - tokens()) == 1
     assert is_ready(lab, "cmp01")
@@ -273,10 +274,10 @@ def test_the_erased_worker_joins_again_with_a_new_token(lab):
 
 @pytest.mark.soak
 def test_an_event_upgrades_its_worker(lab):
-    pillar = {"event_originator": "cmp01"}
-    steps = steps_of(
-        lab.run("cfg01", f"{UPGRADE.replace('.upgrade', '.compute_upgrade')} pillar='{json.dumps(pillar)}'")
-    )
+    event = "pillar='{event_originator: cmp01}'"
+    run = lab.run("cfg01", f"salt-run state.orchestrate kubernetes.orchestrate.compute_upgrade {event}")
 
-    assert {"Drain cmp01", "Apply cmp01", "Await cmp01"} <= succeeded(steps).keys()
+    assert progress(run.check()) == [
+        f"cmp01: {job}" for job in ("draining", "applying the states", "waiting for the kubelet")
+    ]
     assert cordoned(lab) == []

@@ -7,6 +7,7 @@ import pytest
 from _k8s_formula.host import pki
 from tests.support import rotation, runbook
 from tests.support.cluster import container_of, pod_on
+from tests.support.orchestration import full_output
 from tests.support.rotation import Credentials
 
 pytestmark = pytest.mark.slow
@@ -38,13 +39,9 @@ def rotated(boot_lab):
         lab.write("cfg01", f"/root/ca/{name}", text)
     old, container = Credentials(lab, "/root/old"), container_of(lab, "on-cmp01")
     assert all(old.accepted().values())
-    output = runbook.run(
-        lab,
-        "rotate",
-        "Rotate everything",
-        replace={"confirm": "ca: /root/ca, confirm", "salt-run": "salt-run --state-output=full"},
-    )[0].stdout
-    return SimpleNamespace(lab=lab, old=old, output=output, container=container)
+    (run,) = runbook.run(lab, "rotate", "Rotate everything", replace={"confirm": "ca=/root/ca confirm"})
+    output = run.stdout + run.stderr + full_output(lab, run)
+    return SimpleNamespace(lab=lab, old=old, ending=run.stdout, output=output, container=container)
 
 
 def test_no_former_credential_works_and_each_new_one_does(rotated):
@@ -76,7 +73,7 @@ def test_the_users_pod_runs_on_with_a_new_token_and_is_listed(rotated):
     ).stdout
     assert lab.run("ctl01", f"curl -ksf --oauth2-bearer {token} https://127.0.0.1:6443/api").ok
     assert all(
-        name in rotated.output for name in ("default/on-cmp01", "default/robot", "kube-system/coredns-")
+        name in rotated.ending for name in ("default/on-cmp01", "default/robot", "kube-system/coredns-")
     )
 
 

@@ -1,7 +1,7 @@
 """Walks across several minor releases, under a user's requests."""
 
 import contextlib
-import time
+import re
 
 import pytest
 
@@ -11,7 +11,7 @@ from lab.artifacts import VERSIONS
 from lab.host import ARCH
 from tests.support import load, runbook
 from tests.support.cluster import IMAGE, fingerprint, invocations, is_ready
-from tests.support.orchestration import failure, plan_of, steps_of, succeeded
+from tests.support.orchestration import entered, failure, progress, start
 
 pytestmark = [pytest.mark.slow, pytest.mark.soak]
 
@@ -57,17 +57,17 @@ def boot(boot_lab, version, masters=1, **apiserver_flags):
 def command(section, releases, options=""):
     """The runbook's command, with the lab's patch releases."""
     ((_, text),) = runbook.commands("upgrade", section)
-    text = text.replace("salt-run ", "salt-run --out=json ").replace("{via:", "{" + options + "via:")
-    return text.replace(", ".join(RECENT[1:-1]), ", ".join(releases[1:-1]))
+    return f"{text.replace(','.join(RECENT[1:-1]), ','.join(releases[1:-1]))} {options}"
 
 
 def orchestrate(lab, *arguments):
-    began = time.monotonic()
-    steps = steps_of(lab.run("cfg01", command(*arguments), timeout=3 * PATIENCE))
-    print(f"\n{arguments[0]}: {time.monotonic() - began:.0f} s")
-    print(*(f"{step.get('duration', 0) / 1000:5.0f} s  {name}" for name, step in steps.items()), sep="\n")
-    print(failure(steps) or plan_of(steps))
-    return steps
+    run = lab.run("cfg01", entered(command(*arguments)), timeout=3 * PATIENCE)
+    print(run)
+    return run
+
+
+def drains_of_the_worker(run):
+    return re.findall(r"(?m)^cmp01 \((.*)\): draining$", "\n".join(progress(run)))
 
 
 @contextlib.contextmanager
@@ -108,17 +108,17 @@ def test_one_command_walks_from_1_29_to_1_34(boot_lab):
     before = [fingerprint(lab, node) for node in lab.nodes], invocations(lab, lab.nodes)
 
     refused = lab.apply(lab.nodes).failed
-    plan = plan_of(succeeded(orchestrate(lab, "See the plan", RECENT)))
+    plan = orchestrate(lab, "See the plan", RECENT).check().stdout
 
     assert [node for node in lab.nodes if "skips a minor release" in str(refused.get(node))] == lab.nodes
     assert ([fingerprint(lab, node) for node in lab.nodes], invocations(lab, lab.nodes)) == before
     legs = [*RECENT[1:], *(f"etcd {version}" for version in etcd)]
-    assert [line.partition(":")[0] for line in plan["steps"]] == legs
+    assert re.findall(r"(?m)^ +((?:etcd )?[0-9.]+): ", plan) == legs
 
     with traffic(lab):
-        steps = succeeded(orchestrate(lab, "Take the steps", RECENT))
+        steps = orchestrate(lab, "Take the steps", RECENT).check()
 
-    assert [name for name in steps if "Drain cmp01" in name] == [f"Drain cmp01 ({RECENT[n]})" for n in (3, 5)]
+    assert drains_of_the_worker(steps) == [RECENT[3], RECENT[5]]
     (member,) = lab.salt_call("ctl01", "k8s_etcd_admin.members")
     assert member["version"] == (etcd[-1] if etcd else VERSIONS["etcd"])
     assert_has_arrived(lab, RECENT)
@@ -145,16 +145,14 @@ def test_a_walk_from_1_20_to_1_25_fails_is_killed_and_goes_on(boot_lab):
     assert f"containerd of cmp01 from 1.7.24 to {VERSIONS['containerd']}" in named
 
     with traffic(lab):
-        failed = orchestrate(lab, "Take the steps", OLD, "accept_removed_apis: true, ")
-        assert list(failed)[-1] == "Control plane of ctl01 (1.22.4)"
+        failed = orchestrate(lab, "Take the steps", OLD, "accept_removed_apis=True")
+        assert progress(failed)[-1] == "ctl01 (1.22.4): updating the control plane"
         assert "v1.22.4" in failure(failed) and "404" in failure(failed)
         assert running(lab) == ["1.21.2", "1.21.2", "1.20.3"]
         assert lab.salt_call("ctl01", "k8s_cluster.verify", nodes=2)["ok"]
 
         lab.mirror.stage("kubernetes", "1.22.4")
-        lab.run(
-            "cfg01", f"systemd-run --unit=walk -E PATH -E HOME=/root {command('Take the steps', OLD)}"
-        ).check()
+        start(lab, "walk", command("Take the steps", OLD))
 
         def has_cordoned_the_worker():
             is_active = lab.run("cfg01", "systemctl is-active walk").ok
@@ -165,10 +163,10 @@ def test_a_walk_from_1_20_to_1_25_fails_is_killed_and_goes_on(boot_lab):
         lab.run("cfg01", "systemctl kill --signal=KILL walk", check=True)
         lab.salt(lab.nodes, "saltutil.kill_all_jobs", check=False)
 
-        resumed = succeeded(orchestrate(lab, "Take the steps", OLD))
+        resumed = orchestrate(lab, "Take the steps", OLD).check()
 
-    assert plan_of(resumed)["steps"][0] == "1.22.4: kubelet of cmp01"
-    assert [name[-7:-1] for name in resumed if "Drain cmp01" in name] == ["1.22.4", "1.24.3", "1.25.3"]
+    assert progress(resumed)[1] == "cmp01 (1.22.4): draining"
+    assert drains_of_the_worker(resumed) == ["1.22.4", "1.24.3", "1.25.3"]
     runtimes = [
         node["status"]["nodeInfo"]["containerRuntimeVersion"] for node in lab.kubectl("get nodes")["items"]
     ]
@@ -183,7 +181,7 @@ def test_three_masters_walk_from_1_32_to_1_34_and_no_request_fails(boot_lab):
         lab.set_version(version)
 
     with traffic(lab) as seen:
-        succeeded(orchestrate(lab, "Take the steps", releases))
+        orchestrate(lab, "Take the steps", releases).check()
 
     assert seen["failed request"] == []
     assert_has_arrived(lab, releases)

@@ -1,33 +1,73 @@
-"""Reads the output of `salt-run --out=json state.orchestrate`."""
+"""Runs an operation in the lab through either entrance, and reads what it prints."""
+
+import json
+import os
+import re
+import shlex
+
+import yaml
+
+RUNNER = re.compile(
+    r"salt-run k8s\.(deploy|upgrade|reboot|remove_node|restore|rotate|adopt)\b(.*)", re.DOTALL
+)
 
 
-def steps_of(result):
-    """Step -> its result, in order."""
-    (states,) = result.json()["data"].values()
-    assert isinstance(states, dict), states
-    ordered = sorted(states.values(), key=lambda state: state["__run_num__"])
-    return {state["__id__"]: state for state in ordered}
+def as_orchestration(command):
+    """The `state.orchestrate` form of a command that calls the runner. Any other command stays."""
+    found = RUNNER.fullmatch(command)
+    if not found:
+        return command
+    pairs = (word.partition("=") for word in shlex.split(found[2].replace("\\\n", " ")))
+    options = {name: yaml.safe_load(value) for name, _, value in pairs}
+    test = ["test=True"] if options.pop("test", False) else []
+    pillar = {"target": options.pop("target")} if "target" in options else {}
+    words = [
+        f"kubernetes.orchestrate.{found[1]}",
+        *test,
+        f"pillar={json.dumps({**pillar, found[1]: options})}",
+    ]
+    return shlex.join(
+        ["salt-run", "--state-output=full", "--state-verbose=true", "state.orchestrate", *words]
+    )
 
 
-def failure(steps):
-    """What the steps that failed, and the states that failed in them, said."""
-    lines = []
-    for name, step in steps.items():
-        if step["result"] is False:
-            lines.append(f"{name}: {step['comment']}")
-            for states in step["changes"].get("ret", {}).values():
-                found = (
-                    states.values() if isinstance(states, dict) else [{"result": False, "comment": states}]
-                )
-                lines += [str(state["comment"]) for state in found if state["result"] is False]
-    return "\n".join(line for line in lines if not line.startswith("One or more requisite failed"))
+def entered(command):
+    """The command for the entrance that the variable ENTRANCE chooses."""
+    return as_orchestration(command) if os.environ.get("ENTRANCE") == "orchestrate" else command
 
 
-def succeeded(steps):
-    assert not failure(steps), failure(steps)
-    return steps
+def operate(lab, words, timeout=1800):
+    """Run `salt-run k8s.<words>`."""
+    return lab.run("cfg01", entered(f"salt-run k8s.{words}"), timeout=timeout)
 
 
-def plan_of(steps):
-    (states,) = steps["Check the cluster"]["changes"]["ret"].values()
-    return next(iter(states.values()))["changes"]
+def start(lab, unit, command):
+    """Run a command on the salt master as a unit, whose journal has its output."""
+    lab.run(
+        "cfg01",
+        [
+            "systemd-run",
+            "--collect",
+            f"--unit={unit}",
+            "--setenv=PATH",
+            "--setenv=HOME=/root",
+            *shlex.split(entered(command)),
+        ],
+        check=True,
+    )
+
+
+def progress(result):
+    """The lines with which the jobs of a run began, without their numbers."""
+    lines = re.findall(r"(?m)^\[\d+/\d+\] (.*)", result.stderr)
+    return [line for line in lines if not re.search(r"\([\dhms]+\)$|pods? left", line)]
+
+
+def failure(result):
+    """The ending of a run that must have failed, or been refused."""
+    assert not result.ok, result
+    return result.stdout
+
+
+def full_output(lab, result):
+    return lab.read("cfg01", re.search(r"The full output is in (\S+)", result.stdout)[1])

@@ -1,17 +1,20 @@
 """For the scenarios that rotate a cluster's credentials."""
 
 import json
+import shlex
 
 import yaml
 
 from _k8s_formula.core.paths import SSL
+from tests.support.orchestration import as_orchestration
 
-ROTATE = "salt-run state.orchestrate kubernetes.orchestrate.rotate pillar='{}'"
 CONFIRMED = {"directory": "/srv/pillar/kubernetes", "confirm": True}
 
 
 def command(**options):
-    return ROTATE.format(json.dumps({"rotate": {**CONFIRMED, **options}}))
+    """The orchestration's form, because the runbook has the runner's."""
+    words = (f"{name}={json.dumps(value)}" for name, value in {**CONFIRMED, **options}.items())
+    return as_orchestration(shlex.join(["salt-run", "k8s.rotate", *words]))
 
 
 def bundle(lab):

@@ -7,6 +7,7 @@ In a `console` block, a command follows a prompt that names its node, as in `ctl
 import re
 import textwrap
 
+from tests.support.orchestration import entered
 from tests.support.paths import CHECKOUT
 
 HEADING = re.compile(r"^(\S.*)\n([-=~^])\2{2,}$", re.MULTILINE)
@@ -34,5 +35,5 @@ def run(lab, page, section, *, replace=None, check=True, timeout=1800):
     for node, command in commands(page, section):
         for example, value in (replace or {}).items():
             node, command = node.replace(example, value), command.replace(example, value)
-        results.append(lab.run(node, command, check=check, timeout=timeout))
+        results.append(lab.run(node, entered(command), check=check, timeout=timeout))
     return results

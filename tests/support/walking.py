@@ -1,8 +1,9 @@
 """A cluster in memory that answers the survey of a walk, and takes its legs."""
 
 from _k8s_formula.core.releases import numbers
-from _k8s_formula.operations.options import RolloutOptions, read_options
-from _k8s_formula.operations.walk import route
+from _k8s_formula.runner import options as runner_options
+from _k8s_formula.runner import route
+from tests.support.planning import member
 
 
 def minor(version):
@@ -29,24 +30,26 @@ class Model:
         return [self._describe(name, goal) for name, goal in self.goals.items()]
 
     def plan(self, **options):
-        return route.plan(self.survey(), self.kubelets, read_options(RolloutOptions, options))
+        return route.plan(
+            self.survey(), self.kubelets, self.goals, runner_options.read(route.RolloutOptions, options)
+        )
 
     def steps(self, **options):
-        return [leg["summary"] for leg in self.plan(**options)["legs"]]
+        return [leg.summary for leg in self.plan(**options).legs]
 
     def take(self, legs):
         """Change the cluster one job at a time, and yield the name of each node whose kubelet moves."""
         for leg in legs:
-            for name in (master["name"] for master in leg["control_plane"]):
-                self.servers[name] = leg["waypoint"]["version"]
-                self.etcd[name] = leg["waypoint"]["etcd"] or self.wanted_etcd or self.etcd[name]
+            for name in (master["name"] for master in leg.control_plane):
+                self.servers[name] = leg.waypoint["version"]
+                self.etcd[name] = leg.waypoint["etcd"] or self.wanted_etcd or self.etcd[name]
                 yield None
-            for mover in (mover for batch in leg["batches"] for mover in batch):
-                name, moves = mover["name"], self.kubelets.get(mover["name"]) != mover["release"]
-                assert mover["disrupted"] or not moves
+            for mover in (mover for batch in leg.batches for mover in batch):
+                name, moves = mover.node["name"], self.kubelets.get(mover.node["name"]) != mover.release
+                assert mover.disruption or not moves
                 self.cordoned.add(name)
                 yield None
-                self.kubelets[name] = mover["release"]
+                self.kubelets[name] = mover.release
                 yield name if moves else None
                 self.cordoned.remove(name)
                 yield None
@@ -57,15 +60,14 @@ class Model:
         serving = name in self.servers and name not in self.down
         minors = range(min(minor(installed or goal), minor(goal)), minor(goal) + 1)
         return {
-            "name": name,
-            "minion": f"{name}.x",
-            "cluster": "A",
+            **member(name),
             "errors": ["too far"] if len(minors) > 2 else [],
             "release": goal,
             "installed": bool(installed),
             "changes": int(self.kubelets.get(name) != goal),
-            "disrupted": False,
-            "master": is_master,
+            "disruption": None,
+            "restarts": [],
+            "kubelets": dict(self.kubelets) if serving else {},
             "masters": self.masters,
             "url": f"https://{name}" if is_master else None,
             "serving": serving,

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lab import Lab, LabError
-from tools.bench import bring_up, model, no_change, scale, table
+from tools.bench import bring_up, model, no_change, planning, scale, table
 from tools.bench.table import Row
 
 ON_A_CLUSTER = {
@@ -15,7 +15,7 @@ ON_A_CLUSTER = {
     "control": no_change.control_rows,
     "master": no_change.master_rows,
 }
-NAMES = ("bring-up", *ON_A_CLUSTER, "masters", "model", "scale")
+NAMES = ("bring-up", *ON_A_CLUSTER, "masters", "model", "planning", "scale")
 
 
 def main() -> int:
@@ -56,6 +56,7 @@ def main() -> int:
             versions = _versions(lab)
             collect("masters", bring_up.rows(lab, runs, arguments.journals))
     collect("model", model.rows(runs))
+    collect("planning", planning.rows(runs))
     collect("scale", scale.rows(runs))
 
     print(f"\n{table.as_rst(rows)}\n\nMedians of {runs} on {table.hardware()}{versions}.")

@@ -73,7 +73,9 @@ class Outcome:
             yield f"{subject} is done, after {total} and {elapsed(self.seconds)}."
             yield from (*note_lines(self.notes), *plan.afterwards)
         elif self.result == STOPPED:
-            yield f"{subject} was stopped after {self.done} of {total}."
+            yield f"{subject} was stopped " + (
+                f"after {self.done} of {total}." if self.plan else "before it began."
+            )
             yield from (*cause, *note_lines(self.notes), "To go on, run the same command again.")
         elif not self.at:
             yield f"{subject} {'would end' if self.test else 'has ended'} before its goal, after {total}."

@@ -102,7 +102,7 @@ def update(
         {"name": each.node["name"], "release": each.release, "restarted": bool(each.disruption)}
         for each in batch
     ]
-    applying = "applying the states" if first["installed"] else "installing"
+    applying = "installing" if batch[0].is_new else "applying the states"
     healthy = request(
         steps.await_health,
         kubelets=kubelets,
@@ -264,7 +264,7 @@ class _Planner:
 
 
 def _purpose(batch: Sequence[Mover], is_drained: bool) -> str:
-    if not batch[0].node["installed"]:
+    if batch[0].is_new:
         return "install Kubernetes"
     if cause := next((each.disruption for each in batch if each.disruption), None):
         return f"{'drain and update' if is_drained else 'update without a drain'}, because {cause}"

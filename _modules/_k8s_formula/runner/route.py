@@ -47,6 +47,7 @@ class Mover(NamedTuple):
     node: SurveyedNode
     release: str  # that of its kubelet afterwards
     disruption: str | None  # why its kubelet or its container runtime restarts, if one does
+    is_new: bool = False  # whether it gets Kubernetes in this leg
 
 
 class Leg(NamedTuple):
@@ -246,7 +247,7 @@ class _Planner:
         release = node["release"] if minor >= _minor(node["release"]) else self.version
         running, self.kubelets[node["name"]] = self.kubelets.get(node["name"]), release
         self.refusals += [f"{node['minion']}: {error}" for error in _at(node, minor)["errors"]]
-        return Mover(node, release, disruption(node, running, release))
+        return Mover(node, release, disruption(node, running, release), not (running or node["installed"]))
 
     def _move_containerd(self, nodes: Sequence[SurveyedNode], minor: int) -> list[str]:
         moves: dict[str, list[str]] = {}

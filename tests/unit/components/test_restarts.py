@@ -3,7 +3,9 @@
 import pytest
 import yaml
 
-from tests.support.nodes import at
+from _k8s_formula.components import plan
+from tests.support.nodes import FILES, at
+from tests.support.running_node import disk_of, on
 from tests.unit.components.planned import Planned, default
 
 SSL = "/etc/kubernetes/ssl"
@@ -49,3 +51,24 @@ def test_a_unit_restarts_on_a_new_program_flag_or_unit_file(unit):
     program = "/usr/local/bin/etcd" if unit == "etcd" else f"/usr/bin/{unit}"
     needed = {program, f"/etc/default/{unit}", f"/etc/systemd/system/{unit}.service"}
     assert needed <= set(default("master").units[unit].reads)
+
+
+@pytest.mark.parametrize(
+    ("change", "is_harmless"),
+    [
+        (at("pool:labels:rack", "r7"), True),
+        (at("pool:taints", ["dedicated=db:NoSchedule"]), True),
+        ({"pool": {"labels": {"rack": "r7"}, "verbosity": 5}}, False),
+    ],
+)
+def test_a_new_label_or_taint_alone_restarts_neither_the_kubelet_nor_the_agent(change, is_harmless):
+    node = on(disk_of("pool"), "pool", change)
+    (kubelet,), (agent,) = (plan.part(node, FILES, name).units for name in ("kubelet", "agent"))
+
+    assert list(kubelet.unaffected_by) == (["/etc/default/kubelet"] if is_harmless else [])
+    assert list(agent.reloads) == ["/etc/kubernetes/node-agent.json"]
+
+
+def test_another_network_restarts_the_agent():
+    node = on(disk_of("pool"), "pool", at("pool:network:none:enabled", True))
+    assert not plan.part(node, FILES, "agent").units[0].reloads

@@ -1,7 +1,7 @@
 import pytest
 
 from _k8s_formula.base import api_servers
-from _k8s_formula.operations import cluster_status, health, preflight, unit_status
+from _k8s_formula.operations import cluster_status, health, unit_status
 from tests.unit.api.fake_api import FakeApi, skip_pauses
 from tests.unit.operations.fake_machine import Machine
 
@@ -16,7 +16,7 @@ def api(monkeypatch, tmp_path):
     api.add_node("cmp01")
     monkeypatch.setattr(api_servers, "admin", lambda node: api)
     monkeypatch.setattr(api_servers, "serves", lambda node: True)
-    for module in (cluster_status, health, preflight):
+    for module in (cluster_status, health):
         monkeypatch.setattr(module, "Client", lambda *_: api)
     return api
 

@@ -5,19 +5,23 @@ import pytest
 from _k8s_formula.api import draining
 from _k8s_formula.api.client import ApiError
 from _k8s_formula.base import etcd_unit
-from _k8s_formula.operations import health
+from _k8s_formula.operations import health, steps
 from _k8s_formula.operations.health import KubeletCheck, Unhealthy
 from tests.unit.api.fake_api import manifest
-from tests.unit.operations.surveyed import master, step, surveyed
+from tests.unit.operations.surveyed import context, master
 
 
-def gate(*nodes, **arguments):
-    return step("settled", nodes=nodes, options={"timeout": "3s"}, **arguments)
+def kubelet(name, restarted=False):
+    return {"name": name, "release": "1.34.3", "restarted": restarted}
+
+
+def gate(*kubelets, **arguments):
+    return steps.await_health(context(), kubelets, 3, **arguments)
 
 
 def test_a_healthy_node_passes_and_is_uncordoned(api):
     draining.cordon(api, "cmp01")
-    assert gate(surveyed("cmp01")) == {"uncordoned": ["cmp01"]}
+    assert gate(kubelet("cmp01")) == {"Uncordoned again": ["cmp01"]}
 
 
 @pytest.mark.parametrize(
@@ -28,22 +32,20 @@ def test_a_healthy_node_passes_and_is_uncordoned(api):
         ({"version": "1.33.5"}, "cmp01 reports v1.33.5, not 1.34.3"),
     ],
 )
-def test_an_unhealthy_node_stops_the_rollout_and_is_uncordoned(api, node, cause):
+def test_an_unhealthy_node_stops_the_rollout(api, node, cause):
     api.add_node("cmp01", **node)
-    draining.cordon(api, "cmp01")
     with pytest.raises(Unhealthy, match=cause):
-        gate(surveyed("ctl01"), surveyed("cmp01"))
-    assert api.cordoned() == []
+        gate(kubelet("ctl01"), kubelet("cmp01"))
 
 
 def test_a_node_that_never_registers_stops_the_rollout(api):
     with pytest.raises(Unhealthy, match="cmp02 has not registered"):
-        gate(surveyed("cmp02"))
+        gate(kubelet("cmp02"))
 
 
 def test_a_restarted_kubelet_must_renew_its_lease(api):
     lease = api.add(manifest("Lease", "cmp01", "kube-node-lease", spec={"renewTime": "before"}))
-    check = KubeletCheck([surveyed("cmp01", disrupted=True)])
+    check = KubeletCheck([kubelet("cmp01", restarted=True)])
     with pytest.raises(Unhealthy, match="cmp01 has sent no heartbeat"):
         health.wait(lambda: check.faults(api), 3)
     lease["spec"]["renewTime"] = "after"
@@ -58,7 +60,7 @@ def test_the_gate_waits_for_an_api_server_that_restarts(api):
             raise outage.pop()
 
     api.admit = admit
-    assert gate(surveyed("cmp01")) == {}
+    assert gate(kubelet("cmp01")) == {}
 
 
 def test_a_master_that_is_down_stops_the_rollout_unless_it_is_excused(api, monkeypatch):

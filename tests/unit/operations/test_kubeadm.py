@@ -188,7 +188,7 @@ def test_a_worker_whose_last_run_failed_is_not_finished(monkeypatch, tmp_path):
     record.write_text(moving.MOVED)
     for module in (moving, steps):
         monkeypatch.setattr(module, "ADOPTION", str(record))
-    finish, worker = steps.STEPS["kubeadm_finished"], on({}, "worker")
+    finish, worker = steps.finish, on({}, "worker")
 
     with pytest.raises(Refused, match="earlier state has failed"):
         finish(StepContext(worker, [{"name": "kubelet", "failed": True, "tag": ""}], False))

@@ -13,20 +13,19 @@ from _k8s_formula.core.paths import STATE
 from _k8s_formula.etcd.client import EtcdError
 from _k8s_formula.operations import removal
 from tests.unit.api.fake_api import manifest
-from tests.unit.operations.surveyed import master, step
+from tests.unit.operations.surveyed import context, master
 
 
 @pytest.mark.parametrize(
-    ("name", "reachable", "confirm", "cause"),
+    ("name", "reachable", "cause"),
     [
-        ("cmp01", True, False, "confirm: true"),
-        ("cmp01", False, True, "cmp01 is Ready, but Salt cannot reach it"),
-        ("typo", False, True, "no node named typo; its nodes are ctl01, cmp01"),
+        ("cmp01", False, "cmp01 is Ready, but Salt cannot reach it"),
+        ("typo", False, "no node named typo; its nodes are ctl01, cmp01"),
     ],
 )
-def test_an_unconfirmed_or_unsafe_removal_is_refused_before_any_write(api, name, reachable, confirm, cause):
+def test_an_unsafe_removal_is_refused_before_any_write(api, name, reachable, cause):
     with pytest.raises(Refused, match=cause):
-        step("vacated", node=name, reachable=reachable, options={"confirm": confirm})
+        removal.check(context(), name, reachable, True, False)
     assert api.writes == []
 
 
@@ -34,8 +33,8 @@ def test_a_removal_deletes_the_nodes_inventories_and_then_its_node_object(api):
     for holder in ("ctl01", "ctl02"):
         apply.sync(api, "addons", holder, [manifest("ConfigMap", "settings")])
     api.add_node("ctl02")
-    predicted = step("removed", test=True, node="ctl02")
-    assert step("removed", node="ctl02") == predicted
+    predicted = removal.remove(context(test=True), "ctl02")
+    assert removal.remove(context(), "ctl02") == predicted
     assert api.writes[-1] == ("DELETE", "/api/v1/nodes/ctl02")
     assert [each.holder for each in inventory.read(api)] == ["ctl01"]
 

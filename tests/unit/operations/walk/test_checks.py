@@ -3,25 +3,27 @@
 import base64
 import gzip
 import json
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from _k8s_formula.api.client import Resource
 from _k8s_formula.core.errors import Refused
-from _k8s_formula.etcd import snapshots
 from _k8s_formula.operations import health
-from _k8s_formula.operations.walk import checks, outlook, rejected
-from tests.support.walking import Model
+from _k8s_formula.operations.walk import checks, rejected
 from tests.unit.api.fake_api import manifest
-from tests.unit.operations.surveyed import step, surveyed
+from tests.unit.operations.surveyed import context
 
-CLUSTER = {"names": ["ctl01", "cmp01"], "urls": ["https://ctl01"]}
+SCOPE = {
+    "names": ["ctl01", "cmp01"],
+    "urls": ["https://ctl01"],
+    "accept_removed_apis": False,
+    "ignore_workloads": [],
+}
 
 
 @pytest.fixture
-def api(api, monkeypatch, tmp_path):
+def api(api, monkeypatch):
     """The cluster runs 1.20, and its server reports the lines of `metrics`."""
     serve, api.metrics, api.version = api.request, [], "1.20.3"
     for node in api.stored("Node").values():
@@ -35,7 +37,6 @@ def api(api, monkeypatch, tmp_path):
     api.request = request
     monkeypatch.setattr(checks, "Client", lambda *_: api)
     monkeypatch.setattr(health, "control_plane_faults", lambda *_: [])
-    monkeypatch.setattr(outlook, "GOAL", str(tmp_path / "goal"))
     return api
 
 
@@ -44,29 +45,12 @@ def call(group, resource, verb, version="v1beta1"):
     return f"apiserver_request_total{{{labels}}} 3"
 
 
-def route(**options):
-    return step("walk_planned", nodes=Model("1.20.3", "1.25.3").survey(), options=options)
-
-
-def cleared(test=True, **options):
-    return step("walk_cleared", test, route=route(), cluster=CLUSTER, options=options)
-
-
-def before(leg, **options):
-    return step("leg_cleared", runs_etcd=True, leg=route()["legs"][leg], cluster=CLUSTER, options=options)
+def removals(end=25, goal=25, **scope):
+    return checks.of_removals(context(), {**SCOPE, **scope}, end, goal)
 
 
 def texts(api):
     return [(each.minor, each.text) for each in rejected.find([api], 20, 34)]
-
-
-def test_a_dry_run_shows_the_steps_and_only_a_real_run_records_the_goal(api):
-    shown = cleared()
-
-    assert [line[:4] for line in shown["steps"]] == ["1.21", "1.22", "1.23", "1.24", "1.25"]
-    assert not Path(outlook.GOAL).exists()
-    assert cleared(test=False) == shown
-    assert (Path(outlook.GOAL).read_text(), api.writes) == ("25", [])
 
 
 def test_a_call_that_has_a_successor_already_refuses_the_walk_until_it_is_accepted(api):
@@ -78,24 +62,21 @@ def test_a_call_that_has_a_successor_already_refuses_the_walk_until_it_is_accept
     line = f"1.22 rejects calls to {rbac}/v1beta1/roles (GET); use {rbac}/v1"
 
     with pytest.raises(Refused) as refusal:
-        cleared(test=False)
+        removals()
 
     assert str(refusal.value).splitlines()[0] == line
-    assert "steps: 1.25.3: control plane of ctl01" in str(refusal.value)
-    assert cleared(accept_removed_apis=True)["rejected later"] == [line]
+    assert removals(accept_removed_apis=True)["Rejected later"] == [line]
+    assert removals(end=21)["Rejected later"] == [line]
 
 
-def test_a_call_without_a_successor_yet_is_named_first_and_refused_at_its_own_leg(api, monkeypatch):
-    monkeypatch.setattr(snapshots, "take", lambda _, label: {"path": label})
+def test_a_call_without_a_successor_yet_is_named_first_and_refused_at_its_own_leg(api):
     api.metrics = [call("batch", "cronjobs", "POST")]
-    legs = route()["legs"]
 
-    assert "1.25 rejects calls to batch/v1beta1/cronjobs (POST)" in cleared()["rejected later"][0]
-    assert before(0) == {"snapshot": "ctl01:before-1.21"}
+    assert "1.25 rejects calls to batch/v1beta1/cronjobs (POST)" in removals()["Rejected later"][0]
     api.version = "1.24.3"
     api.rediscover()
     with pytest.raises(Refused, match="use batch/v1\n"):
-        step("leg_cleared", leg=legs[-1], cluster=CLUSTER, options={})
+        removals()
 
 
 @pytest.mark.parametrize(
@@ -115,22 +96,21 @@ def test_what_the_garbage_collector_reads_refuses_nothing_but_a_write_does(api, 
 )
 def test_an_upgrade_by_one_release_judges_calls_as_a_walk_does(api, minor, group, resource):
     def check(**options):
-        nodes = [surveyed("ctl01", release=f"1.{minor}.0")]
-        return step("cleared", test=True, runs_etcd=True, operation="upgrade", nodes=nodes, options=options)
+        return removals(minor, minor, **options)
 
     api.version = f"1.{minor - 1}.3"
-    for name in CLUSTER["names"]:
+    for name in SCOPE["names"]:
         api.add_node(name)
     labels = f'group="{group}",removed_release="1.{minor}",resource="{resource}",version="v1beta1"'
     api.metrics = [f"apiserver_requested_deprecated_apis{{{labels}}} 1", call(group, resource, "WATCH")]
     line = f"1.{minor} rejects calls to {group}/v1beta1/{resource}"
 
-    assert check()["warnings"] == [f"{line} (WATCH), perhaps only from the cluster's own controllers"]
+    assert check()["Rejected later"] == [f"{line} (WATCH), perhaps only from the cluster's own controllers"]
 
     api.metrics.append(call(group, resource, "PUT"))
     with pytest.raises(Refused, match=line):
         check()
-    assert check(accept_removed_apis=True)["warnings"][0].startswith(f"{line} (PUT, WATCH); use")
+    assert check(accept_removed_apis=True)["Rejected later"][0].startswith(f"{line} (PUT, WATCH); use")
 
 
 @pytest.mark.parametrize(
@@ -205,17 +185,17 @@ def test_a_pod_that_no_drain_may_evict_refuses_the_walk(api):
     api.add_pod("bare", "cmp01", owner=None)
 
     with pytest.raises(Refused, match="default/bare on cmp01 has no controller"):
-        cleared()
+        checks.of_drains(context(), SCOPE, ["cmp01"], force=False)
 
 
-def test_the_check_after_a_leg_names_all_that_does_not_work_and_no_further_walk_starts(api):
+def test_the_check_after_a_leg_names_all_that_does_not_work(api):
     api.add_node("cmp01", ready="False", version="1.20.3")
     api.add_node("other", ready="False", version="1.23.6")
     for name, replicas in (("coredns", 2), ("off", 0)):
         api.add(manifest("Deployment", name, "kube-system", spec={"replicas": replicas}))
 
     with pytest.raises(health.Unhealthy) as cause:
-        step("leg_checked", minor=21, cluster=CLUSTER, options={})
+        checks.of_whole_cluster(context(), SCOPE, 21, 1)
 
     assert [line.partition(";")[0] for line in str(cause.value).splitlines()[1:]] == [
         "an API server runs 1.20.3",
@@ -223,20 +203,7 @@ def test_the_check_after_a_leg_names_all_that_does_not_work_and_no_further_walk_
         "kube-system/coredns has no available pod",
     ]
     api.add_node("cmp01", version="1.20.3")
-    with pytest.raises(Refused, match="coredns has no available pod"):
-        cleared()
-    assert cleared(ignore_workloads="coredns")["steps"]
-
-
-def test_a_walk_that_left_no_api_server_running_starts_by_repairing_it(api):
-    model = Model("1.21.2", "1.25.3")
-    model.down, api.ready = {"ctl01"}, lambda: False
-
-    planned = step("walk_planned", nodes=model.survey(), options={})
-
-    shown = step("walk_cleared", route=planned, cluster=CLUSTER, options={})
-    assert shown["steps"][0].startswith("1.21.2: control plane of ctl01")
-    assert step("leg_cleared", runs_etcd=True, leg=planned["legs"][0], cluster=CLUSTER, options={}) == {}
+    assert checks.of_whole_cluster(context(), {**SCOPE, "ignore_workloads": ["coredns"]}, 20, 1) == {}
 
 
 def test_a_server_that_is_busy_for_a_moment_is_still_asked(api):
@@ -244,11 +211,4 @@ def test_a_server_that_is_busy_for_a_moment_is_still_asked(api):
     api.ready = lambda: next(answers, True)
 
     with pytest.raises(Refused, match="rejects calls"):
-        cleared()
-
-
-def test_a_master_that_the_walk_does_not_reach_refuses_it(api):
-    nodes = [node for node in Model("1.20.3", "1.25.3", masters=2).survey() if node["name"] != "ctl02"]
-
-    with pytest.raises(Refused, match="ctl02 is not among the targeted minions"):
-        step("walk_planned", nodes=nodes, options={})
+        removals()

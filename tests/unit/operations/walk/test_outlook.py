@@ -130,25 +130,9 @@ def test_a_warning_is_foreseen_at_the_release_that_first_has_it():
     assert list(foreseen("warnings", flag, "pool", installed_version="1.24.3")) == [26]
 
 
-@pytest.mark.parametrize(
-    ("installed", "goal", "kubelets", "expected"),
-    [
-        ("1.32.3", None, [], True),
-        ("1.33.4", None, [], False),
-        (None, None, [], False),
-        ("1.33.4", "34", [], True),
-        ("1.33.4", "33", [], False),
-        ("1.34.3", "34", ["1.33.4"], True),
-        ("1.34.3", "34", ["1.34.3"], False),
-    ],
-)
-def test_an_upgrade_by_one_minor_is_a_walk_only_as_the_end_of_one(
-    monkeypatch, installed, goal, kubelets, expected
-):
-    node = build("master", installed_version=installed)
-    monkeypatch.setattr(Facts, "read", lambda self, path: goal if path == outlook.GOAL else None)
-
-    assert outlook.is_far(node, kubelets) is expected
+@pytest.mark.parametrize(("installed", "expected"), [("1.32.3", True), ("1.33.4", False), (None, False)])
+def test_a_node_is_far_if_it_must_pass_another_minor_release(installed, expected):
+    assert outlook.is_far(build("master", installed_version=installed)) is expected
 
 
 @pytest.mark.parametrize(("running", "expected"), [("3.5.16", True), ("3.5.33", False)])
@@ -156,5 +140,5 @@ def test_an_etcd_that_needs_several_steps_makes_a_walk(monkeypatch, running, exp
     monkeypatch.setattr(Node, "etcd_running", running)
     node = build("master", PINS, installed_version="1.34.3")
 
-    assert outlook.is_far(node, []) is expected
+    assert outlook.is_far(node) is expected
     assert [each["errors"] for each in outlook.of(node, "1.34.3")["minors"]] == [[]]

@@ -20,7 +20,7 @@ def assert_keeps_the_skew_policy(model):
 
 
 def names(route):
-    return [leg["name"] for leg in route["legs"]]
+    return [leg.name for leg in route.legs]
 
 
 def test_each_minor_comes_in_turn_at_its_last_patch_and_workers_wait():
@@ -45,7 +45,7 @@ def test_every_supported_minor_has_a_patch_release_to_pass():
 def test_no_job_breaks_the_skew_policy_and_workers_move_as_seldom_as_it_allows(start, goal, moves):
     model, moved = Model(f"1.{start}.1", f"1.{goal}.2", masters=3, workers=2), collections.Counter()
 
-    for name in model.take(model.plan()["legs"]):
+    for name in model.take(model.plan().legs):
         moved[name] += 1
         assert_keeps_the_skew_policy(model)
 
@@ -58,11 +58,11 @@ def test_a_walk_that_is_killed_after_any_job_goes_on_to_the_same_end():
         return Model("1.29.4", "1.34.3", masters=3, workers=2, etcd="3.5.12", wanted_etcd="3.7.1")
 
     whole = new()
-    for jobs in range(len(list(whole.take(whole.plan()["legs"])))):
+    for jobs in range(len(list(whole.take(whole.plan().legs)))):
         model = new()
-        list(itertools.islice(model.take(model.plan()["legs"]), jobs))
+        list(itertools.islice(model.take(model.plan().legs), jobs))
         before = dict(model.etcd)
-        for _ in model.take(model.plan()["legs"]):
+        for _ in model.take(model.plan().legs):
             assert_keeps_the_skew_policy(model)
             assert not any(etcd_unit.version_fault(before[name], model.etcd[name]) for name in before)
             before = dict(model.etcd)
@@ -72,13 +72,13 @@ def test_a_walk_that_is_killed_after_any_job_goes_on_to_the_same_end():
 
 def test_a_begun_leg_is_completed_at_its_own_patch_and_keeps_the_snapshot_from_before_it():
     model = Model("1.29.4", "1.34.3", masters=3)
-    assert model.plan()["legs"][0]["snapshot"] == "before-1.30"
+    assert model.plan().legs[0].snapshot == "before-1.30"
     model.servers["ctl01"] = "1.30.3"
 
-    first = model.plan(via=["1.30.9"])["legs"][0]
+    first = model.plan(via=["1.30.9"]).legs[0]
 
-    assert first["summary"] == "1.30.3: control plane of ctl02, ctl03; kubelet of ctl01, ctl02, ctl03"
-    assert (first["snapshot"], first["resumed"]) == ("rollout", True)
+    assert first.summary == "1.30.3: control plane of ctl02, ctl03; kubelet of ctl01, ctl02, ctl03"
+    assert (first.snapshot, first.resumed) == ("rollout", True)
 
 
 def test_workers_at_the_limit_of_the_skew_policy_move_first_and_without_mirantis_build_number():
@@ -95,12 +95,9 @@ def test_masters_that_are_down_or_new_come_first_and_get_the_etcd_of_the_others(
 
     route = model.plan()
 
-    first = route["legs"][0]
-    assert [(each["name"], each["excused"]) for each in first["control_plane"]] == [
-        ("ctl02", ["ctl03"]),
-        ("ctl03", []),
-    ]
-    assert first["waypoint"] == {"version": "1.29.4", "etcd": "3.5.33"}
+    first = route.legs[0]
+    assert [each["name"] for each in first.control_plane] == ["ctl02", "ctl03"]
+    assert first.waypoint == {"version": "1.29.4", "etcd": "3.5.33"}
     assert names(route) == ["1.29.4", "1.30.14", "1.31.4"]
 
 
@@ -108,9 +105,9 @@ def test_new_workers_join_in_the_last_leg_and_the_others_go_in_batches():
     model = Model("1.29.4", "1.31.4", workers=4)
     del model.kubelets["cmp02"]
 
-    batches = model.plan(batch=2)["legs"][-1]["batches"]
+    batches = model.plan(batch=2).legs[-1].batches
 
-    assert [[(each["name"], each["disrupted"]) for each in batch] for batch in batches] == [
+    assert [[(each.node["name"], bool(each.disruption)) for each in batch] for batch in batches] == [
         [("ctl01", True)],
         [("cmp02", False)],
         [("cmp01", True), ("cmp03", True)],
@@ -122,7 +119,7 @@ def test_a_worker_goes_no_further_than_its_own_pillar():
     model = Model("1.29.4", "1.34.3")
     model.goals["cmp01"] = "1.31.4"
 
-    assert list(filter("cmp01".__eq__, filter(None, model.take(model.plan()["legs"])))) == ["cmp01"]
+    assert list(filter("cmp01".__eq__, filter(None, model.take(model.plan().legs)))) == ["cmp01"]
     assert model.kubelets["cmp01"] == "1.31.4"
 
 
@@ -140,18 +137,18 @@ def test_a_worker_goes_no_further_than_its_own_pillar():
 def test_etcd_moves_in_legs_of_its_own_and_only_where_it_must(running, wanted, expected):
     route = Model("1.29.4", "1.31.4", etcd=running, wanted_etcd=wanted).plan()
 
-    assert (", ".join(names(route)), route["warnings"]) == (expected, [])
+    assert (", ".join(names(route)), route.warnings) == (expected, [])
 
 
 def test_only_the_last_leg_of_etcd_uses_the_pillars_release_and_its_pins():
-    legs = Model("1.32.3", "1.34.3", etcd="3.5.16", wanted_etcd="3.6.5").plan()["legs"]
+    legs = Model("1.32.3", "1.34.3", etcd="3.5.16", wanted_etcd="3.6.5").plan().legs
 
-    assert [leg["waypoint"]["etcd"] for leg in legs] == ["3.5.16", "3.5.16", "3.5.33", None]
+    assert [leg.waypoint["etcd"] for leg in legs] == ["3.5.16", "3.5.16", "3.5.33", None]
 
 
 @pytest.mark.parametrize(("etcd", "cause"), [("3.5.12", "the pillar keeps 3.5.12"), (None, "does not run")])
 def test_an_etcd_that_the_walk_may_not_move_gets_a_warning(etcd, cause):
-    (warning,) = Model("1.29.4", "1.32.3", etcd=etcd, wanted_etcd=etcd).plan()["warnings"]
+    (warning,) = Model("1.29.4", "1.32.3", etcd=etcd, wanted_etcd=etcd).plan().warnings
 
     assert warning.startswith("From 1.31: etcd should be 3.5.13 or later")
     assert cause in warning
@@ -171,18 +168,18 @@ def test_the_legs_end_before_a_stop_with_every_node_on_one_release_until_it_is_i
     model.outlooks = {("cmp01", 24): {"stops": ["leave Docker"]}, ("ctl01", 25): {"stops": ["later"]}}
 
     route = model.plan()
-    list(model.take(route["legs"]))
+    list(model.take(route.legs))
 
     assert set(map(minor, model.kubelets.values())) == {23}
-    assert route["stop"][:2] == ["The walk stops before 1.24:", "- leave Docker (cmp01)"]
-    assert (model.plan()["legs"], model.plan()["stop"]) == ([], route["stop"])
+    assert route.stop[:2] == ["The upgrade stops before 1.24:", "- leave Docker (cmp01)"]
+    assert (model.plan().legs, model.plan().stop) == ([], route.stop)
     assert names(model.plan(ignore_stops=["1.24", "1.25"])) == ["1.24.17", "1.25.3", "etcd 3.6.14"]
 
 
 def test_an_error_counts_only_at_a_release_that_the_node_will_run():
     model = Model("1.29.4", "1.34.3")
     model.outlooks = {("cmp01", 30): {"errors": ["passed over"]}, ("ctl01", 31): {"warnings": ["mind"]}}
-    assert model.plan()["warnings"] == ["From 1.31: mind"]
+    assert model.plan().warnings == ["From 1.31: mind"]
 
     model.outlooks["cmp01", 32] = {"errors": ["a bad key"]}
     with pytest.raises(Refused, match=r"^cmp01\.x: a bad key$"):
@@ -193,7 +190,7 @@ def test_a_node_that_salt_does_not_reach_may_not_fall_too_far_behind():
     model = Model("1.29.4", "1.33.4")
     model.kubelets["other"] = "1.29.4"
 
-    with pytest.raises(Refused, match="other is not among the targeted minions, and a kubelet 1"):
+    with pytest.raises(Refused, match="other is left out of this run, and a kubelet 1"):
         model.plan()
 
 
