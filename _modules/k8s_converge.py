@@ -241,7 +241,7 @@ def healthy(
         return state_result({}, test, signs)
     comment = f"Running: {', '.join(item.name for item in units) or 'no unit in this run'}."
     node = minion.node()
-    if must_be_ready and (fault := readiness.wait(node, timeout)):
+    if must_be_ready and (fault := readiness.wait(node, 0 if etcd_unit.lacks_data(node) else timeout)):
         said = [f"The units run, but {fault.text}"]
         return (
             state_result({}, test, comment=comment, warnings=said)
@@ -402,8 +402,8 @@ def _awaited_client(pending: Sequence[str], test: bool) -> Client | None:
     client = _ready_client()
     if client or (test and "kube-apiserver" in pending):
         return client
-    if not test:
-        etcd_unit.require_data(minion.node())
+    if not test and etcd_unit.lacks_data(minion.node()):
+        raise Refused("The API server cannot start, because this master's etcd has no data.")
     units = plan.in_this_job("apiserver").units if minion.node().is_master else ()
     systemd.wait_until_ready(units, 0 if test else _API_TIMEOUT)
     return Client(ADMIN_KUBECONFIG)

@@ -114,7 +114,7 @@ class TestThreeMasters:
         first, revisions = back_up(lab, "ctl01")["path"], []
         for snapshot in (first, None, first):
             restore(lab, master="ctl01", snapshot=snapshot or back_up(lab, "ctl01")["path"])
-            revisions.append(int(lab.kubectl("get configmaps")["metadata"]["resourceVersion"]))
+            revisions.append(disasters.revision(lab))
         assert revisions == sorted(revisions)
         pod_on(lab, "cmp01", "afterwards")
 
@@ -136,7 +136,7 @@ class TestThreeMasters:
         assert disasters.stored_copies(lab) == copies
         lab.run("cmp01", "systemctl restart kubelet", check=True)
 
-        listed = disasters.run_runner(lab, "k8s.snapshots").stdout
+        listed = lab.run("cfg01", "salt-run k8s.snapshots", check=True).stdout
         assert re.search(rf"{cluster} +{lab.record.version} +{newest['objects']} +copy +{name}", listed)
         said = restore(lab, master="ctl01", copy=True).stdout
         assert (

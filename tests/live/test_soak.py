@@ -268,7 +268,7 @@ class Disasters:
         restore(self.lab, master=master, copy=True, snapshot=backup[0], cluster="first", **options)
         self.words = list(backup[1])
         before = self.revision
-        self.revision = int(self.lab.kubectl("get secrets", node=master)["metadata"]["resourceVersion"])
+        self.revision = disasters.revision(self.lab, master)
         assert self.revision > before
 
     def _must_have_one_history(self):

@@ -38,16 +38,16 @@ def reinstall(lab, *nodes):
 
 def restore(lab, check=True, **options):
     words = [f"{name}={value}" for name, value in {"confirm": True, **options}.items()]
-    return run_runner(lab, "k8s.restore", *words, check=check)
-
-
-def run_runner(lab, *words, check=True):
-    lab.run("cfg01", "test -e /run/synced || salt-run saltutil.sync_runners && touch /run/synced", check=True)
-    return lab.run("cfg01", ["salt-run", *words], check=check, timeout=900)
+    return lab.run("cfg01", ["salt-run", "k8s.restore", *words], check=check, timeout=900)
 
 
 def identity(lab, master="ctl01"):
     return lab.kubectl("get namespace kube-system", node=master)["metadata"]["uid"]
+
+
+def revision(lab, master="ctl01"):
+    listed = lab.run(master, "kubectl get --raw '/api/v1/namespaces?limit=1'", check=True).json()
+    return int(listed["metadata"]["resourceVersion"])
 
 
 def served_histories(lab):

@@ -9,7 +9,6 @@ from _k8s_formula.base import units
 from _k8s_formula.base.pki_paths import ETCD_CA, ETCD_CLIENT, ETCD_MEMBER
 from _k8s_formula.core import durations, formats, records, releases
 from _k8s_formula.core.addresses import endpoint
-from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.parts import File, Part, Unit, join
 from _k8s_formula.core.paths import ETCD_MEMBER_RECORD, MAINTENANCE
 from _k8s_formula.core.templates import Files
@@ -143,12 +142,9 @@ def history(node: Node) -> str | None:
     return f"{int(recorded):x}" if recorded else None
 
 
-def require_data(node: Node) -> None:
-    """Refuse on a master whose etcd has no data, because it is of no use to wait for its API server."""
-    if node.runs_etcd and not has_data(node.master.etcd.data_dir):
-        raise Refused(
-            f"The API server cannot start, because etcd has no data in {node.master.etcd.data_dir}."
-        )
+def lacks_data(node: Node) -> bool:
+    """Return whether this is a master whose etcd has no data. It is of no use to wait for its API server."""
+    return node.runs_etcd and not has_data(node.master.etcd.data_dir)
 
 
 def health(member: LocalMember) -> dict[str, dict[str, Any]]:

@@ -91,4 +91,4 @@ def main() -> None:
         sys.exit(run(config))
     local = membership.from_json(config["member"])
     done = history.leave_if_superseded(local, restore.stop_control_plane, patience=_BOOT_SECONDS)
-    print(done or "No other member has a newer history.")
+    print(done or "This master holds no data that a restore is known to have replaced.")

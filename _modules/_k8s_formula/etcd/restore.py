@@ -91,9 +91,9 @@ def stage(local: LocalMember, programs: str, snapshot: str, seen: Iterable[int] 
 
 def stop_control_plane() -> None:
     """Stop etcd, and the programs that would go on acting on what they have cached of its data."""
-    for unit in ("kube-apiserver", "kube-scheduler", "kube-controller-manager"):
+    # Without a quorum, etcd would wait for its requests until systemd gives up on it.
+    for unit in ("kube-apiserver", "kube-scheduler", "kube-controller-manager", "etcd"):
         systemd.kill(unit)
-    systemd.stop("etcd")
 
 
 def vacate(local: LocalMember) -> str | None:
