@@ -13,6 +13,8 @@ def member(name, **fields):
         "name": name,
         "master": name.startswith("ctl"),
         "cluster": "kubernetes",
+        "identity": None,
+        "history": None,
         "trust": "CA 1",
         "control_plane": ["192.0.2.11"],
         "masters": ["ctl01"],
