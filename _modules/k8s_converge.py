@@ -320,7 +320,8 @@ def labels(pending: Sequence[str], test: bool) -> StateResult:
 
 def _had_joined() -> bool:
     """The first state asks, because a node that joins during the run may have to wait for other nodes."""
-    return minion.once("had joined", lambda: readiness.is_expected(minion.node()))
+    node = minion.node()
+    return minion.once("had joined", lambda: not node.findings.errors and readiness.is_expected(node))
 
 
 def _restarts() -> Restarts:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import NamedTuple
 
 from _k8s_formula.addons.networks import pod_networks
 from _k8s_formula.api import draining
 from _k8s_formula.api.client import ApiError, Client
-from _k8s_formula.base import trust
+from _k8s_formula.base import api_servers, trust
 from _k8s_formula.core import durations, waiting
+from _k8s_formula.core.errors import EXPECTED
 from _k8s_formula.core.parts import Object
 from _k8s_formula.host import running
 from _k8s_formula.operations import kubelet_certificate
@@ -27,6 +29,8 @@ class Fault(NamedTuple):
 
 def is_expected(node: Node) -> bool:
     """Return whether the node has joined a cluster. MCP's pipeline starts a master's addon manager last."""
+    if running.waits_to_join(node.facts):
+        return _is_registered(node)  # It has lost its certificate then, and the join token gives it none.
     is_set_up = not node.is_master or running.has_started(node.facts, "kube-addon-manager")
     return is_set_up and running.has_joined(node.facts, node.is_master)
 
@@ -49,10 +53,19 @@ def problems(node: Node) -> list[str]:
     return [fault.text] if fault else []
 
 
+def _is_registered(node: Node) -> bool:
+    with contextlib.suppress(*EXPECTED), api_servers.listening(node) as clients:
+        return any(client.find(draining.node_path(node.name)) for client in clients[:1])
+    return False
+
+
 def _fault(node: Node, client: Client) -> Fault | None:
     name = f"the node {node.name}"
     if running.waits_to_join(node.facts):
-        return Fault(f"{name} has not joined the cluster; see `journalctl --unit kubelet`")
+        return Fault(
+            f"{name} has no client certificate and has not joined; if the cluster lists it, run "
+            f"`kubectl delete node {node.name}`, and otherwise see `journalctl --unit kubelet`"
+        )
     if kubelet_certificate.has_expired(node):
         return Fault(f"the kubelet's client certificate has expired; apply the formula to {name}")
     try:

@@ -1,5 +1,6 @@
 """A node that has joined and is not Ready fails its run. tests/live/test_cluster.py has a real one."""
 
+import contextlib
 from types import SimpleNamespace
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 import k8s_converge
 from _k8s_formula import minion
 from _k8s_formula.api.client import ApiError
+from _k8s_formula.base import api_servers
 from _k8s_formula.host import running
 from _k8s_formula.operations import readiness
 from tests.support import running_node
@@ -74,6 +76,16 @@ def test_a_worker_that_is_new_or_joins_during_the_run_succeeds(api, run):
     assert "has not joined" in readiness.problems(running_node.on(new, "pool"))[0]
     assert run(new)["result"] is True
     assert run(new, meanwhile=running_node.disk_of("pool"))["result"] is True
+
+
+def test_a_worker_without_a_certificate_fails_only_if_its_name_is_registered(api, run, monkeypatch):
+    monkeypatch.setattr(api_servers, "listening", lambda node: contextlib.nullcontext([api]))
+    disk = running_node.disk_of("pool", joined=False)
+    result = run(disk)
+    assert (result["result"], "kubectl delete node cmp01" in result["comment"]) == (False, True)
+
+    api.delete("/api/v1/nodes/cmp01")
+    assert run(disk)["result"] is True
 
 
 def test_a_master_is_checked_once_its_addon_manager_has_started(api, run):
