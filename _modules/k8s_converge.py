@@ -196,7 +196,7 @@ def unit(
     if restart and changes.get("service") != "started":
         changes.update({"service": "restarted", "because of": "a state that it watches"})
     if has_expired := name == "kubelet" and kubelet_certificate.has_expired(minion.node()):
-        changes.update({"service": "restarted", "client certificate": "replaced, because it has expired"})
+        changes.update({"service": "restarted", "because of": "the replacement of its expired certificate"})
     if test:
         _restarts().rehearse(wanted, changes)
         return state_result(changes, test)

@@ -20,7 +20,7 @@ EXPIRY = NOW - datetime.timedelta(days=30)
 def rsa_ca():
     key = rsa.generate_private_key(65537, 2048)
     name = x509.Name.from_rfc4514_string("CN=kubernetes")
-    builder = pki._builder(name, name, key, datetime.timedelta(days=99), is_ca=True)
+    builder = pki._builder(name, name, key.public_key(), datetime.timedelta(days=99), is_ca=True)
     return pki._pem(builder.sign(key, hashes.SHA256())), pki._key_pem(key)
 
 
