@@ -27,7 +27,8 @@ def status(detail: bool = False) -> Mapping[str, object]:
     """Return the health of the cluster. The exit status is non-zero if there are problems.
 
     The report covers the nodes, the API servers, etcd, the addons, and this master's units, certificates and
-    newest etcd snapshot. On any other minion, it covers only the units, and whether the node is Ready.
+    newest etcd snapshot. On any other minion, it covers only the formula's units, and whether a worker
+    is Ready.
 
     detail
         Return separate fields for each item in place of a line of text, and list every certificate.

@@ -197,7 +197,7 @@ def unit(
     if restart and changes.get("service") != "started":
         changes.update({"service": "restarted", "because of": "a state that it watches"})
     if has_expired := name == "kubelet" and kubelet_certificate.has_expired(minion.node()):
-        changes.update({"service": "restarted", "client certificate": "replaced, because it has expired"})
+        changes.update({"service": "restarted", "because of": "the replacement of its expired certificate"})
     if test:
         _restarts().rehearse(wanted, changes)
         return state_result(changes, test)
@@ -327,7 +327,8 @@ def labels(pending: Sequence[str], test: bool) -> StateResult:
 
 def _had_joined() -> bool:
     """The first state asks, because a node that joins during the run may have to wait for other nodes."""
-    return minion.once("had joined", lambda: readiness.is_expected(minion.node()))
+    node = minion.node()
+    return minion.once("had joined", lambda: not node.findings.errors and readiness.is_expected(node))
 
 
 def _restarts() -> Restarts:

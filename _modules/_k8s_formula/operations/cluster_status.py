@@ -108,7 +108,7 @@ def of(node: Node) -> Mapping[str, object]:
 
 def of_worker(node: Node) -> dict[str, object]:
     """Return the status of a node that may not read the cluster. It covers its units and its Node."""
-    problems = former_cluster.held_kubelet() or readiness.problems(node)
+    problems = former_cluster.held_kubelet() or (readiness.problems(node) if node.is_node else [])
     units = unit_status.gather(problems)
     return {"ok": not problems, "problems": problems, "cluster": identity.recorded(), "units": units}
 
