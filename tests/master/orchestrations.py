@@ -21,7 +21,8 @@ MINION = {
 PILLARS = {
     "top": "base: {'c*': [cluster], 'c*01.*': [production], 'ctl21*': [staging], 'ctl*': [masters, master],"
     " 'cmp*': [pool], 'web*': [other]}",
-    "production": "kubernetes: {common: {version: 1.34.3, cluster_name: production, masters: {ctl01: 192.0.2.10}}}",
+    "production": "kubernetes: {common: {version: 1.34.3, cluster_name: production,"
+    " masters: {ctl01: 192.0.2.10}}}",
     "staging": "kubernetes: {common: {version: 1.34.3, cluster_name: staging, masters: {ctl21: 192.0.2.21}}}",
     "master": "kubernetes: {master: {enabled: true}}",
     "pool": "kubernetes: {pool: {enabled: true, address: 192.0.2.101}}",

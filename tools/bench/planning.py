@@ -1,7 +1,6 @@
-"""How the work of the salt master grows with the number of nodes, from their descriptions to the printed plan."""
+"""How the planning of an operation grows with the number of nodes."""
 
-import gc
-import time
+import timeit
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -35,11 +34,12 @@ def _nodes(size: int, fields: dict[str, Any]) -> list[Any]:
 
 def _plan(name: str, nodes: list[Any]) -> int:
     """The mean microseconds of reading the options, finding the cluster, planning, and wording the plan."""
-    gc.collect()
-    operation, started = commands.OPERATIONS[name], time.process_time()
-    for _ in range(_ROUNDS):
+    operation = commands.OPERATIONS[name]
+
+    def plan() -> None:
         chosen = options.read(operation.options, {})
         cluster = operation.choose(clusters.group(nodes, {}), chosen)
-        plan = operation.plan(nodes, chosen, Survey(cluster))
-        outcome.Outcome(name, True, cluster.name, outcome.PLANNED, plan).data()
-    return round((time.process_time() - started) / _ROUNDS * 1e6)
+        planned = operation.plan(nodes, chosen, Survey(cluster))
+        outcome.Outcome(name, True, cluster.name, outcome.PLANNED, planned).data()
+
+    return round(timeit.timeit(plan, number=_ROUNDS) / _ROUNDS * 1e6)

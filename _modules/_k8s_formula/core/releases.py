@@ -6,6 +6,7 @@ The default images of an addon are in its own file below addons/.
 
 from __future__ import annotations
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -221,6 +222,7 @@ class Release:
         return name in self._values or name not in _NAMES
 
 
+@functools.lru_cache(maxsize=256)  # A plan asks this of the same few versions for every node.
 def numbers(version: str) -> tuple[int, ...]:
     """Return the numbers of a version, such as (1, 34, 3) for v1.34.3-2, so that 1.9 sorts below 1.30."""
     return tuple(int(part) for part in re.findall("[0-9]+", version)[:3])

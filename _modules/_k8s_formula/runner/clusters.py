@@ -18,6 +18,7 @@ class Cluster:
 
     def __init__(self) -> None:
         self.nodes: list[Membership] = []
+        self.masters: list[Membership] = []  # those of `nodes` that are masters, whether they answer or not
         self.silent: dict[str, str] = {}
         self.control_plane: set[str] = set()
         self.trust: str | None = None
@@ -25,7 +26,8 @@ class Cluster:
     def add(self, node: Membership) -> None:
         """Add a node. A worker does not change what identifies a cluster that has a master."""
         self.nodes.append(node)
-        if node["master"] or not self.nodes[0]["master"]:
+        self.masters += [node] if node["master"] else []
+        if node["master"] or not self.masters:
             self.control_plane.update(node["control_plane"])
             self.trust = self.trust or node["trust"]
 
@@ -33,11 +35,6 @@ class Cluster:
     def name(self) -> str:
         """The common:cluster_name of its first master."""
         return self.nodes[0]["cluster"]
-
-    @property
-    def masters(self) -> list[Membership]:
-        """Its masters, whether they answer or not."""
-        return [node for node in self.nodes if node["master"]]
 
     @property
     def identities(self) -> list[str]:
@@ -85,6 +82,7 @@ def group(nodes: Iterable[Membership], silent: Mapping[str, str]) -> list[Cluste
             home.add(member)
     for cluster in found:
         cluster.nodes.sort(key=lambda node: (not node["master"], node["minion"]))
+        cluster.masters = cluster.nodes[: len(cluster.masters)]
         cluster.silent = {
             each["minion"]: silent[each["minion"]] for each in cluster.nodes if each["minion"] in silent
         }
@@ -108,8 +106,13 @@ def _homes_of_worker(
     found: Sequence[Cluster], trusting: Sequence[Cluster], node: Membership
 ) -> list[Cluster]:
     if sharing := _sharing_an_address(trusting, node):
-        return sorted(
-            sharing, key=lambda each: (node["identity"] not in each.identities, each.name != node["cluster"])
+        return (
+            sharing
+            if len(sharing) == 1
+            else sorted(
+                sharing,
+                key=lambda each: (node["identity"] not in each.identities, each.name != node["cluster"]),
+            )
         )
     # A worker that names no master may know only a load balancer that the masters' pillar lacks.
     possible = [each for each in trusting if not node["masters"] or not each.control_plane]

@@ -35,7 +35,8 @@ def test_api_servers_come_before_any_kubelet_and_workers_go_in_batches():
     assert outcome.outline(planned)[1:4] == [
         "ctl01, ctl02 (one at a time): move the control plane to 1.35.1",
         "ctl01, ctl02 (one at a time): drain and update, because the kubelet moves from 1.34.3 to 1.35.1",
-        "cmp01, cmp02, cmp03 (2 at a time): drain and update, because the kubelet moves from 1.34.3 to 1.35.1",
+        "cmp01, cmp02, cmp03 (2 at a time): drain and update, "
+        "because the kubelet moves from 1.34.3 to 1.35.1",
     ]
 
 
