@@ -1,5 +1,9 @@
 """How the planning of an operation grows with the number of nodes."""
 
+import json
+import subprocess
+import sys
+import time
 import timeit
 from collections.abc import Iterator
 from functools import partial
@@ -11,35 +15,39 @@ from tests.support import planning
 from tools.bench.table import Row, alternate
 
 _ROUNDS = 20
+_PROGRAM = "import json, sys; from tools.bench.planning import plan; plan(json.load(sys.stdin))"
 
 
 def rows(runs: int, sizes: tuple[int, int] = (100, 1000)) -> Iterator[Row]:
-    for name, fields in (("upgrade", planning.UPGRADING), ("reboot", {})):
-        contenders = {f"{name}, {size} nodes": partial(_plan, name, _nodes(size, fields)) for size in sizes}
-        few, many = alternate(runs, contenders)
-        yield Row(
-            f"Plan of k8s.{name}, {sizes[1]:,} nodes",
-            many,
-            f"{sizes[0]} nodes",
-            few,
-            "µs",
-            sizes[1] / sizes[0],
-        )
+    nodes = [_nodes(size) for size in sizes]
+    for work, measure, unit in (
+        ("Plan of an upgrade", _in_a_new_process, "ms"),
+        ("The planning function alone", _alone, "µs"),
+    ):
+        few, many = alternate(runs, {f"{work}, {len(each)} nodes": partial(measure, each) for each in nodes})
+        yield Row(f"{work}, {sizes[1]:,} nodes", many, f"{sizes[0]} nodes", few, unit, sizes[1] / sizes[0])
 
 
-def _nodes(size: int, fields: dict[str, Any]) -> list[Any]:
+def plan(nodes: list[Any]) -> None:
+    """Read the options, find the cluster, plan its upgrade, and word the plan."""
+    operation = commands.OPERATIONS["upgrade"]
+    chosen = options.read(operation.options, {})
+    cluster = operation.choose(clusters.group(nodes, {}), chosen)
+    planned = operation.plan(nodes, chosen, Survey(cluster))
+    outcome.Outcome(operation.name, True, cluster.name, outcome.PLANNED, planned).data()
+
+
+def _nodes(size: int) -> list[Any]:
     names = ["ctl01", "ctl02", "ctl03", *(f"cmp{number:04}" for number in range(size - 3))]
-    return list(planning.registered([planning.node(name, **fields) for name in names]))
+    return list(planning.registered([planning.node(name, **planning.UPGRADING) for name in names]))
 
 
-def _plan(name: str, nodes: list[Any]) -> int:
-    """The mean microseconds of reading the options, finding the cluster, planning, and wording the plan."""
-    operation = commands.OPERATIONS[name]
+def _in_a_new_process(nodes: list[Any]) -> int:
+    """As under salt-run, the process loads the library and decodes the nodes' answers first."""
+    started = time.monotonic()
+    subprocess.run([sys.executable, "-c", _PROGRAM], input=json.dumps(nodes), text=True, check=True)
+    return round((time.monotonic() - started) * 1000)
 
-    def plan() -> None:
-        chosen = options.read(operation.options, {})
-        cluster = operation.choose(clusters.group(nodes, {}), chosen)
-        planned = operation.plan(nodes, chosen, Survey(cluster))
-        outcome.Outcome(name, True, cluster.name, outcome.PLANNED, planned).data()
 
-    return round(timeit.timeit(plan, number=_ROUNDS) / _ROUNDS * 1e6)
+def _alone(nodes: list[Any]) -> int:
+    return round(timeit.timeit(partial(plan, nodes), number=_ROUNDS) / _ROUNDS * 1e6)
