@@ -23,7 +23,7 @@ _CLAIM_SOCKET = "/etc/systemd/system/etcd-claim.socket"
 _CLAIM_SERVICE = "/etc/systemd/system/etcd-claim@.service"
 # This socket shows the other masters that an etcd cluster exists, even while etcd is stopped.
 CLAIM = Unit("etcd-claim.socket", [_CLAIM_SOCKET, _CLAIM_SERVICE])
-_CHECKS = "/etc/systemd/system/etcd.service.d/50-corruption-checks.conf"
+CORRUPTION_CHECKS = "/etc/systemd/system/etcd.service.d/50-corruption-checks.conf"
 _METRICS = "http://127.0.0.1:2381"
 _NO_MEMBER = "(a listed master, but no member)"
 OLDEST = "3.5.10"  # the first release that can raise the revision when it restores a snapshot
@@ -49,7 +49,7 @@ def part(node: Node, files: Files) -> Part:
         flags=units.overridden(flags(member, ETCD_MEMBER), opts),
         config=units.given(node.master.etcd.files),
         reads=[f"{ETCD_CA}.crt"],  # etcd rereads its own certificate for each connection
-        named=[*files_read(opts), _CHECKS],
+        named=[*files_read(opts), CORRUPTION_CHECKS],
         service=[
             *(("Environment", f"{name}={value}") for name, value in environment(member).items()),
             ("EnvironmentFile", f"-{member.first_start}"),
@@ -64,7 +64,7 @@ def part(node: Node, files: Files) -> Part:
     # In a drop-in, these reach the member of an older formula at its next restart, and cause none.
     variables = corruption_checks(node.etcd_version, opts)
     lines = "".join(f"Environment={name}={value}\n" for name, value in variables.items())
-    checks = File(_CHECKS, f"{formats.HEADER}[Service]\n{lines}")
+    checks = File(CORRUPTION_CHECKS, f"{formats.HEADER}[Service]\n{lines}")
     return join(daemon, units.protected("etcd"), Part(files=[*claim_files, checks]))
 
 

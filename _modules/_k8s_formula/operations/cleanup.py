@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 from typing import Any, Iterable, Sequence
 
+from _k8s_formula.base import etcd_unit
 from _k8s_formula.base import units as unit_files
 from _k8s_formula.base.binaries import cni_bin_dir
 from _k8s_formula.core import disk, programs, records
@@ -157,6 +158,7 @@ def _paths(node: Node) -> list[str]:
             "/etc/default/etcd",
             f"{_UNIT_FILES}/etcd.service",
             *(file.path for file in unit_files.protected("etcd").files),
+            etcd_unit.CORRUPTION_CHECKS,
             *glob.glob(f"{_UNIT_FILES}/etcd-claim*"),
         ]
     loose = [path for path in sorted({*links, *files}) if not path.startswith((f"{CONFIG}/", f"{LIBRARY}/"))]
