@@ -14,9 +14,7 @@ from _k8s_formula.base import etcd_unit
 from _k8s_formula.components import maintenance
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.etcd import copies as etcd_copies
-from _k8s_formula.etcd import restore as etcd_restore
 from _k8s_formula.etcd import snapshots as etcd_snapshots
-from _k8s_formula.host import systemd
 from _k8s_formula.operations import restore
 from _k8s_formula.pillar.node import Node
 
@@ -164,9 +162,7 @@ def restore_vacate(confirm: bool = False) -> str:
     """
     node = _etcd_master()
     _require_confirmation(confirm is True)
-    etcd_restore.stop_control_plane()
-    systemd.stop("kubelet")  # It registers its node only as it starts, and the snapshot may lack the node.
-    kept = etcd_restore.vacate(etcd_unit.local_member(node))
+    kept = restore.vacate(node)
     return f"The old data is kept in {kept}." if kept else "There was no old data to keep."
 
 

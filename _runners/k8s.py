@@ -209,10 +209,7 @@ def _run(name: str, words: Sequence[Any], options: Mapping[str, Any], first: str
     if words and first and first not in given:
         given[first], *words = words
     try:
-        if words:
-            cause = (
-                f"k8s.{name}: {words[0]} is not an option; write each as NAME=VALUE, and lists with commas."
-            )
+        if cause := _fault(name, words):
             result = {"result": "refused", "cause": cause, "summary": cause, "retcode": 1}
         else:
             user = globals().get("__user__", "UNKNOWN")
@@ -229,6 +226,17 @@ def _run(name: str, words: Sequence[Any], options: Mapping[str, Any], first: str
         globals()["__jid_event__"].print_func = None
         print(result["summary"], flush=True)
     return result
+
+
+def _fault(name: str, words: Sequence[Any]) -> str | None:
+    """Say what is wrong with the command line. Of an option that is repeated, Salt keeps only the last."""
+    if words:
+        return f"k8s.{name}: {words[0]} is not an option; write each as NAME=VALUE, and lists with commas."
+    typed = __opts__.get("arg", ()) if __opts__.get("fun") == f"k8s.{name}" else ()
+    names = [str(word).partition("=")[0] for word in typed if "=" in str(word)]
+    return next(
+        (f"k8s.{name}: The option {each} is given twice." for each in names if names.count(each) > 1), None
+    )
 
 
 def _library(saltenv: str) -> Any:

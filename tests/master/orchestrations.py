@@ -118,6 +118,7 @@ def test_a_misspelt_option_stops_an_orchestration_before_it_starts(master, name,
 
 def test_the_runner_refuses_a_stray_word_and_an_unknown_option_with_a_failing_status(master):
     assert runner(master, "reboot", "cmp01")["retcode"] == 1
+    assert "given twice" in runner(master, "reboot", "nodes=cmp01", "nodes=ctl01")["cause"]
     assert "did you mean batch?" in runner(master, "upgrade", bacth=2)["cause"]
 
 

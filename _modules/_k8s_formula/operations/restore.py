@@ -1,4 +1,4 @@
-"""The steps of k8s.restore on the master that holds the snapshot. k8s_etcd_admin has them as functions."""
+"""The steps of k8s.restore that run on a master. k8s_etcd_admin has them as functions."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from _k8s_formula.core import disk, records
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.paths import ENCRYPTION, KEPT_BUNDLE
 from _k8s_formula.etcd import copies, restore, snapshots
+from _k8s_formula.host import systemd
 from _k8s_formula.operations.changes import Changes
 from _k8s_formula.operations.steps import StepContext
 from _k8s_formula.pillar.node import Node
@@ -41,6 +42,17 @@ def unpack(context: StepContext, snapshot: str | None, copy: bool) -> Changes:
     path = fetch(node, snapshot) if copy else chosen(node, snapshot)
     stage(node, path)
     return {"Snapshot": f"{node.name}:{_summary(snapshots.describe(path))}"}
+
+
+def stop_control_plane(context: StepContext) -> Changes:
+    """Stop this master's control plane, and move its data aside."""
+    return {"old data": vacate(context.node)}
+
+
+def put_in_place(context: StepContext) -> Changes:
+    """Make the unpacked snapshot this master's data."""
+    install(context.node)
+    return {}
 
 
 def _summary(item: Mapping[str, Any]) -> str:
@@ -121,6 +133,13 @@ def stage(node: Node, name: str | None) -> dict[str, Any]:
     seen = [item.get("revision", 0) for item in snapshots.proven(backup.directory)]
     staged = restore.stage(etcd_unit.local_member(node), etcd_unit.PROGRAMS, path, seen)
     return {**staged, "cluster": metadata["cluster"], "objects": metadata["objects"]}
+
+
+def vacate(node: Node) -> str | None:
+    """Stop etcd, the control plane and the kubelet, and move etcd's data aside. Return where it went."""
+    restore.stop_control_plane()
+    systemd.stop("kubelet")  # It registers its node only as it starts, and the snapshot may lack the node.
+    return restore.vacate(etcd_unit.local_member(node))
 
 
 def install(node: Node) -> None:

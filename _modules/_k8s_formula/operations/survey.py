@@ -63,8 +63,10 @@ def membership(node: Node) -> Membership | None:
         return None
     hosts = {*node.masters.values(), node.pool.apiserver.host, node.master.apiserver.vip_address}
     hosts.update(member.host for member in node.master.etcd.members)
-    # The masters of an MCP model may not name each other, and its clusters may share the salt master's CA.
+    # The clusters of MCP models may share the salt master's CA, and their masters may not name each other.
     domain = f"domain {node.common.cluster_domain}" if node.trust == "mcp" else None
+    if hosts <= {None, node.api_address, *_LOOPBACK}:
+        hosts.add(domain)
     return {
         "minion": node.facts.minion_id,
         "name": node.name,
@@ -73,7 +75,7 @@ def membership(node: Node) -> Membership | None:
         "identity": identity.recorded() if node.facts.on_disk else None,
         "history": etcd_unit.history(node) if node.facts.on_disk else None,
         "trust": domain or _own_trust(node),
-        "control_plane": sorted(each for each in (*hosts, domain) if each and each not in _LOOPBACK),
+        "control_plane": sorted(each for each in hosts if each and each not in _LOOPBACK),
         "masters": list(node.masters),
     }
 

@@ -58,9 +58,9 @@ class Cluster:
 
 
 def group(nodes: Iterable[Membership], silent: Mapping[str, str]) -> list[Cluster]:
-    """Return the clusters. Masters belong together if they share a CA and an address of the control plane.
+    """Return the clusters. Masters belong together if they share a name, a CA and an address.
 
-    Neither is enough alone: two clusters can have one secrets bundle, or be in networks that overlap. Nor is
+    None is enough alone: two clusters can have one secrets bundle, or be in networks that overlap. Nor is
     an identity, which a cluster shares with one that was restored from its snapshot elsewhere. But masters
     with different identities are apart, unless the pillar of one names the other.
     """
@@ -93,9 +93,14 @@ def _sharing_an_address(clusters: Sequence[Cluster], node: Membership) -> list[C
     return [each for each in clusters if each.control_plane.intersection(node["control_plane"])]
 
 
+def _has_other_identity(cluster: Cluster, node: Membership) -> bool:
+    return bool(node["identity"] and cluster.identities and node["identity"] not in cluster.identities)
+
+
 def _is_apart(cluster: Cluster, node: Membership) -> bool:
-    differs = node["identity"] and cluster.identities and node["identity"] not in cluster.identities
-    return bool(differs) and not any(
+    if cluster.name != node["cluster"]:
+        return True
+    return _has_other_identity(cluster, node) and not any(
         other["name"] != node["name"]
         and (other["name"] in node["masters"] or node["name"] in other["masters"])
         for other in cluster.masters
@@ -116,7 +121,7 @@ def _homes_of_worker(
         )
     # A worker that names no master may know only a load balancer that the masters' pillar lacks.
     possible = [each for each in trusting if not node["masters"] or not each.control_plane]
-    possible = [each for each in possible if node["identity"] in each.identities] or possible
+    possible = [each for each in possible if not _has_other_identity(each, node)]
     possible = [each for each in possible if each.name == node["cluster"]] or possible
     return possible if len(possible) == 1 else []
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import json
 import os
 import shlex
 import signal
@@ -22,12 +23,14 @@ from _k8s_formula.runner.clusters import Cluster
 from _k8s_formula.runner.journal import Journal, Locked, Record
 from _k8s_formula.runner.minions import Answers, Minions
 from _k8s_formula.runner.outcome import Outcome
-from _k8s_formula.runner.plan import FunctionJob, Job, LocalJob, Operation, Plan, StateJob, Step, Survey
+from _k8s_formula.runner.plan import Job, LocalJob, Operation, Plan, RefreshJob, StateJob, Step, Survey
 from _k8s_formula.runner.progress import Progress
 
 _PATIENCE_SECONDS = 60  # A node that restarts its runtime or its network may be slow to answer.
 _LOCK_WAIT_SECONDS = 4 * 3600
 _REPEAT_PAUSE_SECONDS = 3
+# A run continues an interrupted one if it differs from it in no other options.
+_PACE = ("cluster", "test", "confirm", "timeout", "drain", "force", "batch", "attempts")
 
 
 class _Lost(FormulaError):
@@ -58,25 +61,18 @@ class Run:
     ) -> None:
         self._operation, self._given, self._minions, self._journal = operation, given, minions, log
         run = salt.utils.jid.gen_jid({"unique_jid": True})
-        words = (
-            f"{name}={_typed(value)}" for name, value in sorted(given.items(), key=str) if value is not None
-        )
+        words = [f"{name}={_typed(value)}" for name, value in given.items() if name.lower() != "test"]
         self._record: Record = {
             "id": run,
             "operation": operation.name,
-            "command": shlex.join(
-                [
-                    "salt-run",
-                    f"k8s.{operation.name}",
-                    *(w for w in words if not w.lower().startswith("test=")),
-                ]
-            ),
+            "command": shlex.join(["salt-run", f"k8s.{operation.name}", *sorted(words)]),
             "user": user,
             "began": time.time(),
             "cluster": "",
             "keys": [],
             "histories": [],
             "result": journal.RUNNING,
+            "work": "",
             "step": "asking the nodes",
             "finished": [],
         }
@@ -103,6 +99,9 @@ class Run:
         operation, result = self._operation, self._outcome
         chosen = options.read(operation.options, self._given)
         result.test = chosen.test
+        self._record["work"] = json.dumps(
+            [operation.name, {name: chosen[name] for name in chosen if name not in _PACE}]
+        )
         self._progress.begin("Looking for the cluster")
         target = operation.target(chosen)
         found = discovery.find(self._minions, target, self._hear)
@@ -116,16 +115,16 @@ class Run:
         if not chosen.test:
             operation.prepare(chosen)
         nodes = self._ask(cluster)
-        if not operation.tolerates_silence:
-            clusters.require_distinct_names(nodes)
-        others = [each for each in found if not set(each.keys).intersection(cluster.keys)]
+        clusters.require_distinct_names(nodes)
+        own = {node["minion"] for node in cluster.nodes}
+        others = [each for each in found if own.isdisjoint(node["minion"] for node in each.nodes)]
         self._record["finished"] = self._journal.finished_before(self._record)
         plan = result.plan = operation.plan(
             nodes, chosen, Survey(cluster, others, list(self._record["finished"]))
         )
         self._check(plan)
-        if plan.confirm and plan.steps and not (chosen.confirm or chosen.test):
-            raise Refused(f"{plan.confirm} To go ahead, add confirm=True.")
+        if plan.steps and not (chosen.confirm or chosen.test) and (plan.confirm or "confirm" in chosen.given):
+            raise Refused(f"{plan.confirm or 'The option confirm is false.'} To go ahead, add confirm=True.")
         if not chosen.test:
             self._take_steps(plan)
         result.result = (
@@ -134,6 +133,8 @@ class Run:
         result.cause = "\n".join(plan.unfinished)
 
     def _lock(self, lock: contextlib.ExitStack) -> None:
+        awaited: set[str] = set()
+
         def take() -> None:
             if self._outcome.test:
                 self._journal.require_unlocked(self._record["keys"])
@@ -143,10 +144,16 @@ class Run:
 
         def wait(error: Locked) -> bool:
             self._hear("waiting for another operation to end")
+            awaited.add(error.run)
             return True
 
         if self._operation.when_locked == "wait":
             waiting.retry(take, Locked, _LOCK_WAIT_SECONDS, pause=2, only_if=wait)
+            for record in self._journal.records():
+                if record["id"] in awaited and record["result"] != journal.DONE:
+                    raise Refused(
+                        f"The run that this one has waited for did not finish: {journal.describe(record)}"
+                    )
         elif self._operation.when_locked == "refuse":
             take()
 
@@ -245,11 +252,8 @@ class Run:
         """Run a job. Return what the user is to be shown, or raise the first cause of its failure."""
         if isinstance(job, LocalJob):
             return job.work()
-        if isinstance(job, FunctionJob):
-            answers = self._minions.call(
-                job.minions, job.function, job.arguments, self._hear, _PATIENCE_SECONDS
-            )
-            self._require_success(answers, {each: str(answers.returned[each]) for each in answers.failed})
+        if isinstance(job, RefreshJob):  # A node that misses this fails the next job that needs it.
+            discovery.refresh(self._minions, job.minions, self._hear)
             return {}
         if not job.repeat_for:
             return self._apply(job, _PATIENCE_SECONDS)

@@ -30,6 +30,7 @@ class Record(TypedDict):
     id: str  # sorts by time
     operation: str
     command: str
+    work: str  # the same for two runs if one can continue the other
     user: str
     began: float
     cluster: str
@@ -41,7 +42,11 @@ class Record(TypedDict):
 
 
 class Locked(Refused):
-    """Another operation is running on the cluster."""
+    """Another operation is running on the cluster. `run` is its ID."""
+
+    def __init__(self, record: Record) -> None:
+        super().__init__(f"{describe(record)}\nWait until it has ended, or stop it with `salt-run k8s.stop`.")
+        self.run = record["id"]
 
 
 class Journal:
@@ -74,7 +79,7 @@ class Journal:
         """Refuse while an operation is running on a cluster. Return the record of the last one."""
         last = self.last(keys)
         if last and last["result"] == RUNNING:
-            raise Locked(f"{describe(last)}\nWait until it has ended, or stop it with `salt-run k8s.stop`.")
+            raise Locked(last)
         return last
 
     @contextlib.contextmanager
@@ -96,7 +101,7 @@ class Journal:
             for each in self.records()
             if each["id"] != record["id"] and set(each["keys"]).intersection(record["keys"])
         ]
-        if not earlier or earlier[-1]["result"] == DONE or earlier[-1]["command"] != record["command"]:
+        if not earlier or earlier[-1]["result"] == DONE or earlier[-1]["work"] != record["work"]:
             return []
         before = earlier[-1].get("histories")
         if before and record["histories"] and not set(before).intersection(record["histories"]):

@@ -1,11 +1,11 @@
 """Publishes jobs to the minions, and waits for their answers.
 
-Salt's own client cannot pass on what a job says while it runs, and cannot tell a job that is waiting from a
-minion that is gone. So this reads the event bus itself.
+Salt's own client cannot pass on what a job says while it runs, so this reads the event bus itself.
 """
 
 from __future__ import annotations
 
+import re
 import time
 from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
@@ -14,16 +14,18 @@ import salt.exceptions
 import salt.utils.args
 import salt.utils.event
 
+from _k8s_formula.core import waiting
 from _k8s_formula.core.errors import FormulaError
+from _k8s_formula.core.wording import listed
 from _k8s_formula.operations.changes import PROGRESS_TAG
 
 SILENT = "its minion does not answer"
 DROPPED = "its minion no longer runs the job, and may have restarted"
-_PROBES = ["saltutil.find_job", "state.running"]
 _FIRST_PROBE_SECONDS = 5
 _PROBE_SECONDS = 10
-# With queue=True, Salt stores a job that has to wait. Nothing then finds it, and it runs at some later time.
-_QUEUE = 1000
+_BUSY = re.compile(r'The function "state\.\w+" is running as PID')
+_BUSY_SECONDS = 3600
+_BUSY_PAUSE_SECONDS = 3
 
 Listener = Callable[[str], None]  # is called about twice a second, with what a minion has said or with ""
 
@@ -33,7 +35,6 @@ class Answers(NamedTuple):
 
     returned: dict[str, Any]
     lost: dict[str, str]
-    failed: list[str]  # those of `returned` whose exit status is not 0
 
 
 class Minions:
@@ -66,15 +67,35 @@ class Minions:
         patience: float = 0,
         concurrent: bool = False,
     ) -> Answers:
-        """Apply states with `step` in the inline pillar. They wait for other runs, unless `concurrent`."""
+        """Apply states with `step` in the inline pillar. They wait for other runs, unless `concurrent`.
+
+        Salt's own queue would leave a job behind when the operation ends, and two jobs in it can wait for
+        each other. So a job that meets another run is sent again from here.
+        """
         arguments = {
             "mods": ",".join(sls),
             "test": test,
             "pillar": {"kubernetes_step": step},
-            **({"concurrent": True, "queue": False} if concurrent else {"queue": _QUEUE}),
+            "concurrent": concurrent,
+            "queue": False,
             **({} if self._saltenv == "base" else {"saltenv": self._saltenv}),
         }
-        return self.call(minions, "state.sls", arguments, listener, patience)
+        answers, busy = Answers({}, {}), list(minions)
+
+        def is_over() -> bool:
+            new = self.call(busy, "state.sls", arguments, listener, patience)
+            answers.returned.update(new.returned)
+            answers.lost.update(new.lost)
+            busy[:] = [
+                name
+                for name, run in new.returned.items()
+                if isinstance(run, list) and _BUSY.search(" ".join(map(str, run)))
+            ]
+            listener(f"waiting for another state run on {listed(busy, 3)}" if busy else "")
+            return not busy
+
+        waiting.until(is_over, _BUSY_SECONDS, _BUSY_PAUSE_SECONDS)
+        return answers
 
     def call(
         self,
@@ -90,7 +111,7 @@ class Minions:
         the salt master's gather_job_timeout if that is longer.
         """
         if not target:
-            return Answers({}, {}, [])
+            return Answers({}, {})
         jid, expected = self._publish(target, function, salt.utils.args.condition_input([], dict(arguments)))
         job = _Job(jid, expected if isinstance(target, str) else target)
         patience = max(patience, self.opts["gather_job_timeout"])
@@ -102,11 +123,11 @@ class Minions:
             listener(job.take(event["tag"], event["data"]) if event else "")
             job.give_up_after(patience)
             if job.pending and time.monotonic() > next_probe:
-                job.probed(self._publish(sorted(job.pending), _PROBES, [[jid], []])[0])
+                job.probed(self._publish(sorted(job.pending), "saltutil.find_job", [jid])[0])
                 next_probe = time.monotonic() + _PROBE_SECONDS
-        return Answers(dict(sorted(job.returned.items())), dict(sorted(job.lost.items())), sorted(job.failed))
+        return Answers(dict(sorted(job.returned.items())), dict(sorted(job.lost.items())))
 
-    def _publish(self, target: str | Sequence[str], function: Any, arguments: Any) -> tuple[str, list[str]]:
+    def _publish(self, target: str | Sequence[str], function: str, arguments: Any) -> tuple[str, list[str]]:
         kind = "glob" if target == "*" else "compound" if isinstance(target, str) else "list"
         try:
             published = self._client.pub(
@@ -125,7 +146,6 @@ class _Job:
         self.pending = set(minions)
         self.returned: dict[str, Any] = {}
         self.lost: dict[str, str] = {}
-        self.failed: set[str] = set()
         self._probes: set[str] = set()
         self._asked: dict[str, float] = {}  # since when each minion has left a probe unanswered
         self._without_job: set[str] = set()
@@ -149,27 +169,22 @@ class _Job:
             return ""
         if tag == f"salt/job/{self.jid}/ret/{minion}":
             self.returned[minion] = data.get("return")
-            self.failed.update([minion] if data.get("retcode") else [])
             self.lost.pop(minion, None)
             self._end(minion)
         elif minion in self.pending and tag == PROGRESS_TAG and isinstance(data.get("data"), dict):
             return str(data["data"].get("text"))
         elif minion in self.pending and data.get("jid") in self._probes and "/ret/" in tag:
-            return self._take_probe(minion, data.get("return"))
+            self._take_probe(minion, has_job=bool(data.get("return")))
         return ""
 
-    def _take_probe(self, minion: str, answer: Any) -> str:
+    def _take_probe(self, minion: str, *, has_job: bool) -> None:
         self._asked.pop(minion, None)
-        job, runs = (answer.get(name) if isinstance(answer, dict) else None for name in _PROBES)
-        if not job:
-            # Once is not enough, because the job may not have begun, or its answer may be on the way.
-            if minion in self._without_job:
-                self._lose(minion, DROPPED)
+        if has_job:
+            self._without_job.discard(minion)
+        elif minion in self._without_job:
+            self._lose(minion, DROPPED)
+        else:  # Once is not enough, because the job may not have begun, or its answer may be on the way.
             self._without_job.add(minion)
-            return ""
-        self._without_job.discard(minion)
-        earlier = [run for run in runs if run.rpartition(" ")[2] < self.jid] if isinstance(runs, list) else []
-        return f"waiting for another state run on {minion}" if earlier else ""
 
     def _lose(self, minion: str, cause: str) -> None:
         self.lost[minion] = cause

@@ -16,7 +16,20 @@ _Item = TypeVar("_Item")
 _Options = TypeVar("_Options", bound=Section)
 
 # Without one of these an operation does more, or something else. So an unset shell variable must not pass.
-_NEVER_EMPTY = ("cluster", "target", "nodes", "only", "snapshot", "ca", "state", "directory")
+_NEVER_EMPTY = (
+    "cluster",
+    "target",
+    "nodes",
+    "only",
+    "snapshot",
+    "ca",
+    "state",
+    "directory",
+    "test",
+    "pause",
+    "back",
+    "only_needed",
+)
 
 
 class Batch(NamedTuple):
@@ -87,7 +100,7 @@ def read(section: type[_Options], given: Mapping[Any, Any]) -> _Options:
         [
             f"The option {name} is empty; give it a value, or leave it out."
             for name, value in given.items()
-            if spelling(name) in narrowing and value is not None and not re.search(r"[^][\s,'\"]", str(value))
+            if spelling(name) in narrowing and (value is None or not re.search(r"[^][\s,'\"]", str(value)))
         ]
     )
     return read_options(section, given)

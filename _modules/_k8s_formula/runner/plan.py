@@ -53,13 +53,11 @@ class StateJob(NamedTuple):
     interruptible: bool = False  # whether a stop after this job undoes the step, instead of finishing it
 
 
-class FunctionJob(NamedTuple):
-    """A call of an execution function on some minions."""
+class RefreshJob(NamedTuple):
+    """Makes minions load their pillar again. That also clears the salt master's pillar_cache."""
 
     title: str
     minions: Sequence[str]
-    function: str
-    arguments: Mapping[str, Any] = {}
 
 
 class LocalJob(NamedTuple):
@@ -69,7 +67,7 @@ class LocalJob(NamedTuple):
     work: Callable[[], Changes]
 
 
-Job = Union[StateJob, FunctionJob, LocalJob]
+Job = Union[StateJob, RefreshJob, LocalJob]
 
 
 class Step(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Sequence
 
+from _k8s_formula.core.errors import refuse_if_any
 from _k8s_formula.operations import reboot, steps
 from _k8s_formula.operations.health import Kubelet
 from _k8s_formula.operations.reboot import RebootNode
@@ -50,6 +51,7 @@ class Reboot(Operation[RebootOptions, RebootNode]):
             )
         ]
         preflight.require_no_errors(due)
+        refuse_if_any(preflight.unregistered(due, kubelets))
         batches = []
         # The nodes that are down or still cordoned go first, because the cluster is short of them.
         for is_settled in (False, True):
@@ -57,8 +59,7 @@ class Reboot(Operation[RebootOptions, RebootNode]):
             batches += [[node] for node in group if node["master"]]
             workers = [node for node in group if not node["master"]]
             batches += options.batch.split(workers, sum(not node["master"] for node in nodes))
-        names = [node["name"] for node in due if node["name"] in kubelets]
-        drained = preflight.to_drain(names, options, len(kubelets))
+        drained = preflight.to_drain([node["name"] for node in due], options, len(kubelets))
         has_masters = any(node["master"] for node in due)
         check = request(reboot.check, drained=drained, force=options.force, has_masters=has_masters)
         is_drained = set(drained)

@@ -15,7 +15,7 @@ from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Key
 from _k8s_formula.runner import clusters, preflight
 from _k8s_formula.runner.options import OperationOptions
-from _k8s_formula.runner.plan import FunctionJob, Job, Operation, Plan, StateJob, Step, Survey, request
+from _k8s_formula.runner.plan import Job, Operation, Plan, StateJob, Step, Survey, request
 
 
 class RestoreOptions(OperationOptions):
@@ -44,11 +44,10 @@ class Restore(Operation[RestoreOptions, SurveyedNode]):
             snapshot = snapshot.rpartition("/")[2]
         copy = options.from_copy
         checked = request(restore.check_snapshot, snapshot=snapshot, copy=copy, masters=names)
-        confirmed = {"confirm": True}
         # The API is down from the first of these jobs to the last, so they are one step.
         replacing: list[Job] = [
-            FunctionJob("stopping the control plane", minions, "k8s_etcd_admin.restore_vacate", confirmed),
-            FunctionJob("putting the snapshot in place", own, "k8s_etcd_admin.restore_install", confirmed),
+            StateJob("stopping the control plane", minions, request(restore.stop_control_plane)),
+            StateJob("putting the snapshot in place", own, request(restore.put_in_place)),
             StateJob(f"starting {holder['name']}", own, sls=["kubernetes.master.controller"]),
             StateJob("joining the other masters", minions, sls=["kubernetes.master"]),
             StateJob("removing the credentials that were rotated since", own, request(rotation.purge)),

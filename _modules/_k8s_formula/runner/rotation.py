@@ -16,11 +16,11 @@ from _k8s_formula.pillar.declarations import Key
 from _k8s_formula.runner import clusters, options, preflight
 from _k8s_formula.runner.options import Batch, WaitOptions
 from _k8s_formula.runner.plan import (
-    FunctionJob,
     Job,
     LocalJob,
     Operation,
     Plan,
+    RefreshJob,
     StateJob,
     Step,
     Survey,
@@ -118,7 +118,13 @@ def _require_fit(
         )
     if len({(node["phase"], node["bundle"]) for node in nodes}) > 1:
         raise Refused("The nodes' pillars are in different phases of a rotation; give them all one bundle.")
-    if nodes[0]["phase"] == phases.DONE and not (options.directory or options.back):
+    if not options.directory and (given := [name for name in ("back", "only", "ca") if options[name]]):
+        raise Refused(
+            f"The option {given[0]} needs the option directory. Without that, give it to k8s_pki.rotate."
+        )
+    if options.pause and nodes[0]["phase"] == "drop":
+        raise Refused("The rotation cannot pause, because its last phase has begun; finish it without pause.")
+    if nodes[0]["phase"] == phases.DONE and not options.directory:
         raise Refused(
             "No rotation is under way. Give the option directory, or begin one with k8s_pki.rotate."
         )
@@ -150,7 +156,7 @@ def _phases(now: str, options: RotateOptions) -> list[str]:
         planned = [following if is_left else now]
         while (following := phases.following(planned[-1], back=False)) != phases.DONE:
             planned.append(following)
-    return [phase for phase in planned if not (options.pause and phase == "drop" and now != "drop")]
+    return [phase for phase in planned if not (options.pause and phase == "drop")]
 
 
 def _steps(
@@ -205,11 +211,9 @@ def _editing(phase: str, nodes: Sequence[RotatingNode], options: RotateOptions) 
         done = bundle.advance(str(options.directory), options.only, options.ca, is_back, phase)
         return {"Keep this file for as long as older snapshots": done.get("former keys")}
 
-    minions = [node["minion"] for node in nodes]
     return [
         LocalJob("editing the bundle", edit),
-        # This also clears the salt master's pillar_cache.
-        FunctionJob("refreshing the pillar", minions, "saltutil.refresh_pillar", {"wait": True}),
+        RefreshJob("refreshing the pillar", [node["minion"] for node in nodes]),
     ]
 
 

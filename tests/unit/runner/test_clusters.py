@@ -50,6 +50,15 @@ def test_a_worker_of_masters_outside_the_target_joins_no_other_cluster():
     assert sorted(grouped(member("ctl01"), member("cmp21", **ELSEWHERE))) == [["cmp21"], ["ctl01"]]
 
 
+def test_masters_with_different_names_are_apart_even_if_all_else_is_the_same():
+    assert grouped(member("ctl01"), member("ctl02", cluster="staging")) == [["ctl01"], ["ctl02"]]
+
+
+def test_a_worker_of_another_identity_joins_no_cluster_by_its_ca_alone():
+    worker = member("cmp21", control_plane=["api.example.org"], masters=[], identity="b")
+    assert sorted(grouped(member("ctl01", identity="a"), worker)) == [["cmp21"], ["ctl01"]]
+
+
 def test_the_lock_covers_a_cluster_whichever_master_is_targeted():
     (one,), (other,) = (clusters.group([member(name)], {}) for name in ("ctl01", "ctl02"))
     assert set(one.keys) & set(other.keys)

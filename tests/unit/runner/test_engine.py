@@ -30,19 +30,19 @@ class Site:
         self.events.append((tag.rpartition("/")[2], data))
 
     def call(self, minions, *_):
-        return Answers(dict.fromkeys(minions, True), {}, [])
+        return Answers(dict.fromkeys(minions, True), {})
 
     def apply(self, minions, sls, step, listener, *, test, **_):
         function = step.get("function", "states").rpartition(".")[2]
         if function == "describe":
             found = {each["minion"]: each for each in self.nodes if each["minion"] in minions}
-            return Answers({minion: self._run(each) for minion, each in found.items()}, {}, [])
+            return Answers({minion: self._run(each) for minion, each in found.items()}, {})
         self.jobs.append(job := " ".join([function, *(step.get("arguments", {}).get("nodes") or minions)]))
         fault = self.on.pop(job, lambda: None)()
         listener("4 pods left" if function == "drain" else "")
         if fault == SILENT:
-            return Answers({}, dict.fromkeys(minions, SILENT), [])
-        return Answers({minion: self._run({}, fault) for minion in minions}, {}, [])
+            return Answers({}, dict.fromkeys(minions, SILENT))
+        return Answers({minion: self._run({}, fault) for minion in minions}, {})
 
     @staticmethod
     def _run(changes, fault=None):
@@ -107,6 +107,7 @@ def test_a_minion_that_is_down_or_a_failed_check_refuses_a_run_and_its_dry_run(s
 def test_what_cannot_be_undone_needs_a_confirmation_except_in_a_dry_run(site):
     assert "add confirm=True" in site.run("remove_node", name="cmp01", confirm="false")["cause"]
     assert site.run("remove_node", name="cmp01", test=True)["retcode"] == 0
+    assert site.run("reboot", confirm=False)["result"] == "refused"
     assert set(site.jobs) == {"check ctl01.x"}
 
 
@@ -176,5 +177,5 @@ def test_a_killed_run_is_a_problem_blocks_nothing_and_is_continued(site):
 
     assert (shown["operation"]["result"], shown["operation"]["alive"]) == (journal.KILLED, False)
     assert shown["problems"] == ["k8s.reboot was killed; to go on, run the same command again."]
-    assert [step["nodes"] for step in site.run("reboot")["steps"]] == [["cmp01"], ["cmp02"]]
+    assert [step["nodes"] for step in site.run("reboot", force=True)["steps"]] == [["cmp01"], ["cmp02"]]
     assert len(site.run("reboot")["steps"]) == 3

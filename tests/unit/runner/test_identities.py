@@ -61,6 +61,7 @@ def test_an_operation_is_not_resumed_in_another_history(tmp_path, history, skipp
         "keys": ["k"],
         "began": time.time(),
         "result": "stopped",
+        "work": "reboot",
         "finished": ["cmp01"],
     }
     journal.save({**stopped, "histories": ["a/1"]})

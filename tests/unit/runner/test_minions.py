@@ -6,22 +6,15 @@ from _k8s_formula.runner.minions import DROPPED, SILENT, _Job
 JID = "20270101000000000005"
 
 
-def answer(job, probe, running, *others):
+def answer(job, probe, running):
     job.probed(probe)
-    runs = [
-        f'The function "state.apply" is running as PID 7 and was started with jid {jid}' for jid in others
-    ]
-    data = {"id": "cmp01", "jid": probe, "return": {"saltutil.find_job": running, "state.running": runs}}
-    return job.take(f"salt/job/{probe}/ret/cmp01", data)
+    job.take(f"salt/job/{probe}/ret/cmp01", {"id": "cmp01", "jid": probe, "return": running})
 
 
-def test_a_job_that_waits_for_a_highstate_is_not_given_up():
+def test_a_minion_that_still_runs_the_job_is_waited_for():
     job = _Job(JID, ["cmp01"])
-    assert (
-        answer(job, "1", {"jid": JID}, "20270101000000000001", JID)
-        == "waiting for another state run on cmp01"
-    )
-    assert answer(job, "2", {"jid": JID}, JID) == ""
+    for probe, running in enumerate(({}, {"jid": JID}, {})):
+        answer(job, str(probe), running)
     job.give_up_after(-1)
     assert job.pending == {"cmp01"}
 

@@ -26,8 +26,9 @@ def read(name, /, **given):
         ("restore", {}, "The option master is required"),
         ("remove_node", {"name": ["cmp01", "cmp02"]}, "The option name: the value must be text"),
         *(("deploy", {"batch": each}, "or a share such as 20%") for each in (0, "0%", "101%", -1, 0.2, True)),
-        *(("reboot", {"nodes": each}, "nodes is empty") for each in ("", [], [""], " ,")),
+        *(("reboot", {"nodes": each}, "nodes is empty") for each in ("", None, [], [""], " ,")),
         ("deploy", {"Target": ""}, "Target is empty"),
+        ("reboot", {"test": ""}, "test is empty"),
         ("restore", {"master": "ctl01", "snapshot": ""}, "snapshot is empty"),
     ],
 )
@@ -44,7 +45,7 @@ def test_an_unknown_or_ambiguous_option_is_refused(name, given, cause):
         ("rotate", {"Only": "Join_Token, ca"}, {"only": ["join_token", "ca"]}),
         ("reboot", {"only-needed": "true"}, {"only_needed": True}),
         ("reboot", {"nodes": ["cmp01,cmp02"]}, {"nodes": ["cmp01", "cmp02"]}),
-        ("reboot", {"nodes": None, "TEST": "on"}, {"test": True}),
+        ("reboot", {"force": None, "TEST": "on"}, {"test": True}),
         (
             "upgrade",
             {"ignore_stops": [1.3, 1.22], "timeout": "600"},

@@ -49,7 +49,7 @@ def files(directory):
         ("trust", {}, ["trust", "reissue", "drop"], "done"),
         ("reissue", {}, ["reissue", "drop"], "done"),
         ("revert", {}, ["revert", "drop"], "done"),
-        ("drop", {"pause": True}, ["drop"], "done"),
+        ("drop", {}, ["drop"], "done"),
         ("trust", {"Back": True}, ["drop"], "done"),
         ("reissue", {"back": "yes"}, ["revert", "drop"], "done"),
         ("revert", {"back": True}, ["revert", "drop"], "done"),
@@ -79,6 +79,22 @@ def test_the_bundle_of_another_cluster_is_refused_with_nothing_written(directory
     with pytest.raises(Refused, match=cause):
         carry_out(plan("rotate", cluster(directory, **fields), directory=str(directory)))
     assert files(directory) == before
+
+
+@pytest.mark.parametrize(
+    ("steps", "options", "cause"),
+    [
+        (2, {"only": "join_token"}, "A rotation of ca, .* is under way"),
+        (2, {"back": True, "directory": None}, "back needs the option directory"),
+        (3, {"pause": True}, "cannot pause"),
+    ],
+)
+def test_an_option_that_the_run_could_not_follow_is_refused(directory, steps, options, cause):
+    for _ in range(steps):
+        bundle.advance(str(directory), [], None, False, None)
+    given = {name: value for name, value in {"directory": str(directory), **options}.items() if value}
+    with pytest.raises(Refused, match=cause):
+        carry_out(plan("rotate", cluster(directory), **given))
 
 
 def test_a_bundle_that_another_cluster_has_too_is_refused(directory):

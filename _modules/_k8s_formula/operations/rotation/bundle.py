@@ -41,8 +41,14 @@ def check(
         )
     if phase == phases.DONE:
         phases.advanced(bundle, back, only, secrets_bundle.read_ca(ca) if ca else {})
-    elif missing := set(only) - set(bundle["cluster"]["rotation"]["of"]):
-        raise Refused(f"A rotation without {', '.join(sorted(missing))} is under way; finish that one first.")
+    elif only:
+        rotating = bundle["cluster"]["rotation"]["of"]
+        if {
+            name for name in only if name != "encryption_key" or bundle["masters"].get("encryption_keys")
+        } != set(rotating):
+            raise Refused(
+                f"A rotation of {', '.join(rotating)} is under way; finish it without the option only."
+            )
     return {}
 
 
