@@ -215,7 +215,6 @@ def test_the_daemons_work_and_take_back_what_the_release_gave(lab):
     lab.run("ctl01", f"rm {ADDONS}/old-addon.json", check=True)
     drop_in(lab, "new-addon")
     # A role label needs both daemons: the node agent asks for it, and the addon manager sets it.
-    # Any other label is also a flag of the kubelet, which would restart for it.
     lab.set_pillar({"kubernetes": {"pool": {"labels": {ROLE + "new": ""}}}}, "cmp01")
     lab.apply("cmp01").check()
 
@@ -304,8 +303,7 @@ def test_a_running_minion_and_the_daemons_follow_a_change_of_the_library(lab, be
     assert new == {"comment": "Edited.", "label": "edited", "mask": "<edited>"}
     lab.wait_for(lambda: labels(lab, "cmp01").get("extraRuntime") == "edited", 60, "the edited label")
     now = invocations(lab, NODES)
-    # The edited label is also a flag of the worker's kubelet.
-    assert restarted(units, now) == {*DAEMONS, ("cmp01", "kubelet.service")}
+    assert restarted(units, now) == DAEMONS.keys()
     for node, unit in DAEMONS:
         journal = lab.run(node, f"journalctl _SYSTEMD_INVOCATION_ID={now[node, unit]}", check=True)
         assert "The edited code runs." in journal.stdout

@@ -27,7 +27,7 @@ def check_snapshot(context: StepContext, snapshot: str | None, copy: bool, maste
     if not node.runs_etcd:
         raise Refused(f"The formula runs no etcd on {node.name}.")
     if not copy:
-        found = _summary(inspect(node, chosen(node, snapshot)))
+        found = f"{node.name}:{_summary(inspect(node, chosen(node, snapshot)))}"
     elif copy_place(node) and node.facts.has_command("rclone"):
         found = _summary(chosen_copy(node, snapshot))
     else:

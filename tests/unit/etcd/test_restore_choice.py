@@ -41,7 +41,7 @@ def test_a_snapshot_without_metadata_is_checked_for_its_keys_and_described(tmp_p
     with pytest.raises(Refused, match="are encrypted with key1; first put each of those keys back"):
         check(master(tmp_path))
     tools.contents = tools.contents._replace(encryption_keys=copies.key_names(bundle()))
-    assert check(master(tmp_path)) == f"{snapshot}, of the cluster ours, 5 objects"
+    assert check(master(tmp_path)) == f"ctl01:{snapshot}, of the cluster ours, 5 objects"
     with pytest.raises(Refused, match="no verified snapshot"):
         check(master(tmp_path), None)
 
@@ -52,7 +52,7 @@ def test_a_single_master_finds_the_keys_in_a_bundle_beside_the_snapshot(tmp_path
     with pytest.raises(Refused, match=r"former /etc/kubernetes/secrets\.json into"):
         check(alone)
     (tmp_path / "secrets.json").write_text(json.dumps({"masters": {"encryption_keys": [{"name": "key1"}]}}))
-    assert check(alone).startswith(snapshot)
+    assert check(alone).startswith(f"ctl01:{snapshot}")
 
 
 def test_the_newest_copy_is_taken_unless_the_master_has_a_newer_snapshot(tmp_path, monkeypatch):
