@@ -6,6 +6,8 @@ takes ``target=``, a compound target, and ``test=True``. docs/operations.rst des
 
 from __future__ import annotations
 
+import contextlib
+import getpass
 import importlib
 import os
 import sys
@@ -212,8 +214,7 @@ def _run(name: str, words: Sequence[Any], options: Mapping[str, Any], first: str
         if cause := _fault(name, words):
             result = {"result": "refused", "cause": cause, "summary": cause, "retcode": 1}
         else:
-            user = globals().get("__user__", "UNKNOWN")
-            result = _library(saltenv).run(name, given, __opts__["conf_file"], saltenv, user)
+            result = _library(saltenv).run(name, given, __opts__["conf_file"], saltenv, _user())
     except Exception as error:
         cause = str(error) if isinstance(error, FileNotFoundError) else traceback.format_exc()
         result = {"result": "failed", "cause": cause, "summary": f"k8s.{name}: {cause}", "retcode": 1}
@@ -226,6 +227,14 @@ def _run(name: str, words: Sequence[Any], options: Mapping[str, Any], first: str
         globals()["__jid_event__"].print_func = None
         print(result["summary"], flush=True)
     return result
+
+
+def _user() -> str:
+    """Return who has called the runner. salt-run has become the salt master's user, so ask for the login."""
+    user = str(globals().get("__user__", "UNKNOWN"))
+    with contextlib.suppress(OSError):
+        return os.getlogin() if user == getpass.getuser() else user
+    return user
 
 
 def _fault(name: str, words: Sequence[Any]) -> str | None:

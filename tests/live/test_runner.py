@@ -28,7 +28,7 @@ def lab(boot_lab):
     lab.run("cfg01", f"set -e; mkdir -p /etc/salt/master.d; {AS_PACKAGED}", check=True)
     for node in ("cfg01", *lab.nodes):
         lab.run(node, "systemctl restart salt-minion", check=True)
-    lab.wait_for(lambda: lab.run("cfg01", "salt -t3 '*' test.ping").ok, 180)
+    lab.wait_for(lambda: lab.run("cfg01", "timeout 5 salt '*' test.ping").ok, 180)
     operate(lab, "deploy").check()
     lab.run("ctl01", "kubectl -n kube-system rollout status deployment coredns --timeout=3m", check=True)
     return lab
@@ -84,7 +84,7 @@ def test_a_run_keeps_out_a_second_one_is_seen_in_status_and_can_be_stopped(lab):
     lab.run("cmp01", "rm /run/hold", check=True)
     lab.wait_for(lambda: has_ended(lab, "first"), 180)
 
-    assert "`salt-run k8s.deploy nodes=cmp01,cmp02` is running. root began it" in second
+    assert "`salt-run k8s.deploy nodes=cmp01,cmp02` is running. salt began it" in second
     assert (status["alive"], status["step"]) == (True, "[1/2] cmp01: applying the states")
     assert "was stopped after 1 of 2 steps" in output_of(lab, "first")
     assert (cordoned(lab), len(lab.kubectl("get nodes")["items"])) == ([], 3)

@@ -12,7 +12,7 @@ from tests.support.root import Root
 FILE_ROOT = "/srv/formula"
 PILLAR_ROOT = "/srv/test-pillar"
 # Only what a master would serve: Salt walks the whole of a file root.
-SERVED = ("kubernetes", "_modules", "_states", "_grains")
+SERVED = ("kubernetes", "_modules", "_states", "_grains", "_runners")
 
 
 @dataclass
