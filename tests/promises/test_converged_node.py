@@ -38,6 +38,10 @@ REWRITTEN_SINCE = (
     "/etc/kubernetes/addon-manager.json",
     # Likewise, the node agent also watches the cluster's identity.
     "/etc/kubernetes/node-agent.json",
+    # It can now be reloaded.
+    "/etc/systemd/system/kube-node-agent.service",
+    # Its user has the cluster's name, so that the files of several clusters merge.
+    "/etc/kubernetes/admin-kube-config",
     # The plugin of OpenContrail 4 did not find its settings under the released names.
     "/etc/cni/net.d/11-opencontrail.conf",
 )
