@@ -223,6 +223,8 @@ def healthy(
     # etcd is asked before the wait, because a member with the alarm CORRUPT never becomes ready.
     raised = alarms.ask(_own_etcd()) if "etcd" in names else []
     must_be_ready = "kubelet" in names and _had_joined() and readiness.is_expected(minion.node())
+    # A master without etcd's data has failed already, and its API server would keep the question waiting.
+    must_be_ready = must_be_ready and not etcd_unit.lacks_data(minion.node())
     if test:
         fault = readiness.wait(minion.node(), 0) if must_be_ready else None
         comment = "A real run waits here until the units answer."
@@ -241,7 +243,7 @@ def healthy(
         return state_result({}, test, signs)
     comment = f"Running: {', '.join(item.name for item in units) or 'no unit in this run'}."
     node = minion.node()
-    if must_be_ready and (fault := readiness.wait(node, 0 if etcd_unit.lacks_data(node) else timeout)):
+    if must_be_ready and (fault := readiness.wait(node, timeout)):
         said = [f"The units run, but {fault.text}"]
         return (
             state_result({}, test, comment=comment, warnings=said)

@@ -132,7 +132,11 @@ class TestThreeMasters:
             assert "salt-run k8s.restore" in failures(run, master)
             assert f"add {cluster} to kubernetes:master:backup:ignore_clusters" in failures(run, master)
             assert not has_started(lab, master, "etcd")
-            lab.run(master, "systemctl start kube-maintenance")
+            lab.run(master, "systemctl start --no-block kube-maintenance")
+        for master in lab.masters:  # Each waits a minute for its etcd.
+            lab.wait_for(
+                lambda master=master: lab.run(master, "systemctl is-failed kube-maintenance").ok, PATIENCE
+            )
         assert disasters.stored_copies(lab) == copies
         lab.run("cmp01", "systemctl restart kubelet", check=True)
 
