@@ -29,6 +29,41 @@ def snapshot(folder, day, label="scheduled", cluster="ours"):
     return file.name
 
 
+def test_a_single_masters_keys_can_be_fetched_with_the_former_password_and_the_new(
+    place, tmp_path, monkeypatch
+):
+    kept = tmp_path / "secrets.json"
+    kept.write_text(json.dumps({"masters": {"encryption_keys": [{"name": "key-a"}]}}))
+    monkeypatch.setattr(copies, "KEPT_BUNDLE", str(kept))
+    name, places = (
+        snapshot(tmp_path / "here", 1),
+        [place._replace(sends_bundle=True, password=each) for each in ("former", "newer")],
+    )
+
+    assert [copies.send(each, str(tmp_path / "here")) for each in (*places, places[1])] == [
+        [name],
+        [name],
+        [],
+    ]
+
+    for each in places:
+        copies.fetch_bundles(each, ["key-a"], str(tmp_path / each.password))
+        assert (tmp_path / each.password / "secrets-key-a.json").read_text() == kept.read_text()
+
+
+def test_a_damaged_copy_of_an_older_formula_holds_up_no_new_one(place, tmp_path):
+    old = snapshot(tmp_path / "old", 1)
+    copies.send(place, str(tmp_path / "old"))
+    (tmp_path / "metadata").write_text(json.dumps({"sha256": "0", "label": "scheduled"}))
+    copies._rclone(place, "copyto", str(tmp_path / "metadata"), f"copies:ctl01/{old}.json")
+    damaged = tmp_path / f"far/ctl01/{old}.bin"
+    damaged.write_bytes(damaged.read_bytes()[:-1] + b"damage")
+    new = snapshot(tmp_path / "here", 2)
+
+    assert copies.send(place, str(tmp_path / "here")) == [new]
+    assert copies.listed(place) == [f"ctl01/{old}", f"ctl01/{new}"]
+
+
 def test_copies_are_encrypted_rotated_by_label_and_outlive_the_originals(place, tmp_path):
     here = tmp_path / "here"
     first, manual = snapshot(here, 1), snapshot(here, 1, "manual")

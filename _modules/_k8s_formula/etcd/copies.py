@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
@@ -83,11 +84,9 @@ def fetch(place: Place, path: str, directory: str) -> str:
 
 def fetch_bundles(place: Place, keys: Iterable[str], directory: str) -> None:
     """Put the secrets bundles that have these encryption keys into the backup directory."""
-    names = {_bundle_name(key) for key in keys}
-    for path in _files(place, "") if names else ():
-        if (name := os.path.basename(path)) in names:
-            _rclone(place, "copyto", f"copies:{path}", f"{directory}/{name}")
-            os.chmod(f"{directory}/{name}", 0o600)
+    for key in keys:
+        if text := _bundle(place, "", key):
+            disk.write(f"{directory}/secrets-{key}.json", text)
 
 
 def key_names(bundle: Mapping[str, Any] | None) -> list[str]:
@@ -95,8 +94,13 @@ def key_names(bundle: Mapping[str, Any] | None) -> list[str]:
     return [key["name"] for key in (bundle or {}).get("masters", {}).get("encryption_keys", ())]
 
 
-def _bundle_name(key: str) -> str:
-    return f"secrets-{key}.json"
+def _bundle(place: Place, folder: str, key: str) -> str | None:
+    """Return a bundle with this encryption key that the present password can read, if the place has one."""
+    for path in _files(place, folder):
+        if os.path.basename(path).startswith(f"secrets-{key}."):
+            with contextlib.suppress(CopyError):
+                return _rclone(place, "cat", f"copies:{path}")
+    return None
 
 
 def _files(place: Place, folder: str) -> list[str]:
@@ -122,7 +126,10 @@ def _migrated(place: Place, directory: str) -> list[dict[str, Any]]:
     there = _stored(place, place.master)
     for item in there:
         if "sha256" in item and "cluster" not in item:
-            with tempfile.TemporaryDirectory(dir=directory, prefix=".migration-") as work:
+            # A copy that is damaged, or in cold storage, must not hold up the new ones.
+            with contextlib.suppress(CopyError), tempfile.TemporaryDirectory(
+                dir=directory, prefix=".migration-"
+            ) as work:
                 path, name = item["path"], os.path.basename(item["path"])
                 item.update(here.get(name) or snapshots.describe(fetch(place, path, work)), path=path)
                 disk.write(f"{work}/{name}.json", snapshots.as_stored(item))
@@ -144,12 +151,15 @@ def _send(place: Place, directory: str, there: list[dict[str, Any]]) -> list[str
         for name in (snapshots.expired(names, place.keep, place.keep_daily) if cluster in ours else ())
     }
     for key in key_names(records.load(KEPT_BUNDLE)) if place.sends_bundle and here else ():
-        _rclone(place, "copyto", KEPT_BUNDLE, f"copies:{place.master}/{_bundle_name(key)}")
+        if not _bundle(place, place.master, key):  # One under a former password stays, for its copies.
+            _rclone(
+                place, "copyto", KEPT_BUNDLE, f"copies:{place.master}/secrets-{key}.{time.time_ns()}.json"
+            )
     due = sorted(here.keys() - present - expired)
     damaged = [name for name in due if snapshots.sha256(f"{directory}/{name}") != here[name]["sha256"]]
     for name in (name for name in due if name not in damaged):
         for file in (name, f"{name}.json"):  # A copy counts once it has its metadata.
-            _rclone(place, "copyto", f"{directory}/{file}", f"copies:{place.master}/{file}")
+            _rclone(place, "copyto", "--ignore-times", f"{directory}/{file}", f"copies:{place.master}/{file}")
     if damaged:
         raise CopyError(f"{directory}/{damaged[0]} is damaged, so it replaces no copy; delete it")
     for name in sorted(present & expired):

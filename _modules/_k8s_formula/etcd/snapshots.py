@@ -162,6 +162,7 @@ def default(
         item["cluster"] == UNKNOWN and item.get("revision", 0) > newest.get("revision", 0)
         for item in candidates
     )
+    is_mixed = is_mixed or (newest["cluster"] == UNKNOWN and len(by_cluster) > 1)
     if is_mixed or len({*by_cluster, own} - {None, UNKNOWN, *ignored}) > 1:
         choices = "; ".join(f"{item['path']} of the cluster {name}" for name, item in by_cluster.items())
         one = f"the cluster {own}, which this master is in" if own else "one cluster"

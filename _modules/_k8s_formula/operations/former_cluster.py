@@ -88,7 +88,8 @@ def problems(node: Node, client: Client) -> list[str]:
             f"(see {_RUNBOOK})"
         )
     directory = node.master.backup.directory
-    known = [*snapshots.proven(directory), *copies.last_outcome(directory).get("newest", ())]
+    copied = copies.last_outcome(directory).get("newest", ()) if maintenance.copy_place(node) else ()
+    known = [*snapshots.proven(directory), *copied]
     known = [item for item in known if item.get("cluster", snapshots.UNKNOWN) != snapshots.UNKNOWN]
     if node.runs_etcd and (backups := _newest_of_each(node, known)):
         own = identity.served(client)

@@ -18,6 +18,8 @@ def keys(value: Any, key: str = "") -> Iterator[str]:
     """Yield the key of each value below this one that is the output of GnuPG, SOPS or a similar tool."""
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
+    if isinstance(value, str) and re.search(r"(?m)^kind:", value) and re.search(r"(?m)^sops:", value):
+        return  # This is the text of an API object such as the one below.
     if isinstance(value, str):
         # The gpg renderer also decrypts a message in the middle of a text, such as a configuration file.
         if _CIPHERTEXT.match(value) or _PGP_END in value.partition(_PGP_START)[2]:

@@ -218,6 +218,7 @@ class Run:
 
     def _take(self, step: Step, number: int, total: int) -> None:
         subject = f"[{number}/{total}] {listed(step.nodes, 3)}{f' ({step.phase})' if step.phase else ''}"
+        deferred: list[Exception] = []
         for job in step.jobs:
             line = self._record["step"] = f"{subject}: {job.title}"
             self._progress.begin(line)
@@ -226,16 +227,21 @@ class Run:
             try:
                 outcome.collect(self._outcome.notes, self._do(job))
             except Exception as error:
-                self._outcome.at = line
+                self._outcome.at = self._outcome.at or line
+                if isinstance(job, StateJob) and job.defers_failure:
+                    deferred.append(error)
+                    continue
                 if not isinstance(error, _Lost):
                     self._undo(step, subject)
                 elif step.undo:
                     left = f"{listed(step.nodes)} may still run the job, so this step was not undone."
                     outcome.collect(self._outcome.notes, {"Now": left})
-                raise
+                raise (deferred or [error])[0] from None
             if isinstance(job, StateJob) and job.interruptible and self._must_stop():
                 self._undo(step, subject)
                 raise _Stopped
+        if deferred:
+            raise deferred[0]
 
     def _undo(self, step: Step, subject: str) -> None:
         if step.undo:

@@ -51,6 +51,7 @@ class StateJob(NamedTuple):
     announces: bool = False  # whether that is shown at once, and not only at the end
     repeat_for: float = 0  # for how many seconds a job that fails, or gets no answer, is sent again
     interruptible: bool = False  # whether a stop after this job undoes the step, instead of finishing it
+    defers_failure: bool = False  # whether the step's other jobs still run if this one fails
 
 
 class RefreshJob(NamedTuple):

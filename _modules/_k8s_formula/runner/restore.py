@@ -44,12 +44,15 @@ class Restore(Operation[RestoreOptions, SurveyedNode]):
             snapshot = snapshot.rpartition("/")[2]
         copy = options.from_copy
         checked = request(restore.check_snapshot, snapshot=snapshot, copy=copy, masters=names)
-        # The API is down from the first of these jobs to the last, so they are one step.
+        # The API is down from the first of these jobs to the last, so they are one step. A state can
+        # fail for what it finds in the restored data, and that must not leave the other masters without any.
         replacing: list[Job] = [
             StateJob("stopping the control plane", minions, request(restore.stop_control_plane)),
             StateJob("putting the snapshot in place", own, request(restore.put_in_place)),
-            StateJob(f"starting {holder['name']}", own, sls=["kubernetes.master.controller"]),
-            StateJob("joining the other masters", minions, sls=["kubernetes.master"]),
+            StateJob(
+                f"starting {holder['name']}", own, sls=["kubernetes.master.controller"], defers_failure=True
+            ),
+            StateJob("joining the other masters", minions, sls=["kubernetes.master"], defers_failure=True),
             StateJob("removing the credentials that were rotated since", own, request(rotation.purge)),
         ]
         unpacked = request(restore.unpack, snapshot=snapshot, copy=copy)

@@ -126,6 +126,7 @@ def listing(*rows):
         (listing(("a", 900), ("b", 9)), None, [], None),
         (listing(("a", 900), ("b", 9)), "b", [], None),
         (listing(("a", 900)), "b", [], None),
+        (listing(("a", 900), ("unknown", 9)), "a", [], None),
         (listing(("a", 900)), None, ["a"], None),
         (listing(("unknown", 900), ("unknown", 9)), None, [], None),
     ],

@@ -179,3 +179,13 @@ def test_a_killed_run_is_a_problem_blocks_nothing_and_is_continued(site):
     assert shown["problems"] == ["k8s.reboot was killed; to go on, run the same command again."]
     assert [step["nodes"] for step in site.run("reboot", force=True)["steps"]] == [["cmp01"], ["cmp02"]]
     assert len(site.run("reboot")["steps"]) == 3
+
+
+def test_a_restore_joins_the_other_masters_even_if_a_state_has_failed_on_the_restored_data(site):
+    site.on["put_in_place ctl01.x"] = lambda: site.on.update({"states ctl01.x": lambda: "shop is held back"})
+
+    result = site.run("restore", master="ctl01", confirm=True)
+
+    assert site.jobs[-3:] == ["states ctl01.x", "states ctl01.x", "purge ctl01.x"]
+    assert (result["result"], result["cause"]) == ("failed", "ctl01.x: shop is held back")
+    assert "has failed at [3/3] ctl01: starting ctl01" in result["summary"]

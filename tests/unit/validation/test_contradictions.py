@@ -1,8 +1,10 @@
 """A value that is still encrypted, or a setting of a program that contradicts the formula's, is refused."""
 
 import pytest
+import yaml
 
 from _k8s_formula.components import kubelet
+from _k8s_formula.pillar import ciphertext
 from tests.support.nodes import FILES, at, build
 from tests.support.running_node import keys
 
@@ -47,6 +49,7 @@ def test_a_text_about_encryption_and_an_object_for_an_operator_pass():
         },
     ]
     assert build("master", at("common:addons:custom:site:objects", objects)).findings.errors == []
+    assert list(ciphertext.keys({"text": yaml.safe_dump(objects[1], default_style="")})) == []
 
 
 @pytest.mark.parametrize(
