@@ -13,7 +13,7 @@ from _k8s_formula.core.parts import File, Part, Unit, join
 from _k8s_formula.core.paths import ETCD_MEMBER_RECORD, MAINTENANCE
 from _k8s_formula.core.templates import Files
 from _k8s_formula.etcd.client import Etcd, Tls
-from _k8s_formula.etcd.membership import LocalMember, Ports, has_data, recorded_history, url
+from _k8s_formula.etcd.membership import LocalMember, Ports, recorded_history, url
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.pillar.program_options import files_read
 from _k8s_formula.pillar.schema.etcd import BACKUP
@@ -144,7 +144,7 @@ def history(node: Node) -> str | None:
 
 def lacks_data(node: Node) -> bool:
     """Return whether this is a master whose etcd has no data. It is of no use to wait for its API server."""
-    return node.runs_etcd and not has_data(node.master.etcd.data_dir)
+    return node.runs_etcd and not node.facts.exists(f"{node.master.etcd.data_dir}/member/wal")
 
 
 def health(member: LocalMember) -> dict[str, dict[str, Any]]:
