@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import os
 import re
@@ -63,6 +64,9 @@ def clean(node: Node, test: bool) -> Changes:
             kept = f"{node.master.backup.directory}/secrets-{time.strftime('%Y%m%dT%H%M%S')}.json"
             disk.write(kept, Path(KEPT_BUNDLE).read_text())
         erase(paths)
+        for folder in {os.path.dirname(path) for path in paths if ".service.d/" in path}:
+            with contextlib.suppress(OSError):  # It may hold a site's own drop-in.
+                os.rmdir(folder)
         _attempt("systemctl", "daemon-reload")
     return {key: value for key, value in changes.items() if value}
 
