@@ -23,7 +23,7 @@ systemctl start salt-master
 
 @pytest.fixture(scope="module")
 def lab(boot_lab):
-    lab = boot_lab(masters=1, workers=2)
+    lab = boot_lab(masters=1, workers=2, version="1.33.4")
     lab.set_pillar({"kubernetes": {"common": {"min_ready_time": "1s"}}})
     lab.run("cfg01", f"set -e; mkdir -p /etc/salt/master.d; {AS_PACKAGED}", check=True)
     for node in ("cfg01", *lab.nodes):
@@ -40,10 +40,6 @@ def cordoned(lab):
         for each in lab.kubectl("get nodes")["items"]
         if each["spec"].get("unschedulable")
     ]
-
-
-def restart_kubelets(lab, pods):
-    lab.merge_pillar({"kubernetes": {"pool": {"kubelet": {"configuration": {"maxPods": pods}}}}})
 
 
 def output_of(lab, unit):
@@ -69,7 +65,7 @@ def test_a_label_is_only_a_label_and_waits_for_another_state_run(lab):
 
 
 def test_a_run_keeps_out_a_second_one_is_seen_in_status_and_can_be_stopped(lab):
-    restart_kubelets(lab, 77)
+    lab.merge_pillar({"kubernetes": {"pool": {"kubelet": {"configuration": {"maxPods": 77}}}}})
     # The states of cmp01 then take as long as the test needs.
     lab.write(
         "cmp01", "/etc/systemd/system/kubelet.service.d/hold.conf", "[Service]\nTimeoutStartSec=9m\n" + HOLD
@@ -90,13 +86,15 @@ def test_a_run_keeps_out_a_second_one_is_seen_in_status_and_can_be_stopped(lab):
     assert (cordoned(lab), len(lab.kubectl("get nodes")["items"])) == ([], 3)
 
 
-def test_a_rollout_on_three_nodes_prints_at_most_forty_lines(lab, capsys):
-    restart_kubelets(lab, 78)
-    planned = lab.run("cfg01", "salt-run k8s.deploy test=True", check=True)
-    assert "cmp01, cmp02 (one at a time): drain and update, because kubelet restarts for" in planned.stdout
+def test_an_upgrade_of_three_nodes_prints_at_most_forty_lines(lab, capsys):
+    lab.set_version("1.34.3")
+    planned = lab.run("cfg01", "salt-run k8s.upgrade test=True", check=True)
+    assert "cmp01, cmp02 (one at a time): drain and update, because the kubelet moves" in planned.stdout
 
-    run = lab.run("cfg01", "salt-run k8s.deploy", check=True)
+    run = lab.run("cfg01", "salt-run k8s.upgrade", check=True)
 
+    with capsys.disabled():
+        print(f"\n{planned.stdout}\n{run.stderr}{run.stdout}")
     assert [line for line in progress(run) if "draining" in line] == [
         f"{node}: draining" for node in lab.nodes
     ]
@@ -104,7 +102,7 @@ def test_a_rollout_on_three_nodes_prints_at_most_forty_lines(lab, capsys):
     assert len((run.stderr + run.stdout).splitlines()) <= 40, run
     assert "ERROR" not in run.stderr
     assert re.search(
-        r"kubernetes +1\S+ +1/1 +1/1 +3/3 .* deploy: done",
+        r"kubernetes +1\S+ +1/1 +1/1 +3/3 .* upgrade: done",
         runbook.run(lab, "status", "Every cluster", check=False)[0].stdout,
     )
 
