@@ -48,7 +48,7 @@ def master(salt_factories, pillars, minions):
         "interface": "127.0.0.1",
         "worker_threads": 3,
         "timeout": 120,
-        "gather_job_timeout": 30,
+        "gather_job_timeout": 20,
         "minion_data_cache": False,
         "file_roots": {"base": ["/srv/formula"]},
         "pillar_roots": {"base": [str(pillars)]},
@@ -179,3 +179,4 @@ def test_a_dry_run_names_a_node_that_is_down_but_no_other_minion(master, minions
     assert state["result"] is False
     assert "cmp01.example.org: its minion does not answer" in state["comment"]
     assert "web01" not in state["comment"]
+    assert runner(master, "deploy", test=True, cluster="production", target="not cmp*")["result"] == "planned"

@@ -78,7 +78,7 @@ def test_links_to_a_git_clone_as_mcp_makes_them(worker, released, salt):
             "-c",
             'rm -rf "$0" && mkdir -p "$0" && cp -a "$@" "$0"',
             clone,
-            *(tree / name for name in SERVED),
+            *(tree / name for name in SERVED if (tree / name).exists()),
         )
 
     def link():

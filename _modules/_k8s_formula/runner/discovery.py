@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import Any, Mapping, Sequence
 
+import salt.loader
 import salt.pillar
 import salt.utils.minions
 
@@ -28,7 +29,8 @@ _HAS_ROLE = """
 {%-     do roles.append(role is not mapping or role.get('enabled') != False) %}
 {%-   endif %}
 {%- endfor %}
-{{ {'node': True in roles, 'broken': '_errors' in fresh} | tojson }}
+{%- set is_targeted = not only or salt['match.compound'](only) %}
+{{ {'node': is_targeted and True in roles, 'broken': is_targeted and '_errors' in fresh} | tojson }}
 """
 
 
@@ -36,9 +38,14 @@ def find(
     minions: Minions, target: str | Sequence[str], listener: Listener, question: Request | None = None
 ) -> list[Cluster]:
     """Return the clusters of the targeted minions. `question` must give at least a node's membership."""
+    # Without this cache, the salt master cannot evaluate a compound target. So each minion does that itself.
+    only = (
+        target if isinstance(target, str) and target != "*" and not minions.opts["minion_data_cache"] else ""
+    )
+    target = "*" if only else target
     if minions.opts["pillar_cache"]:  # Only a refresh makes the salt master compile a pillar again.
         refresh(minions, target, listener)
-    arguments = {"string": _HAS_ROLE, "default_renderer": "jinja|json"}
+    arguments = {"string": _HAS_ROLE, "default_renderer": "jinja|json", "only": only}
     roles = minions.call(target, "slsutil.renderer", arguments, listener)
     # A minion that is up, but lacks the job, is one that the target does not match after all.
     silent = {minion: cause for minion, cause in roles.lost.items() if cause != DROPPED}
@@ -58,7 +65,11 @@ def find(
     known = {name: each for each in nodes for name in (*each["masters"], *each.get("registered", ()))}
     for node in nodes:
         known.pop(node["name"], None)
-    for minion in silent:
+    for minion in (
+        minion
+        for minion in silent
+        if not only or minion in candidates or _matches(minions.opts, minion, only)
+    ):
         names = [name for name in (minion.lower(), minion.lower().partition(".")[0]) if name in known]
         if member := _from_pillar(minions.opts, minion):
             nodes.append(member)
@@ -97,6 +108,12 @@ def answers_of(runs: Answers) -> tuple[dict[str, Any], dict[str, str]]:
         if answer is None
     }
     return {minion: answer for minion, answer in answers.items() if answer}, {**runs.lost, **failed}
+
+
+def _matches(opts: Mapping[str, Any], minion: str, target: str) -> bool:
+    """Return whether a compound target matches a minion of which only the ID is known."""
+    own = {**opts, "id": minion, "grains": {"id": minion}, "pillar": {}}
+    return bool(salt.loader.matchers(own)["compound_match.match"](target, own, minion))
 
 
 def _from_pillar(opts: Mapping[str, Any], minion: str) -> Membership | None:
