@@ -137,7 +137,10 @@ def test_a_bug_gives_a_failure_and_no_traceback(site):
 
 
 @pytest.mark.parametrize("how", ["stop", signal.SIGINT, signal.SIGTERM])
-def test_a_stop_lets_the_current_step_end(site, how):
+def test_a_stop_lets_the_current_step_end(site, how, request):
+    # A shell starts a background job with SIGINT ignored, and a run leaves that as it is.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     site.on["states cmp01.x"] = lambda: stop(site) if how == "stop" else os.kill(os.getpid(), how)
 
     result = site.run()
