@@ -1,1 +1,1 @@
-"""Operations on a whole cluster: its status, the smoke test, and the steps of the orchestrations."""
+"""What a node does in an operation, its status, the smoke test, and the restarts of its units."""
