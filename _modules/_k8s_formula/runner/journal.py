@@ -72,15 +72,17 @@ class Journal:
 
     def last(self, keys: Sequence[str]) -> Record | None:
         """Return the record of the operation that is running on a cluster, or else of the last one."""
-        found = [record for record in self.records() if set(record["keys"]).intersection(keys)]
-        return max(found, key=lambda record: (record["result"] == RUNNING, record["id"]), default=None)
+        return max(
+            self._of_cluster(keys),
+            key=lambda record: (record["result"] == RUNNING, record["id"]),
+            default=None,
+        )
 
-    def require_unlocked(self, keys: Sequence[str]) -> Record | None:
-        """Refuse while an operation is running on a cluster. Return the record of the last one."""
+    def require_unlocked(self, keys: Sequence[str]) -> None:
+        """Refuse while an operation is running on a cluster."""
         last = self.last(keys)
         if last and last["result"] == RUNNING:
             raise Locked(last)
-        return last
 
     @contextlib.contextmanager
     def lock(self, record: Record) -> Iterator[None]:
@@ -96,11 +98,7 @@ class Journal:
 
     def finished_before(self, record: Record) -> list[str]:
         """Return the nodes that the cluster's last run has dealt with, if this run continues that one."""
-        earlier = [
-            each
-            for each in self.records()
-            if each["id"] != record["id"] and set(each["keys"]).intersection(record["keys"])
-        ]
+        earlier = [each for each in self._of_cluster(record["keys"]) if each["id"] != record["id"]]
         if not earlier or earlier[-1]["result"] == DONE or earlier[-1]["work"] != record["work"]:
             return []
         before = earlier[-1].get("histories")
@@ -129,6 +127,9 @@ class Journal:
     def must_stop(self, run: str) -> bool:
         """Return whether a run has been asked to end."""
         return (self.directory / f"{run}.stop").exists()
+
+    def _of_cluster(self, keys: Sequence[str]) -> list[Record]:
+        return [record for record in self.records() if set(record["keys"]).intersection(keys)]
 
     def _is_alive(self, run: str) -> bool:
         try:
