@@ -12,7 +12,8 @@ __running__: dict[str, Any]
 def admitted(name: str) -> dict[str, Any]:
     """Ensure that etcd may start: it has data, joins a cluster as a learner, or starts the only cluster."""
     pending = [done.get("name") for done in __running__.values() if done["result"] is None]
-    return {"name": name, **__salt__["k8s_sls.call"]("member.admitted", pending, __opts__["test"])}
+    unchanged = all(done["result"] and not done["changes"] for done in __running__.values())
+    return {"name": name, **__salt__["k8s_sls.call"]("member.admitted", pending, __opts__["test"], unchanged)}
 
 
 def voting(name: str) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from _k8s_formula.core.errors import EXPECTED
 from _k8s_formula.core.parts import Unit
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG
 from _k8s_formula.core.results import StateResult, state_result
+from _k8s_formula.etcd import etcd_unit
 from _k8s_formula.units.restarts import Restarts
 from _k8s_formula.units.status_cache import StatusCache
 
@@ -39,7 +40,8 @@ def attempt(work: Callable[[], None], changes: Mapping[str, Any]) -> StateResult
 
 def status_cache() -> StatusCache:
     """Return the statuses of the units, which serve for as long as the run has changed nothing."""
-    return minion.once("status_cache", lambda: StatusCache(units()))
+    claim = [etcd_unit.CLAIM for unit in units() if unit.name == "etcd"]
+    return minion.once("status_cache", lambda: StatusCache([*units(), *claim]))
 
 
 def ready_client() -> Client | None:

@@ -17,7 +17,7 @@ def sources(module: str, script: str) -> dict[str, str]:
     """
     launcher = f"from _k8s_formula.{'' if '.' in module else 'daemons.'}{module} import main\n\nmain()\n"
     found = {script: launcher}
-    pending = _imported_by(launcher)
+    pending = [*_imported_by(launcher)]
     while pending:
         path = pending.pop()
         if path not in found and (text := _text(path)) is not None:
@@ -26,6 +26,7 @@ def sources(module: str, script: str) -> dict[str, str]:
     return dict(sorted(found.items()))
 
 
+@functools.lru_cache(maxsize=None)
 def _imported_by(text: str) -> list[str]:
     """Return every path that the imports may stand for. Parsing the files would take ten times as long."""
     paths = []

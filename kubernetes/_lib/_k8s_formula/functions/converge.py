@@ -64,11 +64,7 @@ def records(test: bool) -> StateResult:
     changes = migrations.migrate(node, test)
     # The namespaces are labelled before the API server restarts, if it answers. Otherwise `objects` does it.
     with contextlib.suppress(ApiError):
-        if (
-            pod_security.applies(node)
-            and not node.facts.noservices
-            and (client := Client(ADMIN_KUBECONFIG)).ready()
-        ):
+        if pod_security.applies(node) and not node.facts.noservices and (client := this_run.ready_client()):
             changes.update(_settle_namespaces(client, test))
     return state_result(changes, test)
 

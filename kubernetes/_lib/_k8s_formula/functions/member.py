@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Callable, Sequence
 
-from _k8s_formula import migrations, minion
+from _k8s_formula import migrations, minion, this_run
 from _k8s_formula.components import plan
 from _k8s_formula.core.addresses import endpoint
 from _k8s_formula.core.errors import EXPECTED
@@ -37,16 +37,18 @@ class _Master:
 
 
 @minion.state
-def admitted(pending: Sequence[str], test: bool) -> StateResult:
+def admitted(pending: Sequence[str], test: bool, unchanged: bool) -> StateResult:
     """Prepare a member without the cluster's data to join or found one.
 
-    `pending` holds the paths that a test run would have changed by this point.
+    `pending` holds the paths that a test run would have changed by this point. `unchanged` says that no
+    state of the run has changed anything yet.
     """
     master = _Master()
 
     def work(local: LocalMember, changes: dict[str, str]) -> str:
         claim = migrations.without_restart(etcd_unit.CLAIM, plan.decided_so_far())
-        claim_changes = systemd.changes(claim, pending)
+        status = this_run.status_cache().statuses().get(claim.name) if unchanged else None
+        claim_changes = systemd.changes(claim, pending, status)
         left = history.leave_if_superseded(local, restore.stop_control_plane, test) if local.others else None
         if left:
             changes["data"] = "set aside"

@@ -13,10 +13,12 @@ from _k8s_formula.addons.networks import pod_networks
 from _k8s_formula.addons.retired import virtlet
 from _k8s_formula.components import open_ports, plan
 from _k8s_formula.containers import runtime
-from _k8s_formula.core import formats, records
+from _k8s_formula.core import formats
 from _k8s_formula.core.paths import STATE
 from _k8s_formula.host import system
 from _k8s_formula.pillar.node import Node
+
+_MACROS = "kubernetes/macros.jinja"
 
 
 def node(synced: bool) -> dict[str, Any]:
@@ -31,7 +33,7 @@ def node(synced: bool) -> dict[str, Any]:
     enabled = valid and settings.is_node
     return {
         # Salt would fetch and compile this file anew for each sls, which takes a fifth of a run.
-        **({"macros": minion.files().template("salt://kubernetes/macros.jinja")} if enabled else {}),
+        "macros": minion.files().template(f"salt://{_MACROS}") if enabled else _MACROS,
         "supported": True,
         "just_synced": minion.__context__["k8s.synced"],
         "enabled": enabled,
@@ -40,9 +42,9 @@ def node(synced: bool) -> dict[str, Any]:
         "control": valid and settings.settings.control is not None,
         "client": valid and (settings.settings.client is not None or plan.applies(settings, "helm")),
         "services": enabled and not settings.facts.noservices,
-        "vip": enabled and _has_virtual_address(settings),
+        "vip": enabled and (settings.master.apiserver.vip_managed or _has_had(settings, "vip")),
         "firewall": enabled and open_ports.has_work(settings),
-        "exporter": enabled and _has_exporter(settings),
+        "exporter": enabled and (settings.common.metrics.enabled or _has_had(settings, "exporter")),
         "networks": pod_networks.with_an_sls(settings) if enabled else [],
         "virtlet_apparmor": enabled and virtlet.uses_apparmor(settings),
         "etcd_data_dir": enabled and settings.master.etcd.data_dir,
@@ -96,12 +98,6 @@ def pool_images() -> list[str]:
     return runtime.pool_images(minion.node())
 
 
-def _has_exporter(settings: Node) -> bool:
-    """Return whether the node has the exporter, or has files of it to remove."""
-    record = records.parse(settings.facts.read(f"{STATE}/owned/exporter.json")) or {}
-    return settings.common.metrics.enabled or any(record.values())
-
-
-def _has_virtual_address(settings: Node) -> bool:
-    """Return whether the master holds the API's address, or has done so and may have files to remove."""
-    return settings.master.apiserver.vip_managed or settings.facts.exists(f"{STATE}/owned/vip.json")
+def _has_had(settings: Node, part: str) -> bool:
+    """Return whether an earlier run has had a part, so that this one may have to remove its files."""
+    return settings.facts.exists(f"{STATE}/owned/{part}.json")

@@ -10,6 +10,7 @@ import hashlib
 import json
 import os
 import socket
+import stat
 import time
 import urllib.parse
 from pathlib import Path
@@ -185,7 +186,7 @@ def is_ready(unit: Unit, status: Mapping[str, str] | None = None) -> bool:
 def runs_its_files(unit: Unit) -> bool:
     """Return whether a unit was last started with the files that are on disk."""
     before = recorded(unit)
-    return bool(before) and all(_fingerprint(Path(path)) == before[path] for path in before)
+    return bool(before) and all(_fingerprint(path) == before[path] for path in before)
 
 
 def distrust_changed_files(unit: Unit) -> None:
@@ -197,7 +198,7 @@ def distrust_changed_files(unit: Unit) -> None:
     # The old fingerprint stays in the text, because that of a program tells which release has run.
     now = {
         path: digest
-        if digest.startswith("changed") or path in unit.unaffected_by or _fingerprint(Path(path)) == digest
+        if digest.startswith("changed") or path in unit.unaffected_by or _fingerprint(path) == digest
         else f"changed {digest}"
         for path, digest in before.items()
     }
@@ -242,18 +243,20 @@ def _answers(address: str) -> bool:
 
 
 def _fingerprints(unit: Unit) -> dict[str, str]:
-    return {path: _fingerprint(Path(path)) for path in unit.reads}
+    return {path: _fingerprint(path) for path in unit.reads}
 
 
-def _fingerprint(file: Path) -> str:
-    if not file.exists():
+def _fingerprint(path: str) -> str:
+    try:
+        status = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
         return "absent"
-    status = file.stat()
-    if not file.is_file():  # A directory cannot be read, and a pipe would block.
+    if not stat.S_ISREG(status.st_mode):  # A directory cannot be read, and a pipe would block.
         return "no regular file"
     if status.st_size > _LARGEST_HASHED_BYTES:  # Hashing a program on every run would be slow.
-        return f"{os.path.realpath(file)} {status.st_size} {status.st_mtime_ns}"
-    return hashlib.sha256(file.read_bytes()).hexdigest()
+        return f"{os.path.realpath(path)} {status.st_size} {status.st_mtime_ns}"
+    with open(path, "rb", buffering=0) as file:
+        return hashlib.sha256(file.read()).hexdigest()
 
 
 def recorded(unit: Unit) -> dict[str, str]:
@@ -263,7 +266,7 @@ def recorded(unit: Unit) -> dict[str, str]:
 
 def _record_harmless_changes(unit: Unit) -> None:
     if unit.unaffected_by and (before := recorded(unit)):
-        now = {path: _fingerprint(Path(path)) for path in unit.unaffected_by}
+        now = {path: _fingerprint(path) for path in unit.unaffected_by}
         disk.write(_record_path(unit.name), json.dumps({**before, **now}))
 
 
