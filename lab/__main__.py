@@ -69,6 +69,11 @@ def main() -> None:
         "command", nargs=argparse.REMAINDER, help="one shell command, or a program's arguments"
     )
     command.set_defaults(action=run)
+    command = commands.add_parser(
+        "rebooted", help="start a node that has halted to reboot; the lab does this"
+    )
+    command.add_argument("node")
+    command.set_defaults(action=lambda options: Lab.attach().finish_reboot(options.node))
     commands.add_parser("down", help="remove the lab").set_defaults(action=down)
 
     options = parser.parse_args()

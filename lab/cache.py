@@ -12,6 +12,7 @@ from pathlib import Path
 from lab.host import progress
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "salt-formula-kubernetes" / "lab"
+USED: set[Path] = set()  # the entries that this process has asked for
 
 
 @contextmanager
@@ -34,4 +35,5 @@ def cached(name: str, build: Callable[[Path], object], *inputs: object) -> Path:
             draft.mkdir()
             build(draft)
             draft.rename(entry)
+    USED.add(entry)
     return entry

@@ -49,6 +49,7 @@ class Lab(Nodes):
         for node in record.nodes:
             network.host_number(node)
         host.require_tools("runc", "mmdebstrap", "ip")
+        host.require_modules()
         record.claim()
         lab = cls(record)
         try:
@@ -93,10 +94,11 @@ class Lab(Nodes):
     def workers(self) -> list[str]:
         return [node for node in self.nodes if not pillar.is_master(node)]
 
-    def add_node(self, node: str, *, emulated: bool = False) -> None:
+    def add_node(self, node: str, *, emulated: bool = False, files: Mapping[str, Path] | None = None) -> None:
         """Boot one more bare node: a master if its name is ctlNN, a worker if cmpNN.
 
         An `emulated` node runs its own kernel under qemu. Only Salt and the network reach it, not `run`.
+        `files` maps paths on its disk to files and folders in the cache.
         """
         network.host_number(node)
         if node in ("cfg01", *self.nodes):
@@ -104,6 +106,8 @@ class Lab(Nodes):
         self.record.nodes.append(node)
         self.record.emulated += [node] if emulated else []
         self._write_pillar()
+        provision.fill_disk(machine.Machine(node))
+        provision.carry(machine.Machine(node), files or {})
         self.start(node)
 
     def remove_node(self, node: str) -> None:

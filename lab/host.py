@@ -17,6 +17,8 @@ T = TypeVar("T")
 CHECKOUT = Path(__file__).resolve().parent.parent
 ARCH = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
 DEBIAN_PACKAGE_OF = {"ip": "iproute2"}  # Other commands have their package's name.
+# For each kernel module, a path that exists while it is active.
+MODULES = {"overlay": "/sys/module/overlay", "br_netfilter": "/proc/sys/net/bridge"}
 STARTED = time.monotonic()
 
 
@@ -82,6 +84,14 @@ def require_tools(*commands: str) -> None:
     # One unreachable third-party source fails the update; the install says whether that matters.
     subprocess.run([*apt, "update"], capture_output=True)
     call(*apt, "install", "--no-install-recommends", *packages)
+
+
+def require_modules() -> None:
+    """Load the kernel modules that nodes need and that the kernel does not load for them by itself."""
+    for module, path in MODULES.items():
+        if not os.path.exists(path):
+            progress(f"Loading the kernel module {module} on this machine")
+            call("modprobe", module)
 
 
 def write(path: Path, content: str | bytes, mode: int = 0o644) -> None:

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from lab.cache import CACHE
+from lab.cache import CACHE, locked
 from lab.host import LabError, call, in_parallel, wait_for, write
 
 RUN = CACHE / "run"
@@ -134,6 +134,7 @@ class Machine:
         }
 
 
+@locked("power")
 def remove_all() -> None:
     """End every machine and delete its disk. Going by cgroups also finds one that was half created."""
     _end_cgroups(CGROUP_PREFIX)

@@ -6,6 +6,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -14,7 +15,7 @@ from typing import Any
 
 from lab import machine, network, provision, system
 from lab.cache import locked
-from lab.host import LabError, in_parallel, wait_for, write
+from lab.host import CHECKOUT, LabError, in_parallel, wait_for, write
 from lab.machine import RUN, Machine
 from lab.results import Result
 
@@ -116,10 +117,9 @@ class Nodes:
 
     def stop(self, *nodes: str) -> None:
         """Cut the power. What was written stays on the disk."""
-        for node in nodes:
-            with contextlib.suppress(LabError):  # The cable may have gone with a node that has halted.
-                network.unplug(self._switch_pid(), node)
-            self._machine(node).power_off()
+        with locked("power"):
+            for node in nodes:
+                self._power_off(node)
 
     def start(self, *nodes: str) -> None:
         """Power on, and wait until the nodes' minions answer."""
@@ -129,6 +129,13 @@ class Nodes:
     def reboot(self, *nodes: str) -> None:
         self.stop(*nodes)
         self.start(*nodes)
+
+    def finish_reboot(self, node: str) -> None:
+        """Power a node on again that has halted to reboot, unless it has been stopped since."""
+        with locked("power"):
+            if _reboot_mark(node).exists():
+                self._power_off(node)
+                self._power_on(node)
 
     def rebuild(self, node: str) -> None:
         """Bring a node back with its name and address, and an empty disk."""
@@ -170,6 +177,12 @@ class Nodes:
         network.create_bridge(pid)
         SWITCH.start()
 
+    def _power_off(self, node: str) -> None:
+        with contextlib.suppress(LabError):  # The cable may have gone with a node that has halted.
+            network.unplug(self._switch_pid(), node)
+        self._machine(node).power_off()
+        _reboot_mark(node).unlink(missing_ok=True)
+
     def _power_on(self, name: str) -> None:
         node = self._machine(name)
         if not node.disk.exists():
@@ -181,6 +194,11 @@ class Nodes:
             init = ["/opt/lab/emulate.sh", network.ipv4(name), network.ipv6(name), network.GATEWAY]
         pid = node.create(root, init, binds, network.NODE_SYSCTLS)
         network.plug(self._switch_pid(), name, pid)
+        watch = (sys.executable, "-IS", CHECKOUT / "lab/watch.py", str(pid), _reboot_mark(name), name)
+        with (node.home / "watch.log").open("w") as log:
+            subprocess.run(
+                ["setsid", "--fork", *watch], cwd=CHECKOUT, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
         node.start()
 
     def _wait_for_minions(self, nodes: Sequence[str]) -> None:
@@ -220,6 +238,10 @@ class Nodes:
             return bool(self.run("cfg01", f"ss --no-header --tcp state established {peer}").stdout)
 
         wait_for(is_connected, 900, f"the minion on {node} to reach cfg01", every=2)
+
+
+def _reboot_mark(node: str) -> Path:
+    return Machine(node).upper / provision.REBOOT_MARK
 
 
 def _subscribed(sockets: Path) -> bool:

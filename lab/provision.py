@@ -3,6 +3,7 @@
 import json
 import shutil
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
 
 from cryptography.hazmat.primitives import serialization
@@ -20,6 +21,15 @@ MASTER_PKI = RUN / "master-pki"
 # Where this exists, the nodes get it in place of the checkout.
 FORMULA_COPY = RUN / "formula"
 FORMULA_FOLDERS = ("kubernetes", "_modules", "_states", "_grains", "_runners")
+# A container's reboot only ends it. This file then tells a reboot from a halt.
+REBOOT_MARK = "rebooting"
+REBOOT_UNIT = f"""[Unit]
+DefaultDependencies=no
+Before=shutdown.target
+[Service]
+Type=oneshot
+ExecStart=/usr/bin/touch /{REBOOT_MARK}
+"""
 COMMON_CONFIG = {
     # The first is free for a test's own states and files.
     "file_roots": {"base": ["/srv/salt", "/srv/formula"]},
@@ -69,10 +79,20 @@ def fill_disk(machine: Machine) -> None:
     for path, content in files.items():
         write(machine.upper / path, content)
     for service, command in services.items():
-        _enable_service(machine.upper, service, command)
+        unit = f"[Service]\nExecStart={command}\nRestart=on-failure\n[Install]\nWantedBy=multi-user.target\n"
+        _enable_service(machine.upper, service, unit, "multi-user.target")
+    _enable_service(machine.upper, "mark-reboot", REBOOT_UNIT, "reboot.target")
     for folder in (machine.upper / "srv/salt", machine.disk / "containerd"):
         folder.mkdir(parents=True)
     _accept_minion_key(machine)
+
+
+def carry(machine: Machine, files: Mapping[str, Path]) -> None:
+    """Put files and folders of the host on a disk, at the paths that are their keys. They share their data."""
+    for path, source in files.items():
+        target = machine.upper / path.lstrip("/")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        call("cp", "--archive", "--link", source, target)
 
 
 def copy_formula(tree: Path) -> None:
@@ -107,12 +127,10 @@ def binds(machine: Machine, salt: Path) -> list[Bind]:
     ]
 
 
-def _enable_service(root: Path, name: str, command: str) -> None:
+def _enable_service(root: Path, name: str, text: str, target: str) -> None:
     unit = root / f"etc/systemd/system/{name}.service"
-    write(
-        unit, f"[Service]\nExecStart={command}\nRestart=on-failure\n[Install]\nWantedBy=multi-user.target\n"
-    )
-    link = unit.parent / "multi-user.target.wants" / unit.name
+    write(unit, text)
+    link = unit.parent / f"{target}.wants" / unit.name
     link.parent.mkdir(exist_ok=True)
     link.symlink_to(f"../{unit.name}")
 

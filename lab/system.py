@@ -36,7 +36,7 @@ echo 'deb [trusted=yes] file:/srv/apt ./' > "$1/etc/apt/sources.list"
 chroot "$1" systemctl disable containerd haproxy firewalld
 chroot "$1" systemctl mask {MASKED_UNITS}
 """
-EMULATOR_PACKAGES = "qemu-system-x86,e2fsprogs,apparmor,systemd-resolved"
+EMULATOR_PACKAGES = "qemu-system-x86,e2fsprogs,apparmor,systemd-resolved,make,mmdebstrap"
 # The kernel is only unpacked, because its package would build an initramfs.
 ADD_KERNEL = """
 cd "$1/tmp"

@@ -16,7 +16,7 @@ make_disk() {
     ln -sf ../run/systemd/resolve/stub-resolv.conf /etc/resolv.conf
     mount --bind / /run/root
     mount --bind /opt/salt /run/root/opt/salt
-    mke2fs -q -t ext4 -d /run/root "$work/disk.new" 8G
+    mke2fs -q -t ext4 -d /run/root "$work/disk.new" 16G
     mv "$work/disk.new" "$work/disk"
 }
 
@@ -60,7 +60,7 @@ link set cable up
 IP
 
 exec qemu-system-x86_64 -nodefaults -no-user-config -display none -serial stdio \
-    -machine q35,sata=off,smbus=off,usb=off -accel tcg,tb-size=1024 -cpu Nehalem -m 2048 \
+    -machine q35,sata=off,smbus=off,usb=off -accel tcg,tb-size=1024 -cpu Nehalem -smp 2 -m 6144 \
     -kernel "/boot/vmlinuz-$release" -initrd "$work/initramfs" \
     -append "console=ttyS0 quiet mitigations=off cryptomgr.notests init_on_alloc=0 nowatchdog tsc=reliable no_timer_check norandmaps" \
     -drive "file=$work/disk,format=raw,if=virtio,cache=unsafe" -device virtio-rng-pci \

@@ -1,9 +1,7 @@
 """Three masters and a worker under steady requests are rotated, rebooted, wiped and restored."""
 
 import base64
-import concurrent.futures
 import json
-import time
 
 import pytest
 import yaml
@@ -83,17 +81,15 @@ def kill_in(lab, phase, victim, **options):
 
 def test_a_rolling_reboot_fails_no_request(lab):
     lab.write("cfg01", "/srv/salt/site/upgrade.sls", "/run/reboot-required: {file.touch: []}\n")
-    rebooted = []
-    with load.running(lab, "cmp01") as seen, concurrent.futures.ThreadPoolExecutor() as pool:
-        run = pool.submit(runbook.run, lab, "reboot", "Upgrade packages, and reboot where that is needed")
-        while not run.done():
-            # A container that reboots only stops.
-            for node in (node for node in lab.nodes if not lab.is_running(node)):
-                rebooted.append(node)
-                lab.reboot(node)
-            time.sleep(0.5)
-        run.result()
-    assert rebooted == lab.nodes
+    boot_id = "/proc/sys/kernel/random/boot_id"
+    before = {node: lab.read(node, boot_id) for node in lab.nodes}
+    with load.running(lab, "cmp01") as seen:
+        runbook.run(lab, "reboot", "Upgrade packages, and reboot where that is needed")
+    assert [node for node in lab.nodes if lab.read(node, boot_id) == before[node]] == []
+    booted = {
+        node: int(lab.run(node, "date -r /proc/sys/kernel/random/boot_id +%s").stdout) for node in lab.nodes
+    }
+    assert sorted(lab.nodes, key=booted.get) == lab.nodes
     report("Reboot:", seen)
     assert not [node for node in lab.kubectl("get nodes")["items"] if node["spec"].get("unschedulable")]
 

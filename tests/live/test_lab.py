@@ -124,6 +124,17 @@ def test_a_reboot_keeps_the_disk_and_a_rebuild_does_not(lab, tmp_path):
     assert not lab.run("cmp01", "test -e /root/folder").ok
 
 
+def test_a_node_that_reboots_comes_back_by_itself_and_one_that_halts_does_not(lab):
+    boot_id = "/proc/sys/kernel/random/boot_id"
+    before = lab.read("cmp01", boot_id)
+    lab.run("ctl01", "systemctl poweroff")
+    lab.run("cmp01", "systemctl reboot")
+    lab.wait_for(lambda: lab.read("cmp01", boot_id) != before, 60, "the next boot")
+    lab.wait_for(lambda: lab.salt("cmp01", "test.ping", "--timeout=2"), 60, "the minion")
+    assert not lab.is_running("ctl01")
+    lab.reboot("ctl01")
+
+
 def test_nodes_come_and_go(lab):
     lab.add_node("ctl02")
     assert sorted(lab.salt("ctl02", "pillar.keys", "kubernetes:common:masters")["ctl02"]) == [
