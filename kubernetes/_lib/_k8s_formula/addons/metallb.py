@@ -57,20 +57,12 @@ def address_pool(value: Any) -> list[str]:
     return pools
 
 
-@t.described("a number from 1 to 4294967295")
-def _as_number(value: Any) -> int:
-    """Return the number of an autonomous system."""
-    if not 1 <= t.integer(value) < 2**32:
-        raise Invalid("must be from 1 to 4294967295")
-    return t.integer(value)
-
-
 class Peer(Section):
     """With the protocol bgp, MetalLB announces its addresses to this router."""
 
     peer_address = Key(t.address, "The router has this address.", required=True, key="peer-address")
-    peer_asn = Key(_as_number, "The router has this AS number.", 64512, key="peer-asn")
-    my_asn = Key(_as_number, "The cluster has this AS number.", 64512, key="my-asn")
+    peer_asn = Key(t.as_number, "The router has this AS number.", 64512, key="peer-asn")
+    my_asn = Key(t.as_number, "The cluster has this AS number.", 64512, key="my-asn")
 
 
 class Settings(AddonSection, PodSettings):

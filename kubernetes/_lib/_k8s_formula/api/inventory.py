@@ -18,7 +18,7 @@ import os
 import re
 from typing import Mapping, NamedTuple
 
-from _k8s_formula.api.client import ApiError, Client
+from _k8s_formula.api.client import ApiError, Client, ignoring
 from _k8s_formula.api.object_data import ObjectKey
 from _k8s_formula.core import limits, waiting
 from _k8s_formula.core.parts import Object
@@ -201,7 +201,7 @@ def digest(body: Object, key: bytes) -> str:
 
 def _create(client: Client, path: str, body: Object) -> bool:
     """Create an object in kube-system. Return False if it exists already."""
-    try:
+    with ignoring(409):
         # A new API server reports that it is ready a moment before it has created kube-system.
         waiting.retry(
             lambda: client.create(path, body),
@@ -210,8 +210,5 @@ def _create(client: Client, path: str, body: Object) -> bool:
             pause=0.1,
             only_if=lambda error: error.status == 404,
         )
-    except ApiError as error:
-        if error.status == 409:
-            return False
-        raise
-    return True
+        return True
+    return False

@@ -137,7 +137,7 @@ def plan(node: Object, entry: NodeRecord, master: str, pillar: Labels) -> Plan:
     """
     given = dict(entry.get("given", {}))
     labels: dict[str, str | None] = {}
-    if master not in given and "" not in given:
+    if master not in given:
         given[master] = dict(pillar)
         labels.update(pillar)
     entry = {**entry, "given": given}

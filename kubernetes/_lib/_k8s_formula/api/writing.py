@@ -50,30 +50,21 @@ def write(client: Client, target: Target, live: Object | None, test: bool) -> Ch
         except ApiError as error:
             # Another master may have created it first. A Service with a fixed cluster IP then fails
             # because of that address, which the server checks before the name.
-            live = (
-                _wait_for_object(client, target)
-                if error.status == 409 or "already allocated" in error.message
-                else None
-            )
+            if error.status == 409 or "already allocated" in error.message:
+                # That address is allocated before the Service is stored.
+                live = waiting.until(lambda: client.find(target.path()), _CREATION_SECONDS)
             if live is None:
                 raise
         else:
             return "created"
     if object_data.annotation(live, DIGEST) == object_data.annotation(target.body, DIGEST):
-        if all(
-            object_data.holds(target.body[part], live.get(part), part)
-            for part in _top_level_fields(target.body)
-        ):
+        fields = target.body.keys() - {"apiVersion", "kind"}  # The items of a list response lack these two.
+        if all(object_data.holds(target.body[field], live.get(field), field) for field in fields):
             return {}
         # The server may just store the same value in another form. A dry run shows whether it does.
         if not test and not _update(client, target, live, test=True):
             return {}
     return _update(client, target, live, test)
-
-
-def _wait_for_object(client: Client, target: Target) -> Object | None:
-    """Return the object once it exists, or None. A Service's address is allocated before it is stored."""
-    return waiting.until(lambda: client.find(target.path()), _CREATION_SECONDS)
 
 
 def validate(client: Client, target: Target, namespace: str) -> None:
@@ -93,10 +84,6 @@ def explain(target: Target, error: ApiError) -> str:
     return (
         f"{target.key}: refused with HTTP {error.status}{where} (the text is withheld: it may quote the data)"
     )
-
-
-def _top_level_fields(body: Object) -> set[str]:
-    return set(body) - {"apiVersion", "kind"}  # The items of a list response lack these two.
 
 
 def _options(client: Client, test: bool) -> dict[str, str]:
@@ -148,8 +135,7 @@ def _updated(client: Client, target: Target, live: Object, test: bool) -> Object
     # Server-side apply removes only fields that it set, so a merge patch first removes any others.
     patch = _merge_patch(target if applies else target._replace(body=_with_fields(target.body)), live)
     if test and client.minor < DRY_RUN_SINCE:
-        predicted: Object = _predicted(live, patch)
-        return predicted
+        return _predicted(live, patch)
     patched = client.patch(target.path(), patch, **_options(client, test))
     if applies and not test:
         _take_over(client, target)

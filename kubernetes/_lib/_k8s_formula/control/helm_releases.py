@@ -80,16 +80,12 @@ class HelmRun:
         with self._reporting_errors("repositories"):
             known = self._query(self.helm.repositories) or {}
             for name in sorted(set(known) & set(known if exclusive else absent) - set(present)):
-                with self._changing(f"repository {name}", "removed"):
-                    if not self.test:
-                        self.helm.remove_repository(name)
+                self._change(f"repository {name}", "removed", self.helm.remove_repository, name)
             for name, url in present.items():
                 wanted = Repository.from_url(url)
                 if known.get(name) != wanted:
                     change = f"{'set to' if name in known else 'added at'} {installer.shown(url)}"
-                    with self._changing(f"repository {name}", change):
-                        if not self.test:
-                            self.helm.add_repository(name, wanted)
+                    self._change(f"repository {name}", change, self.helm.add_repository, name, wanted)
 
     def update_repositories(self) -> None:
         """Fetch the indexes. Helm does not say whether one changed, so this never reports a change."""
@@ -114,9 +110,8 @@ class HelmRun:
         with self._reporting_errors(f"release {name}"):
             found = self._query(lambda: self.helm.find_release(name, namespace))
             if found:
-                with self._changing(f"release {found.namespace}/{name}", "uninstalled"):
-                    if not self.test:
-                        self._uninstall(name, found.namespace)
+                subject = f"release {found.namespace}/{name}"
+                self._change(subject, "uninstalled", self._uninstall, name, found.namespace)
 
     def _uninstall(self, name: str, namespace: str) -> None:
         try:
@@ -199,11 +194,11 @@ class HelmRun:
                 raise
             return None
 
-    @contextlib.contextmanager
-    def _changing(self, subject: str, change: str) -> Iterator[None]:
-        """Record the change if the block succeeds, and the error if it fails."""
+    def _change(self, subject: str, change: str, action: Callable[..., None], *arguments: object) -> None:
+        """Call `action` unless this is a dry run. Record the change, or the error if it fails."""
         with self._reporting_errors(subject):
-            yield
+            if not self.test:
+                action(*arguments)
             self.changes[subject] = change
 
     @contextlib.contextmanager

@@ -33,21 +33,14 @@ def retry(
 
     An error is raised once the time is up, or at once if `only_if` returns something false for it.
     """
-    results: list[_Result] = []
-    errors: list[_Error] = []
-
-    def succeeds() -> bool:
+    deadline = time.monotonic() + seconds
+    while True:
         try:
-            results.append(action())
+            return action()
         except on as error:
-            if not only_if(error):
+            if not only_if(error) or time.monotonic() >= deadline:
                 raise
-            errors[:] = [error]
-        return bool(results)
-
-    if not until(succeeds, seconds, pause):
-        raise errors[0]
-    return results[0]
+        time.sleep(pause * random.uniform(0.5, 1.5))
 
 
 def sleep(seconds: float) -> None:

@@ -25,10 +25,10 @@ A subclass does not inherit the docstring, and a small branch needs none.
 A key's kind is a function that returns the clean value or raises `Invalid`; pillar/types.py has the
 common ones. `described` gives a kind its type in a user's words, and a test requires that of every kind::
 
-    @t.described("a number from 576 to 65535")
-    def mtu(value: Any) -> int: ...
+    @t.described("a port number, or 0")
+    def port_or_zero(value: Any) -> int: ...
 
-`t.one_of`, `t.fields` and `t.pattern` describe themselves, the last by what follows "must be" in its cause.
+`t.between`, `t.one_of` and `t.fields` describe themselves. So does `t.pattern`, by what follows "must be".
 """
 
 from __future__ import annotations
@@ -179,22 +179,18 @@ class Key(Declaration[_Value]):
         self.may_be_empty = may_be_empty or default == ""
 
     def read(self, value: Any, key: str, findings: Findings) -> _Value:
-        cleaned: _Value = self._cleaned(value, key, findings)
-        return cleaned
-
-    def _cleaned(self, value: Any, key: str, findings: Findings) -> Any:
         if value is None or (value == "" and not self.may_be_empty):
             if self.required:
                 findings.error(key, "is required")
-            return None if self.default is None else copy.deepcopy(self.default)
-        try:
-            return self.kind(value)
-        except Invalid as cause:
-            # A URL with an @ or a query may hold a password.
-            hidden = self.secret or isinstance(value, (dict, list)) or re.search("[@?]", str(value))
-            shown = "the value" if hidden else repr(value)[:80]
-            findings.error(key, f"{shown} {cause}")
-            return copy.deepcopy(self.default)
+        else:
+            try:
+                return cast(_Value, self.kind(value))
+            except Invalid as cause:
+                # A URL with an @ or a query may hold a password.
+                hidden = self.secret or isinstance(value, (dict, list)) or re.search("[@?]", str(value))
+                shown = "the value" if hidden else repr(value)[:80]
+                findings.error(key, f"{shown} {cause}")
+        return cast(_Value, None if self.default is None else copy.deepcopy(self.default))
 
     def masked(self, value: Any) -> Any:
         return MASK if self.secret and value else value
@@ -242,10 +238,8 @@ class Group(Declaration[_Value]):
         return extended
 
     def read(self, value: Any, key: str, findings: Findings) -> _Value:
-        section: Any = None if value is None and self.optional else self._section(value, key, findings)
-        return cast(_Value, section)
-
-    def _section(self, value: Any, key: str, findings: Findings) -> Section:
+        if value is None and self.optional:
+            return cast(_Value, None)
         given = self._declared(_as_map(value, key, findings), key, findings)
         section = self.section(
             (name, declaration.read(given.get(name), _below(key, name), findings))
@@ -253,7 +247,7 @@ class Group(Declaration[_Value]):
             if not isinstance(declaration, Unread)
         )
         section.given = frozenset(name for name, item in given.items() if item not in (None, ""))
-        return section
+        return cast(_Value, section)
 
     def _declared(self, value: Mapping[Any, Any], key: str, findings: Findings) -> dict[str, Any]:
         given: dict[str, Any] = {}

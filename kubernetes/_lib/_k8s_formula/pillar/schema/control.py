@@ -24,7 +24,6 @@ release_name = t.pattern(
     "must be a name of up to 53 lowercase letters, digits, hyphens and dots",
 )
 _chart = t.pattern(r"[^-\s]\S*", "must be repository/name, a URL or an absolute path")
-_package = t.pattern(r"[A-Za-z0-9][-A-Za-z0-9+._]*(=\S+)?", "must be a package name")
 
 
 @t.described("a URL, or a map of names to URLs")
@@ -154,7 +153,7 @@ class ClientSettings(Section):
         "The minion reaches the cluster with this kubeconfig file. On a master, the default is the "
         "formula's own.",
     )
-    pkgs = ListOf(Key(_package, "This package is installed together with Helm."))
+    pkgs = ListOf(Key(t.package, "This package is installed together with Helm."))
     apiserver = Unread("This key has no effect, because the kubeconfig file names the API server.")
     resources = Group(ClientResources)
     helm = Group(ClientHelm)

@@ -30,13 +30,6 @@ def _port_or_zero(value: Any) -> int:
     return t.integer(value) and t.port(value)
 
 
-@t.described("a number from 1 to 255")
-def _router_id(value: Any) -> int:
-    if not 1 <= t.integer(value) <= 255:
-        raise Invalid("must be from 1 to 255")
-    return t.integer(value)
-
-
 _audit_resource = t.fields(group=t.line, resources=t.lines, resourceNames=t.lines)
 _audit_fields = t.fields(
     level=t.one_of("None", "Metadata", "Request", "RequestResponse"),
@@ -88,7 +81,7 @@ class ApiServer(Section):
         "The address is added to this interface. By default it is the one with the master's address.",
     )
     vip_router_id = Key(
-        _router_id,
+        t.between(1, 255),
         "This tells the masters' VRRP from another on their segment. The default is the address's last byte.",
         cluster_wide=True,
     )

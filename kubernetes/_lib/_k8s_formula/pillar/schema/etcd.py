@@ -16,13 +16,6 @@ def _count(value: Any) -> int:
     return t.integer(value)
 
 
-@t.described("a whole number, 0 or more")
-def _days(value: Any) -> int:
-    if t.integer(value) < 0:
-        raise Invalid("must be 0 or more")
-    return t.integer(value)
-
-
 class EtcdMember(Section):
     """A member of an external etcd."""
 
@@ -156,7 +149,7 @@ class Backup(Section):
     interval = Key(t.period, "A snapshot is taken at this interval.", "6h")
     keep = Key(_count, "This many snapshots with the same cluster and label are kept.", 8)
     keep_daily = Key(
-        _days, "The last scheduled snapshot of a day, and its copy, are also kept for this many days.", 7
+        t.integer, "The last scheduled snapshot of a day, and its copy, are also kept for this many days.", 7
     )
     ignore_clusters = Key(
         t.words,

@@ -17,20 +17,7 @@ _path = t.pattern(_PATH, "must be an absolute path of letters, digits and - _ ."
 _volume = t.pattern(
     rf"{_PATH}:{_PATH}(:r[ow])?", "must be /on/host:/in/container, which :ro or :rw may follow"
 )
-
-
-@t.described("a number from 576 to 65535")
-def _mtu(value: Any) -> int:
-    if not 576 <= t.integer(value) <= 65535:
-        raise Invalid("must be from 576 to 65535")
-    return t.integer(value)
-
-
-@t.described("a number from 1 to 4294967295")
-def _as_number(value: Any) -> int:
-    if not 1 <= t.integer(value) < 2**32:
-        raise Invalid("must be an AS number from 1 to 4294967295")
-    return t.integer(value)
+_mtu = t.between(576, 65535)
 
 
 def _hash_of(source: str) -> Key[str | None]:
@@ -176,7 +163,7 @@ class Calico(Section):
     etcd = Group(CalicoEtcd)
     policy = Group(CalicoPolicy)
     prometheus = Group(CalicoPrometheus)
-    as_number = Key(_as_number, "The nodes have this AS number in BGP.", 64512, key="as")
+    as_number = Key(t.as_number, "The nodes have this AS number in BGP.", 64512, key="as")
     mtu = Key(_mtu, "The pods' interfaces have this MTU.")
     log_level = Key(
         t.one_of("DEBUG", "INFO", "WARNING", "ERROR", "FATAL"),
