@@ -311,3 +311,14 @@ def test_labels_by_node():
     }
     node = build(changed("client:resources:label", labels))
     assert client_settings.labels(node) == {"cmp01": {"disk": "ssd", "old": None}, "cmp02": {"disk": "ssd"}}
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "service"),
+    [("service", "db", "db"), ("role", "main", "database-main"), ("service", "database", None)],
+)
+def test_a_service_that_is_not_named_like_its_endpoints_is_reported(key, value, service):
+    warnings = build(changed(f"control:endpoints:database:{key}", value)).findings.warnings
+    found = [warning for warning in warnings if warning.startswith("kubernetes:control:endpoints:database:")]
+    assert len(found) == (1 if service else 0)
+    assert all(f"the Service {service} and the Endpoints database" in warning for warning in found)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Callable, Mapping
 
-from _k8s_formula.control import manifests, other_formulas
+from _k8s_formula.control import manifests, other_formulas, workloads
 from _k8s_formula.control.manifests import Manifest
 from _k8s_formula.core.parts import Object
 from _k8s_formula.pillar import types as t
@@ -120,6 +120,13 @@ def _check_secret(node: Node, key: str, secret: Secret) -> None:
 def _check_endpoints(node: Node, key: str, endpoints: Endpoints) -> None:
     if endpoints.service_enabled:
         _check_service(node, key, endpoints)
+        name = key.split(":", 2)[2].lower()
+        if (service := workloads.name_of(name, endpoints)) != name:
+            node.findings.warn(
+                key,
+                f"gives the Service {service} and the Endpoints {name}, but a Service uses only the "
+                "Endpoints of its own name; remove the keys service and role, or rename the entry",
+            )
 
 
 def _check_workload(node: Node, key: str, workload: Workload) -> None:

@@ -32,13 +32,14 @@ def api_object(api_version: str, kind: str, metadata: Object, **fields: Any) -> 
     return {"apiVersion": api_version, "kind": kind, "metadata": non_empty(**metadata), **non_empty(**fields)}
 
 
-def _name(key: str, entry: Service) -> str:
+def name_of(key: str, entry: Service) -> str:
+    """Return the name of an entry's Service and workload."""
     return "-".join(filter(None, (entry.service or key.lower(), entry.role)))
 
 
 def workload(node: Node, key: str, entry: Workload) -> Object:
     """Return the Deployment, or other kind of workload, for an entry of control:service."""
-    name, kind = _name(key, entry), "StatefulSet" if entry.kind == "PetSet" else entry.kind
+    name, kind = name_of(key, entry), "StatefulSet" if entry.kind == "PetSet" else entry.kind
     labels, is_v1 = {"app": name}, kind == "ReplicationController"
     pod = _pod_spec(node, entry, entry.hostNetwork, entry.nodeSelector, config_version="1")
     spec = non_empty(
@@ -61,7 +62,7 @@ def service(key: str, entry: Service, *, has_selector: bool = True) -> Object:
             non_empty(name=port.name, port=port.port, protocol=port.protocol, targetPort=port.target_port)
             for port in entry.ports
         ],
-        selector=has_selector and {"app": _name(key, entry)},
+        selector=has_selector and {"app": name_of(key, entry)},
         clusterIP=entry.cluster_ip,
         externalIPs=entry.external_ip and [entry.external_ip],
     )
@@ -77,7 +78,7 @@ def job(node: Node, key: str, entry: Job) -> Object:
 
 
 def _metadata(key: str, entry: Service) -> Object:
-    name = _name(key, entry)
+    name = name_of(key, entry)
     return {"name": name, "namespace": entry.namespace, "labels": {"name": name, "app": name}}
 
 
