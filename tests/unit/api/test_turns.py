@@ -46,7 +46,7 @@ def test_a_turn_that_is_renewed_is_not_taken_over(machine, first):
         Turn([machine.api], "ctl01").take()
 
     machine.on_step = renew_and_let_time_pass
-    with pytest.raises(Refused, match="ctl01 has not ended its turn in 30 minutes"):
+    with pytest.raises(Refused, match="ctl01 has not finished in 30 minutes"):
         Turn([machine.api], "ctl02").take()
 
 

@@ -1,4 +1,4 @@
-"""Decides which of the objects that have left a set are held back until someone confirms their deletion."""
+"""Decides which of the objects that are no longer declared are kept until someone confirms their deletion."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Brake(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """What is known of why objects have left a set. All others are held back only if they are many."""
+    """Why objects are no longer declared. Those that it does not list are held back only if they are many."""
 
     asked: Collection[ObjectKey] = ()  # Someone asked for their removal, so they are never held back.
     suspect: Mapping[ObjectKey, str] = {}  # They are held back, for this reason.
@@ -47,7 +47,7 @@ class Listed(NamedTuple):
         return {}
 
     def judge(self, leaving: Collection[ObjectKey], origins: Mapping[ObjectKey, str], empty: bool) -> Verdict:
-        """Return what is known of the objects that leave. `empty` says that the set declares no object."""
+        """Return why these objects are no longer declared. `empty` says that the set declares no object."""
         asked = {key for item in self.switched_off for key in _possible_keys(item)}
         # A join token that was replaced must stop working at once.
         asked.update(key for key in leaving if key.is_join_token())
@@ -70,7 +70,7 @@ class Directory(NamedTuple):
         return found
 
     def judge(self, leaving: Collection[ObjectKey], origins: Mapping[ObjectKey, str], empty: bool) -> Verdict:
-        """Return what is known of the objects that leave, from what has become of their files."""
+        """Return why these objects are no longer declared, from what has become of their files."""
         asked, suspect = set(), {}
         deleted: dict[ObjectKey, str] = {}
         blank = [file for file, objects in self.files.items() if not objects]

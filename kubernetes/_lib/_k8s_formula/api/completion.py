@@ -24,7 +24,7 @@ Issuer = Callable[[str], Sequence[str]]
 
 
 def before_applying(client: Client, objects: list[Object]) -> None:
-    """Change the workloads among these objects in place."""
+    """Carry out AWAITS_POLICY and KEEPS_FLAG on these objects, in place."""
     for item in objects:
         if item["kind"] == "DaemonSet" and AWAITS_POLICY in _selector(item):
             live = client.find(_path(item))
@@ -43,7 +43,7 @@ def before_applying(client: Client, objects: list[Object]) -> None:
 def after_applying(
     client: Client, objects: list[Object], issue: Issuer, test: bool, outcome: Outcome
 ) -> None:
-    """Fill the Secrets that ask for a certificate. Their key is in no file, and the first master's stays."""
+    """Fill the Secrets that ask for a certificate. An existing one is kept, and no file holds its key."""
     wanted = [item for item in objects if item["kind"] == "Secret" and CERTIFICATE_FOR in _annotations(item)]
     try:
         for name in sorted({item["metadata"]["name"] for item in wanted}):
@@ -52,7 +52,9 @@ def after_applying(
                 outcome.changes.setdefault(f"Secret/{metadata['namespace']}/{name}", "got its certificate")
     except ApiError as error:
         if error.status != 409:  # Otherwise another master is doing the same.
-            outcome.errors.append(f"A Secret has not got its certificate: HTTP {error.status}")
+            outcome.errors.append(
+                f"An addon's certificate could not be stored in its Secret: HTTP {error.status}"
+            )
 
 
 def _filled(client: Client, paths: Sequence[str], issue: Issuer, test: bool) -> Iterator[Object]:

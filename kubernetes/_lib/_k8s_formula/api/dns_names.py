@@ -23,7 +23,7 @@ _Sync = Callable[[List[Object]], Outcome]
 
 
 def sync(client: Client, objects: list[Object], apply: _Sync, test: bool, warnings: list[str]) -> Outcome:
-    """Call `apply` with the addons' objects, changed as this cluster needs. Hand DNS over if it is due."""
+    """Call `apply` with the addons' objects, changed as this cluster needs. Relabel CoreDNS if needed."""
     service, alias = _service(objects, "coredns"), _service(objects, "kube-dns")
     if not (service and alias):
         return apply(objects)

@@ -100,7 +100,7 @@ def evictable_pods(client: Client, names: Iterable[str]) -> list[Object]:
 
 
 def check(client: Client, names: Sequence[str], force: bool) -> list[str]:
-    """Refuse as a drain of these nodes would at its start. Return a note on each pod that it may wait for."""
+    """Raise Refused if a drain of these nodes would. Return a note on each pod that may hold it up."""
     pods = {full_name(pod): pod for pod in _to_evict(client, names, force)}
     covering: dict[str, list[Object]] = {}
     for budget, covered in _budgets(client) if pods else ():

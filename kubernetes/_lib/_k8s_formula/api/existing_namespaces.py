@@ -1,7 +1,7 @@
-"""Lets the namespaces of a running cluster keep their pods when Pod Security comes on. It happens once.
+"""Labels a running cluster's namespaces as privileged, once, so that Pod Security admits their pods.
 
-The note that it has happened is on the namespace kube-system. So nobody can delete it by accident, and a
-snapshot from before comes back without it.
+An annotation on the namespace kube-system records that this was done. So nobody can delete the record by
+accident, and restoring an earlier snapshot removes it.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ def settle(client: Client, by_default: bool, test: bool = False) -> dict[str, st
         item["metadata"]["name"]: item["metadata"].get("labels") or {} for item in client.list(NAMESPACES)
     }
     is_used = namespaces.keys() - set(SYSTEM_NAMESPACES) or client.list("/api/v1/pods", limit=1)
-    if _is_done(client):  # Another master has founded the cluster just now, and what is listed came after.
+    if _is_done(client):  # Another master has created the cluster just now, and what is listed came after.
         return {}
     names = [name for name, labels in namespaces.items() if ENFORCE not in labels and _is_users(client, name)]
     names = names if by_default and is_used else []

@@ -1,4 +1,4 @@
-"""Finds the objects that have left their set and still exist, and deletes them on request."""
+"""Finds the objects that are no longer declared but still exist, and deletes them on request."""
 
 from __future__ import annotations
 
@@ -9,15 +9,15 @@ from _k8s_formula.api.pruned_copies import Copies
 
 
 def problems(client: Client) -> list[str]:
-    """Return a message for the pruning that is held back, and for that which has failed."""
+    """Return messages about the objects whose pruning is held back or has failed."""
     messages = []
     for set_name, waiting in _waiting(client).items():
         doomed = pruning.Pruner(client, set_name, True, Outcome({}, [])).doomed(waiting)
         messages += brake.explain(set_name, {key: waiting[key] for key in doomed if waiting[key]})
         if failed := sorted(str(key) for key in doomed if not waiting[key]):
             messages.append(
-                f"These objects have left the set {set_name}, but are not pruned: {', '.join(failed)}. "
-                "Apply the state kubernetes to see the cause."
+                f"These objects of the set {set_name} are no longer declared, but are not pruned: "
+                f"{', '.join(failed)}. Apply the state kubernetes to see the cause."
             )
     return messages
 

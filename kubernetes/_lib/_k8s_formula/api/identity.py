@@ -1,7 +1,7 @@
 """A cluster's identity, which is the UID of its namespace kube-system.
 
 The API server never lets that namespace be deleted, and every snapshot holds it. So the identity survives
-restores and rotations, and a cluster that the formula did not found has one too.
+restores and rotations, and a cluster that the formula did not create has one too.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ _REASON = "NodeOfAnotherCluster"
 
 
 class Identity(NamedTuple):
-    """The UID of a cluster, and the time at which it was founded."""
+    """The UID of a cluster, and the time at which it was created."""
 
     cluster: str
     founded: str

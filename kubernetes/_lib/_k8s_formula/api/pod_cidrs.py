@@ -45,7 +45,7 @@ def problems(nodes: Iterable[Object]) -> list[str]:
     claims = {node["metadata"]["name"]: claim(node) for node in nodes}
     return [
         f"the pod CIDR {','.join(claims[name].cidrs)} of the node {name} overlaps that of the older node "
-        f"{holder}; run `kubectl delete node {name}`, and let it register without one"
+        f"{holder}; run `kubectl delete node {name}`, and let its kubelet register without a pod CIDR"
         for name, holder in clashes(claims).items()
     ]
 

@@ -23,10 +23,10 @@ from _k8s_formula.core.parts import Object
 from _k8s_formula.core.paths import CONFIG, STATE
 
 DIRECTORY = f"{STATE}/pruned"
-# The key is apart from the copies. It is none of the cluster's, which may be rotated, or may not exist.
+# The key is kept apart from the copies. The cluster's keys would not do: they may be rotated, or missing.
 KEY_FILE = f"{CONFIG}/pruned.key"
 _DEFINITION_SECONDS = 10
-_PAUSE_SECONDS = 60  # Objects that were pruned with no longer pause between them count as pruned together.
+_PAUSE_SECONDS = 60  # Objects pruned at most this far apart count as pruned together.
 _JOB_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 
 

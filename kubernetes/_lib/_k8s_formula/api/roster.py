@@ -32,7 +32,7 @@ class Roster(NamedTuple):
         return name in self.removed or bool(minion and minion in self.removed.values())
 
     def names_of(self, minion: str) -> list[str]:
-        """Return the names of which a minion may take one."""
+        """Return the node names under which a minion may register."""
         own = [name for name, holder in self.admitted.items() if holder == minion]
         return own or [name for name in _by_id(minion) if name not in self.admitted]
 
@@ -48,14 +48,14 @@ def read(client: Client) -> Roster:
 
 
 def remove(client: Client, name: str, minion: str | None, test: bool) -> bool:
-    """Keep a node and its minion out, and return whether that was still to do."""
+    """Keep a node and its minion out, and return whether that changed the roster."""
     listed = read(client)
     minion = minion or listed.removed.get(name) or listed.admitted.get(name)  # Its pillar may be gone.
     return _set(client, name, minion, f"removed {minion or ''}".strip(), test)
 
 
 def admit(client: Client, name: str, minion: str | None, test: bool) -> bool:
-    """Let a minion join under this name and no other, and return whether that was still to do."""
+    """Let a minion join under this name and no other, and return whether that changed the roster."""
     is_usual = not minion or name == _by_id(minion)[0]
     return _set(client, name, minion, None if is_usual else f"admitted {minion}", test)
 

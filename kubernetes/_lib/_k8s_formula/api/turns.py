@@ -43,7 +43,7 @@ class Attempt(NamedTuple):
 
 
 class Turn:
-    """The turn of the master `name`. Each request goes to the first of `clients` that answers."""
+    """The lock, as the master `name` uses it. Each request goes to the first of `clients` that answers."""
 
     def __init__(self, clients: Sequence[Client], name: str) -> None:
         self._clients = list(clients)
@@ -53,15 +53,18 @@ class Turn:
         self._version_seen: tuple[str, float] | None = None
 
     def take(self) -> dict[str, Attempt]:
-        """Wait for the turn, and return the attempts of the other masters by name.
+        """Wait for the lock, and return the attempts of the other masters by name.
 
-        Raise ApiError if the cluster cannot store the turn.
+        Raise ApiError if the cluster cannot store the lock.
         """
         # If one command applies a failed change again, the master that it failed on should be the first.
         waiting.until(self._may_go_first, _HEAD_START_SECONDS, pause=1)
         if not waiting.until(self._try_to_take, _LONGEST_WAIT_SECONDS, pause=1):
             holder = self._read().get("data", {}).get("holder")
-            raise Refused(f"{holder} has not ended its turn in {_LONGEST_WAIT_SECONDS // 60} minutes.")
+            raise Refused(
+                f"Masters restart their units one at a time, and {holder} has not finished in "
+                f"{_LONGEST_WAIT_SECONDS // 60} minutes. Check the Salt job on {holder}, and apply again."
+            )
         attempts = self._attempts_of_others()
         threading.Thread(target=self._renew, args=[threading.current_thread()], daemon=True).start()
         return attempts
@@ -71,7 +74,7 @@ class Turn:
         self._edit(lambda data: {**data, _ATTEMPT + self._name: json.dumps(attempt._asdict())})
 
     def end(self, *, withdraw: bool) -> None:
-        """Give up the turn, if this master has it. With `withdraw`, also take back its attempt."""
+        """Release the lock, if this master holds it. With `withdraw`, also take back its attempt."""
         self._over.set()
 
         def without_ours(data: _Data) -> _Data:
@@ -140,7 +143,7 @@ class Turn:
         except ApiError as error:
             if error.status == 404:
                 return {}
-            if self._version_seen:  # The holder could not renew its turn either.
+            if self._version_seen:  # The holder could not renew the lock either.
                 self._version_seen = self._version_seen[0], time.monotonic()
                 raise ApiError(0, error.message) from None
             raise

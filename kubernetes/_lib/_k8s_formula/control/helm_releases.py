@@ -23,7 +23,7 @@ _CHART_IN_REPOSITORY = re.compile(r"(?:oci://.+|\w[-\w.]*)/([-\w.]+)")
 _CONFLICT = re.compile("another operation .* is in progress|release: already exists|cannot re-?use a name")
 _CONFLICT_SECONDS = 120
 _CONFLICT_PAUSE = 2.0
-# Helm upgrades no release with such a status, and a helm that is killed leaves it for ever.
+# Helm upgrades no release with such a status, and a killed helm command leaves the status for ever.
 _UNFINISHED = ("pending-install", "pending-upgrade", "pending-rollback", "uninstalling")
 
 
@@ -137,7 +137,7 @@ class HelmRun:
         """Name the command that frees a release. Running it is not safe: hooks may have migrated data."""
         *earlier, last = self.helm.history(release.name, release.namespace)
         if last.status not in _UNFINISHED:
-            raise _Busy("another operation on it has only just ended")
+            raise _Busy("another Helm operation on it has just ended; apply again")
         finished = [each for each in earlier if each.status not in (*_UNFINISHED, "uninstalled")]
         deployed = [each for each in finished if each.status == "deployed"]
         if finished and last.status.endswith(("upgrade", "rollback")):
@@ -148,8 +148,8 @@ class HelmRun:
             cure += ", which deletes the release's objects"
         may_end = time.time() - last.updated < TIMEOUT and not self.test
         raise (_Busy if may_end else HelmError)(
-            f"its revision {last.number} is still {last.status}. Unless a helm is at work on it, "
-            f"that was interrupted; run {cure}, and apply again"
+            f"its revision {last.number} is still {last.status}. If no helm command is still running, "
+            f"the operation was interrupted; run {cure}, and apply again"
         )
 
     def _difference(

@@ -10,7 +10,9 @@ _SECONDS = {"us": 0.000001, "ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 def seconds(duration: str) -> float:
     """Return the length of a duration in seconds."""
-    return sum(float(count) * _SECONDS[unit] for count, unit in re.findall("([0-9.]+)(us|ms|s|m|h)", duration))
+    return sum(
+        float(count) * _SECONDS[unit] for count, unit in re.findall("([0-9.]+)(us|ms|s|m|h)", duration)
+    )
 
 
 def since_epoch(timestamp: str | None) -> float:

@@ -24,7 +24,7 @@ _LONGEST_PAUSE = 120
 
 
 class _Retry(urllib3.Retry):
-    """Gives up on a server that asks for a long pause, and ignores a Retry-After header that is no time."""
+    """Gives up on a server that asks for a long pause, and ignores a malformed Retry-After header."""
 
     def parse_retry_after(self, retry_after: str) -> float:
         try:

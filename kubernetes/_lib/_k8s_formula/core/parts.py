@@ -50,7 +50,7 @@ class Download(NamedTuple):
     archive: bool = False  # The download is a tar archive that holds those files.
     links_into: str | None = None  # This directory gets a symlink to every program of the archive.
     reports: str | None = None  # The program must report this minor release, such as 1.34.
-    any_origin: bool = False  # Programs in the directory stay, wherever an earlier pillar has had them from.
+    any_origin: bool = False  # Programs in the directory stay, even if they came from another URL.
 
 
 class Certificate(NamedTuple):
@@ -87,9 +87,9 @@ class Unit(NamedTuple):
 class ObjectSet(NamedTuple):
     """A named set of API objects.
 
-    An object that leaves the set is pruned. Those in `absent` are deleted, whoever created them, except
-    a namespace that is in use. Those in `switched_off` are left out on purpose, so the brake does not hold
-    back their pruning.
+    An object that is no longer `present` is pruned. Those in `absent` are deleted, whoever created them,
+    except a namespace that is in use. Those in `switched_off` are left out on purpose, so pruning them needs
+    no confirmation.
     """
 
     name: str

@@ -52,7 +52,7 @@ def stored_format(text: str | None) -> int:
 
 
 def newer_format(text: str | None) -> list[str]:
-    """Return the reason to leave a node alone, if FORMAT_RECORD has a format that this formula lacks."""
+    """Return a message if the text of FORMAT_RECORD names a newer format than this formula knows."""
     if (stored := stored_format(text)) <= FORMAT:
         return []
     return [

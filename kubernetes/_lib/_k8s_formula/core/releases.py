@@ -15,7 +15,7 @@ OLDEST = 10
 NEWEST = 38
 PROVEN = "1.34.3"  # This is the newest version that the lab runs.
 OLDEST_MAINTAINED = 35
-# A version such as 1.36 gets the newest patch release that is known here, and so does a walk on its way.
+# A version such as 1.36 gets the newest patch release that is known here, as does each step of an upgrade.
 NEWEST_PATCHES = (
     *("1.10.13", "1.11.10", "1.12.10", "1.13.12", "1.14.10", "1.15.12", "1.16.15", "1.17.17", "1.18.20"),
     *("1.19.16", "1.20.15", "1.21.14", "1.22.17", "1.23.17", "1.24.17", "1.25.16", "1.26.15", "1.27.16"),
@@ -71,7 +71,7 @@ TABLE = (
     ReleaseRow("volume aws-ebs", until=27),
     ReleaseRow("volume rbd", until=31),
     ReleaseRow("runtime classes", since=20),
-    ReleaseRow("unprivileged port sysctl", since=22),  # A pod may set it without the kubelet's leave.
+    ReleaseRow("unprivileged port sysctl", since=22),  # A pod may set it without a kubelet setting.
     ReleaseRow("gateway api", since=31),
     ReleaseRow("admission policies", since=30),
     ReleaseRow("emulation", since=32),  # The control plane can behave as the release before.

@@ -49,4 +49,4 @@ def sleep(seconds: float) -> None:
 
 
 def quiet(text: str) -> None:
-    """Tell nobody what a wait is for. This is the default of the functions that can report it."""
+    """Discard a progress message. This is the default of the functions that can report their progress."""

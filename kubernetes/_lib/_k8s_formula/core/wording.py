@@ -1,4 +1,4 @@
-"""Shortens lists, times and long messages, so that a plan or an ending fits on one screen."""
+"""Shortens lists, times and long messages, so that a plan or a summary fits on one screen."""
 
 from __future__ import annotations
 

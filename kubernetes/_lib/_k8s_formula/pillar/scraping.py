@@ -19,7 +19,7 @@ class Target(NamedTuple):
 
 
 def targets(node: Node) -> list[Target]:
-    """Return those of a node with common:metrics:enabled. A master has every kind."""
+    """Return the node's programs that serve metrics when common:metrics:enabled is true."""
     found = [Target(EXPORTER, node.common.metrics.port, False)]
     if node.pool.kube_proxy.enabled:
         found.append(Target("kube-proxy", PROXY_METRICS_PORT, False))

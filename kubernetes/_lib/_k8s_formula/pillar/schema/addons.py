@@ -93,11 +93,11 @@ def namespace_key(default: str = "kube-system") -> Key[str]:
 class Dns(PodSettings):
     """Kubelets and the other DNS addons read these keys. addons/retired/kube_dns.py has the rest."""
 
-    enabled = Key(t.boolean, "True asks for kube-dns. The page on addons says when CoreDNS runs instead.")
+    enabled = Key(t.boolean, "True asks for kube-dns. docs/addons.rst says when CoreDNS runs instead.")
     namespace = namespace_key()
     server = Key(
         t.address,
-        "Pods send their DNS queries to this address. The default is the tenth of the Service range.",
+        "Pods send their DNS queries to this address. The default is the tenth address of the Service range.",
         cluster_wide=True,
     )
     domain = Key(t.domain, "Pods and Services have names in this domain.", "cluster.local", cluster_wide=True)
@@ -144,7 +144,7 @@ class CloudProvider(PodSettings):
     enabled = Key(t.boolean, "Kubernetes uses a cloud provider.", False)
     provider = Key(
         t.dns_label,
-        "The cluster runs in this cloud. For any but openstack, the formula only sets the flags.",
+        "The cluster runs in this cloud. Except for openstack, the formula only sets the cloud flags.",
         "openstack",
     )
     params = Group(CloudParameters)
@@ -152,8 +152,8 @@ class CloudProvider(PodSettings):
 
 class HelmProgram(Section):
     version = Key(t.exact_version, "The formula installs this version of the helm command.")
-    source = Key(t.url, "Its archive is at this URL. The default is the official release.")
-    hash = Key(t.checksum, "The archive must have this checksum. By default the publisher's is used.")
+    source = Key(t.url, "Helm's archive is at this URL. The default is the official release.")
+    hash = Key(t.checksum, "The archive must have this checksum. The default is the published one.")
 
 
 class HelmAddon(PodSettings):
@@ -198,7 +198,7 @@ class ContrailNetworkController(PodSettings):
 
 
 class OpenContrailService(Section):
-    image = Key(t.image, "This service of OpenContrail runs this image.")
+    image = Key(t.image, "The service runs this image.")
 
 
 class OpenContrailImages(Section):
@@ -251,5 +251,5 @@ class Addons(Section):
     contrail_network_controller = Group(ContrailNetworkController)
     opencontrail = Group(OpenContrailImages)
     contrail = Group(Contrail)
-    logging = Unread("The key master:token:logging alone creates that token.")
-    monitoring = Unread("The key master:token:monitoring alone creates that token.")
+    logging = Unread("To create the token, set master:token:logging.")
+    monitoring = Unread("To create the token, set master:token:monitoring.")

@@ -27,7 +27,7 @@ class StaticUser(Section):
     """A user in one of the API server's credential files."""
 
     name = Key(t.line, "The user has this name. By default it is the key of the entry.")
-    uid = Key(t.line, "The user has this id. By default it is the user's name.")
+    uid = Key(t.line, "The user has this ID. By default it is the user's name.")
     groups = Key(group_names, "The user belongs to these groups.", [])
 
 
@@ -76,7 +76,7 @@ class FrontProxyHeaders(Section):
     user = Key(t.line, "The front proxy passes the user's name in this header.", "X-Remote-User")
     group = Key(t.line, "The front proxy passes the user's groups in this header.", "X-Remote-Group")
     extra = Key(
-        t.line, "Headers that start with this prefix hold further facts about the user.", "X-Remote-Extra-"
+        t.line, "Headers that start with this prefix hold extra attributes of the user.", "X-Remote-Extra-"
     )
 
 
@@ -85,8 +85,8 @@ class FrontProxy(Section):
 
     enabled = Key(
         t.boolean,
-        "The API server proxies aggregated APIs. By default it does, but if common:trust is mcp, only where "
-        "it already does, an addon needs that, or ca_file is set.",
+        "The API server proxies aggregated APIs. The default is true. If common:trust is mcp, it is true "
+        "only if the API server already proxies them, an addon needs it, or ca_file is set.",
     )
     ca_file = Key(t.path, "The front proxy's certificate must come from the CA in this file.")
     client_cert = Key(t.path, "The front proxy presents the certificate in this file.")
@@ -113,7 +113,7 @@ class Auth(Section):
     mode = Key(
         t.words,
         "The API server uses these authorization modes. The default is Node,RBAC. If common:trust is mcp, a "
-        "master that has AlwaysAllow keeps it.",
+        "master that already runs with AlwaysAllow keeps it.",
     )
     anonymous = Group(AnonymousAuth)
     token = Group(TokenAuth)
@@ -127,7 +127,7 @@ class Admin(Section):
     """The administrator's credentials. MCP models set the password."""
 
     generation = Key(
-        t.integer, "Raise this number to cut off every copy of admin-kube-config.", 1, cluster_wide=True
+        t.integer, "Raise this number to revoke every copy of admin-kube-config.", 1, cluster_wide=True
     )
     username = Key(t.line, "Before Kubernetes 1.19, the administrator can log in with this name.")
     password = Key(

@@ -23,11 +23,11 @@ class Runc(Section):
     version = Key(
         t.exact_version, "This release of runc is installed. If the key is unset, a node keeps its own."
     )
-    hash = Key(t.checksum, "runc must have this checksum. By default it is read beside the download.")
+    hash = Key(t.checksum, "runc must have this checksum. The default is the published one.")
 
 
 class Runtime(Section):
-    """Each entry is a further runtime, and a RuntimeClass of the same name. You install its programs.
+    """Each entry adds a runtime, and a RuntimeClass of the same name. Install its programs yourself.
 
     Example::
 
@@ -81,12 +81,10 @@ class Containerd(Section):
     )
     version = Key(
         t.exact_version,
-        "This release of containerd is installed from its publisher, also in place of the one that the node "
+        "This release of containerd is installed from its publisher, and replaces any that the node "
         "has. If the key is unset, a node keeps its containerd.",
     )
-    hash = Key(
-        t.checksum, "The publisher's archive must have this checksum. By default it is read beside it."
-    )
+    hash = Key(t.checksum, "containerd's archive must have this checksum. The default is the published one.")
     runc = Group(Runc)
     mirrors = MapOf(
         ListOf(Key(t.base_url, "containerd tries these mirrors before the registry with this host name.")),

@@ -78,7 +78,7 @@ class ClientLabel(Section):
     )
     key = Key(t.label_key, "This is the key of the label.", required=True)
     value = Key(t.label_value, "This is the value of the label.", "")
-    node = ListOf(Key(t.dns_name, "The entry applies to the node of this name."))
+    node = ListOf(Key(t.dns_name, "The entry applies to the nodes of these names."))
 
 
 class ClientResources(Section):
@@ -153,7 +153,7 @@ class ClientSettings(Section):
         "The minion reaches the cluster with this kubeconfig file. On a master, the default is the "
         "formula's own.",
     )
-    pkgs = ListOf(Key(t.package, "This package is installed together with Helm."))
-    apiserver = Unread("This key has no effect, because the kubeconfig file names the API server.")
+    pkgs = ListOf(Key(t.package, "These packages are installed together with Helm."))
+    apiserver = Unread("The kubeconfig file names the API server.")
     resources = Group(ClientResources)
     helm = Group(ClientHelm)

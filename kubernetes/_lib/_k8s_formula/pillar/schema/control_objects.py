@@ -95,7 +95,7 @@ class RbacRole(Section):
         t.one_of("Role", "ClusterRole"), "The role is of this kind. With a namespace, it is always a Role."
     )
     namespace = Key(t.dns_label, "The role goes in this namespace.")
-    rules = ListOf(Key(_rule, "The role allows what this rule lists."))
+    rules = ListOf(Key(_rule, "The role allows what these rules list."))
     binding = MapOf(Group(RoleBinding), names=entry_name)
 
 
@@ -129,9 +129,7 @@ class Namespaced(Section):
         "If this is true, the objects are applied to the cluster. Otherwise, only their files are written.",
         False,
     )
-    apiVersion = Unread(
-        "This key has no effect, because the API version follows from the Kubernetes release."
-    )
+    apiVersion = Unread("The API version follows from the Kubernetes release.")
 
 
 class ConfigMap(Namespaced):

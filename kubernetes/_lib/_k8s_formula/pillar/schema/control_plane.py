@@ -78,11 +78,12 @@ class ApiServer(Section):
     )
     vip_interface = Key(
         t.pattern(r"\w[-\w.]{0,14}", "must be the name of a network interface"),
-        "The address is added to this interface. By default it is the one with the master's address.",
+        "vip_address is added to this interface. By default it is the one with the master's address.",
     )
     vip_router_id = Key(
         t.between(1, 255),
-        "This tells the masters' VRRP from another on their segment. The default is the address's last byte.",
+        "The masters use this VRRP router ID, which must be unique on their segment. The default is the "
+        "last byte of vip_address.",
         cluster_wide=True,
     )
     alt_names = ListOf(Key(_certificate_name, "The API server's certificate is also valid for these names."))
@@ -110,7 +111,9 @@ class ApiServer(Section):
     daemon_opts = program_options.daemon_opts("kube-apiserver")
     files = program_options.files("kube-apiserver")
     cni_bin_dir = Key(t.path, "The CNI plugins are installed in this directory.", "/opt/cni/bin")
-    internal_address = Unread("The API always has the first address of the Service range.")
+    internal_address = Unread(
+        "The Service named kubernetes always has the first address of the Service range."
+    )
 
 
 class ControllerManager(Section):
@@ -184,6 +187,6 @@ class Certificates(Section):
         cluster_wide=True,
     )
     node_names = MapOf(
-        Key(_names, "The kubelet of this node may also have these names.", [], cluster_wide=True),
+        Key(_names, "This node's serving certificate may also have these names.", [], cluster_wide=True),
         names=t.dns_name,
     )

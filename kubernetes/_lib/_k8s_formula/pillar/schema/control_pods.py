@@ -70,7 +70,7 @@ class Variable(Section):
         unquoted, "The variable has this value. Quotes around the whole value are removed.", "", secret=True
     )
     fieldPath = Key(t.line, "The variable takes its value from this field of the pod, such as status.podIP.")
-    field_path = Unread("This key has no effect. Use fieldPath.")
+    field_path = Unread("Use fieldPath instead.")
 
 
 class VolumeMount(Section):
@@ -94,9 +94,9 @@ class Probe(Section):
 
 
 class Container(Section):
-    registry = Key(t.image, "This is put before the image's name, with a slash.")
+    registry = Key(t.image, "The image is in this registry, which is put before its name.")
     image = Key(t.image, "The container runs this image.", required=True)
-    tag = Key(_tag, "This is put after the image's name, with a colon.")
+    tag = Key(_tag, "The image has this tag.")
     image_pull_policy = Key(
         t.one_of("IfNotPresent", "Always", "Never"),
         "This policy says when the kubelet pulls the image.",
@@ -126,8 +126,8 @@ class VolumeItem(Section):
 class Volume(Section):
     type = Key(
         _volume_type,
-        "The volume is of this type, which may also be spelled like config_map. A configMap or secret "
-        "volume holds the object that is named like the volume.",
+        "The volume is of this type. Spellings such as config_map work too. A configMap or secret volume "
+        "holds the object that has the volume's name.",
         required=True,
     )
     path = Key(t.line, "This is the path on the node for hostPath, or the volume's name for glusterfs.")
@@ -149,11 +149,11 @@ class AffinitySelector(Section):
         "The label is tested with this operator.",
         "In",
     )
-    value_list = ListOf(Key(t.label_value, "The label is compared with this value."), key="values")
+    value_list = ListOf(Key(t.label_value, "The label is compared with these values."), key="values")
 
 
 class AffinityExpression(Section):
-    name = Unread("This key has no effect, because the kind of affinity decides what is selected.")
+    name = Unread("The kind of affinity decides what is selected.")
     selectors = ListOf(Group(AffinitySelector), "A node or pod must match all of these selectors.")
 
 
@@ -176,7 +176,7 @@ class Affinity(Section):
 
 class HostAlias(Section):
     ip = Key(t.address, "The pods' /etc/hosts gets a line for this address.", required=True)
-    hostnames = ListOf(Key(t.dns_name, "This name resolves to the address."))
+    hostnames = ListOf(Key(t.dns_name, "These names resolve to the address."))
 
 
 class SelectorLabel(Section):

@@ -72,7 +72,7 @@ class EndpointSubset(Section):
 class Endpoints(Service):
     """Each entry gives an Endpoints object, which lists servers outside the cluster.
 
-    With ``service_enabled``, pods reach those servers through a Service.
+    With ``service_enabled``, pods reach those servers through a Service, which must be named like the entry.
 
     Example::
 
@@ -173,7 +173,7 @@ class IngressAnnotation(Section):
 
 
 class IngressTls(Section):
-    hosts = ListOf(Key(_ingress_host, "The certificate is served for this host."))
+    hosts = ListOf(Key(_ingress_host, "The certificate is served for these hosts."))
     secret_name = Key(t.dns_name, "The Secret of this name holds the certificate and its key.")
 
 

@@ -12,7 +12,7 @@ class ProgramSource(Section):
     source = Key(t.url, "The file is downloaded from this URL. By default it is the official release.")
     hash = Key(
         t.checksum,
-        "The file must have this checksum. The official release is checked against its published one.",
+        "The file must have this checksum. For the official release, the default is the published one.",
     )
 
 

@@ -17,8 +17,6 @@ def _count(value: Any) -> int:
 
 
 class EtcdMember(Section):
-    """A member of an external etcd."""
-
     host = Key(t.host, "The API server reaches the member at this address.", required=True)
     name = Key(t.dns_name, "The member has this name.")
     port = Key(t.port, "The member serves clients on this port. By default it is master:etcd:port.")
@@ -79,8 +77,8 @@ class EtcdSettings(Section):
     source = Key(t.url, "etcd's archive is downloaded from this URL. By default it is the official release.")
     hash = Key(
         t.checksum,
-        "etcd's archive must have this checksum. By default it is read from SHA256SUMS beside it. "
-        "With a hash or a source, the default version is 3.6.5.",
+        "etcd's archive must have this checksum. By default it is read from SHA256SUMS in the same "
+        "directory. With a hash or a source, the default version is 3.6.5.",
     )
     data_dir = Key(t.path, "The formula's etcd keeps its data in this directory.", "/var/lib/etcd/kubernetes")
     daemon_opts = program_options.daemon_opts("etcd")
@@ -112,22 +110,26 @@ class CopyTo(Section):
                   secret_access_key: replace-with-the-key
     """
 
-    enabled = Key(t.boolean, "The snapshots are copied. Only false ends the copies of a master.", True)
+    enabled = Key(
+        t.boolean,
+        "The snapshots are copied. To stop that, set this to false instead of removing copy_to.",
+        True,
+    )
     remote = MapOf(
         Key(
             t.flag_value,
-            "rclone's remote has this option. It needs at least type.",
+            "The rclone remote has this option. The option type is required.",
             required=True,
             secret=True,
         ),
         names=t.flag_name,
     )
     path = Key(t.line, "The copies go below this path of the remote, such as bucket/cluster. It is required.")
-    password = Key(t.credential, "The copies are encrypted with this. It is required.", secret=True)
+    password = Key(t.credential, "The copies are encrypted with this password. It is required.", secret=True)
     keep = Key(_count, "This many copies with the same cluster and label are kept for each master.", 28)
     metrics_file = Key(
         t.path,
-        "Whether the last copy failed is written to this file, for the textfile collector of node_exporter.",
+        "This file tells the textfile collector of node_exporter whether the last copy failed.",
         "/var/lib/prometheus/node-exporter/kubernetes-backup.prom",
     )
 
@@ -149,12 +151,14 @@ class Backup(Section):
     interval = Key(t.period, "A snapshot is taken at this interval.", "6h")
     keep = Key(_count, "This many snapshots with the same cluster and label are kept.", 8)
     keep_daily = Key(
-        t.integer, "The last scheduled snapshot of a day, and its copy, are also kept for this many days.", 7
+        t.integer,
+        "The last scheduled snapshot of each day, and its copy, are also kept, for this many days.",
+        7,
     )
     ignore_clusters = Key(
         t.words,
-        "The backups of the clusters with these identities do not keep a new cluster from being founded, and "
-        "are restored only by name.",
+        "A new cluster may be created although the clusters with these identities have backups here. Those "
+        "backups are restored only by name.",
         [],
     )
     directory = Key(t.path, "The snapshots are saved in this directory.", "/var/backups/kubernetes")

@@ -48,9 +48,9 @@ class Firewall(Section):
     enabled = Key(
         t.boolean, "With false, the formula removes its rules and leaves the firewall to you.", True
     )
-    ports = Key(_ports, "These ports are open to the cluster's nodes and pods too. TCP is the default.", [])
+    ports = Key(_ports, "These ports are also open to the cluster's nodes and pods. TCP is the default.", [])
     peers = Key(
-        sources, "These machines, such as routers, may reach all that a node may, and so the pods.", []
+        sources, "These machines, such as routers, get the same access as a node, including to the pods.", []
     )
     node_ports = Key(
         t.port_range,

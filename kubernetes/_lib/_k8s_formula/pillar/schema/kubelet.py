@@ -10,8 +10,8 @@ from _k8s_formula.pillar.declarations import Key, Section, Unread
 class Host(Section):
     """The kubelet registers the node under this name."""
 
-    name = Key(t.dns_name, "The node has this name. By default it is the minion id up to its first dot.")
-    suffix = Key(t.domain, "If name is unset, this domain follows the first part of the minion id in it.")
+    name = Key(t.dns_name, "The node has this name. By default it is the minion ID up to its first dot.")
+    suffix = Key(t.domain, "If name is unset, this domain is appended to the default name.")
     domain = Key(t.domain, "Calico and CNI-Genie append this domain to the node's name.")
 
 

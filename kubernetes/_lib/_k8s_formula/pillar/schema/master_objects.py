@@ -20,9 +20,13 @@ class Namespace(Section):
     """
 
     enabled = Key(
-        t.boolean, "True creates the namespace, and false deletes it once it holds no object of yours.", True
+        t.boolean,
+        "True creates the namespace, and false deletes it once none of your objects is left in it.",
+        True,
     )
-    pod_security = Key(security_level, "Its pods must meet this level, in place of master:pod_security.")
+    pod_security = Key(
+        security_level, "Its pods must meet this Pod Security level, in place of master:pod_security."
+    )
 
 
 class NodeLabel(Section):
@@ -72,7 +76,7 @@ class Registry(Section):
 
 
 class Pruning(Section):
-    """An API object is pruned when it is no longer declared. A brake holds back what looks like a mistake.
+    """An API object is deleted when it is no longer declared, unless that looks like a mistake.
 
     Example::
 
@@ -85,7 +89,8 @@ class Pruning(Section):
 
     brake = Key(
         t.boolean,
-        "Pruning a whole set, many objects or a StatefulSet with volumes needs a confirmation.",
+        "Pruning a whole set of objects, more objects than limit, or a StatefulSet with volumes waits until "
+        "you confirm it with k8s_cluster.prune.",
         True,
     )
     limit = Key(t.integer, "One run prunes at most this many objects of a set without a confirmation.", 10)

@@ -37,6 +37,7 @@ class Metrics(Section):
     )
     manual_url = Key(
         t.base_url,
-        "The formula's folder docs can be read at this URL. Without it, alerts name runbooks by path.",
+        "Alerts link to the runbooks below this URL, which serves the formula's docs folder. Without it, "
+        "they give only the runbook's path.",
         cluster_wide=True,
     )

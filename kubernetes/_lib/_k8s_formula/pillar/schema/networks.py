@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from _k8s_formula.pillar import types as t
-from _k8s_formula.pillar.declarations import Group, Invalid, Key, ListOf, MapOf, Section, Unread
+from _k8s_formula.pillar.declarations import Group, Key, ListOf, MapOf, Section, Unread
 from _k8s_formula.pillar.schema.addons import PublishedManifest, Resources, ResourcesGroup, Toleration
 from _k8s_formula.pillar.schema.opencontrail import OpenContrail
 
@@ -15,7 +13,8 @@ _plugin = t.pattern(r"[A-Za-z0-9][-A-Za-z0-9_.]*", "must be the name of a CNI pl
 _PATH = r"/[-A-Za-z0-9_./]*"
 _path = t.pattern(_PATH, "must be an absolute path of letters, digits and - _ .")
 _volume = t.pattern(
-    rf"{_PATH}:{_PATH}(:r[ow])?", "must be /on/host:/in/container, which :ro or :rw may follow"
+    rf"{_PATH}:{_PATH}(:r[ow])?",
+    "must be a mount such as /on/host:/in/container, with an optional :ro or :rw",
 )
 _mtu = t.between(576, 65535)
 
@@ -24,7 +23,7 @@ def _hash_of(source: str) -> Key[str | None]:
     """Declare the checksum of the download that the key `source` names."""
     return Key(
         t.checksum,
-        f"The file at {source} must have this hash. The default is read from its URL plus .sha256.",
+        f"The file at {source} must have this checksum. The default is read from that URL plus .sha256.",
     )
 
 
@@ -348,7 +347,7 @@ class Network(Section):
     genie = Group(Genie)
     multus = Group(Multus)
     volumes = ListOf(Key(_volume, "The container of the calico-node unit also has these mounts."))
-    enabled = Unread("This key has no effect, because each network has an enabled key of its own.")
+    enabled = Unread("Each network has an enabled key of its own.")
 
 
 CALICO_POD_KEYS = ("resources", "node_selector", "tolerations")

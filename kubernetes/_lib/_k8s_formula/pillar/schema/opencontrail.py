@@ -53,7 +53,7 @@ class Config(Section):
 class Identity(Section):
     """The kube-manager of OpenContrail 4 logs in to Keystone with these settings."""
 
-    auth_user = Key(t.line, "It logs in as this user.", "admin")
+    auth_user = Key(t.line, "The kube-manager logs in as this user.", "admin")
     auth_password = Key(_password, "The Keystone user has this password.", secret=True)
     auth_tenant = Key(t.line, "The Keystone user belongs to this project.", "admin")
     auth_token_url = Key(t.url, "Keystone issues tokens at this URL.")

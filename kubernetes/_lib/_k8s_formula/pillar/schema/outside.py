@@ -57,7 +57,7 @@ class HttpProxy(Section):
         secret=True,
     )
     no_proxy = Key(
-        _direct_hosts, "These are reached directly. The cluster's own addresses and names always are.", []
+        _direct_hosts, "These bypass the proxy, as the cluster's own addresses and names always do.", []
     )
 
 

@@ -21,9 +21,9 @@ def _labels(value: Any) -> list[str]:
 class OidcGroup(Section):
     """The members of the provider's group with this name get these roles."""
 
-    cluster_role = Key(_role, "They have this ClusterRole, such as view, in the whole cluster.")
+    cluster_role = Key(_role, "The members have this ClusterRole, such as view, in the whole cluster.")
     namespaces = MapOf(
-        Key(_role, "They have this ClusterRole, such as edit, in this namespace.", required=True),
+        Key(_role, "The members have this ClusterRole, such as edit, in this namespace.", required=True),
         names=t.dns_label,
     )
 
@@ -52,29 +52,34 @@ class Oidc(Section):
     ca = Key(t.pem, "The provider's certificate comes from this CA. By default the machine's CAs are used.")
     username_claim = Key(t.line, "This claim holds the user's name.", "sub")
     groups_claim = Key(
-        t.line, "This claim holds the user's groups. With empty text, none does.", "groups", may_be_empty=True
+        t.line,
+        "This claim holds the user's groups. An empty text turns groups off.",
+        "groups",
+        may_be_empty=True,
     )
     prefix = Key(
         t.line,
-        "Kubernetes knows the users and groups with this prefix, so none can pose as one of its own.",
+        "This is put before the names of users and groups, so that none can pose as a built-in one.",
         "oidc:",
         may_be_empty=True,
     )
     required_claims = MapOf(
         Key(t.flag_value, "A token must have this claim with this value.", required=True), names=t.line
     )
-    signing_algorithms = Key(t.words, "The tokens are signed with one of these. The default is RS256.")
+    signing_algorithms = Key(
+        t.words, "The tokens are signed with one of these algorithms. The default is RS256."
+    )
     groups = MapOf(Group(OidcGroup), names=t.line)
 
 
 @t.described("a list of IP addresses")
 def external_addresses(value: Any) -> list[str]:
-    """Return the addresses that Services may capture."""
+    """Return the addresses that any Service may have in externalIPs."""
     return sorted({t.machine_address(word) for word in t.words(value)})
 
 
 class PodSecurityExemptions(Section):
-    """These pods are not checked. Those in kube-system never are."""
+    """Exempt pods are not checked. Pods in kube-system are always exempt."""
 
     namespaces = Key(_labels, "Pods in these namespaces are exempt.", [])
     usernames = Key(t.lines, "Pods that these users create are exempt.", [])
@@ -95,7 +100,13 @@ class PodSecurity(Section):
     """
 
     enforce = Key(security_level, "A pod that does not meet this level is rejected.", "baseline")
-    warn = Key(security_level, "Such a pod causes a warning. The default is the level of enforce.")
-    audit = Key(security_level, "Such a pod is noted in the audit log. The default is the level of enforce.")
+    warn = Key(
+        security_level,
+        "A pod that does not meet this level causes a warning. The default is the level of enforce.",
+    )
+    audit = Key(
+        security_level,
+        "A pod that does not meet this level is noted in the audit log. The default is the level of enforce.",
+    )
     version = Key(_policy_version, "The levels are defined as in this release of Kubernetes.", "latest")
     exemptions = Group(PodSecurityExemptions)

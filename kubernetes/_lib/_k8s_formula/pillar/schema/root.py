@@ -67,8 +67,8 @@ class Common(Section):
     trust = Key(
         t.one_of("own", "mcp"),
         "With own the formula issues the certificates, and with mcp salt.minion.cert does. The default is "
-        "own, but mcp in an MCP model that has no secrets bundle. With mcp, a pillar that lacks "
-        "common:masters is an MCP model.",
+        "own, but mcp in an MCP model that has no secrets bundle. A pillar that sets mcp and lacks "
+        "common:masters counts as an MCP model.",
         cluster_wide=True,
     )
     cluster_name = Key(
@@ -86,7 +86,7 @@ class Common(Section):
             required=True,
             cluster_wide=True,
         ),
-        "List every master here. etcd takes its members from this map, and nodes take their API servers.",
+        "List every master here. This map gives etcd its members, and the nodes their API servers.",
         names=t.dns_name,
     )
     service_addresses = Key(
@@ -111,8 +111,7 @@ class Common(Section):
     registries = MapOf(Group(RegistryAccess), names=registry_host)
     http_proxy = Group(HttpProxy)
     feature_gates = MapOf(
-        Key(t.boolean, "This feature gate is on or off in every component.", required=True),
-        "A component's own feature gates override these.",
+        Key(t.boolean, "The gate is on or off in each component that does not set it itself.", required=True),
         names=t.pattern("[A-Z][A-Za-z0-9]*", "must be a feature gate such as ImageVolume, with its capitals"),
     )
     binaries = Group(Binaries)
@@ -156,7 +155,7 @@ class Role(Section):
               - dedicated=database:NoSchedule
     """
 
-    enabled = Key(t.boolean, "The node has this role.", True)
+    enabled = Key(t.boolean, "The node has this role, master or pool.", True)
     host = Group(Host)
     container = Key(
         t.boolean, "True only causes a warning, as the components always run as systemd units.", False
@@ -214,7 +213,7 @@ class Master(Role):
 
     unschedulable = Key(
         t.boolean,
-        "A taint keeps ordinary pods off the master. By default it does if there are several masters, and "
+        "A taint keeps ordinary pods off the master. The default is true if there are several masters, or "
         "in an MCP model.",
     )
     service_addresses = Key(
@@ -231,7 +230,8 @@ class Master(Role):
     pod_security = Group(PodSecurity)
     external_ips = Key(
         external_addresses,
-        "Any Service may have these addresses in externalIPs. Those that the formula applies may have any.",
+        "Any Service may have these addresses in externalIPs. A Service that the formula applies may have "
+        "any address.",
         [],
     )
     admin = Group(Admin)
@@ -297,7 +297,8 @@ class Pool(Role):
 
     address = Key(
         t.own_address,
-        "The node has this address. By default it is the one in use, or else the one towards the API.",
+        "The node has this address. By default a joined node keeps its address, and a new one uses the "
+        "source address of its route to the API.",
     )
     ipv6_address = Key(t.ipv6_address, "A dual-stack node has this IPv6 address as well.")
     apiserver = Group(ApiEndpoint)
@@ -365,7 +366,7 @@ class Pillar(Section):
     tofs = Group(Tofs)
     support = Key(
         t.mapping,
-        "This map switches the support files for other formulas. A pillar that has it is an MCP model.",
+        "This map turns the support files for other formulas on or off. A pillar with it is an MCP model.",
         key="_support",
     )
 

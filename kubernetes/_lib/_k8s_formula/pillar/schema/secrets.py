@@ -23,20 +23,22 @@ class Rotation(Section):
     from_mcp = Key(
         t.boolean, "The rotation moves the cluster from the certificates of MCP to this bundle.", False
     )
-    since = Key(t.integer, "The credentials in use were put to use at this time, in seconds since 1970.")
-    signing_key_id = Key(t.line, "Tokens of the key in use name it with this ID.")
-    standby_ca_crt = Key(t.pem, "This CA is trusted as well.")
-    standby_ca_chain = Key(t.pem, "These CAs are above that one.")
+    since = Key(t.integer, "The active credentials took effect at this time, in seconds since 1970.")
+    signing_key_id = Key(t.line, "The key that now signs service account tokens has this ID.")
+    standby_ca_crt = Key(t.pem, "Nodes also trust this CA during the rotation.")
+    standby_ca_chain = Key(t.pem, "These CAs issued standby_ca_crt.")
 
 
 class ClusterSecrets(Section):
     """Every node needs this half of the bundle, which is the file cluster.sls."""
 
-    format = Key(t.one_of("1"), "The bundle has this version of the layout.", "1")
+    format = Key(t.one_of("1"), "This is the version of the bundle's format.", "1")
     ca_crt = Key(t.pem, "This is the certificate of the cluster's CA.", required=True, cluster_wide=True)
-    ca_chain = Key(t.pem, "If that CA is an intermediate, these are the CAs above it.")
+    ca_chain = Key(t.pem, "If the cluster's CA is an intermediate, these are the CAs above it.")
     rotation = Group(Rotation, optional=True)
-    kubelet_ca_crt = Key(t.pem, "If the cluster's CA is your own, this CA signs what the kubelets serve.")
+    kubelet_ca_crt = Key(
+        t.pem, "If you supplied the cluster's CA, this CA signs the kubelets' serving certificates."
+    )
     join_token = Key(
         _bootstrap_token,
         "A worker requests its first certificate with this token, which the file derives from its minion ID.",
@@ -48,26 +50,24 @@ class ClusterSecrets(Section):
 
 
 class EncryptionKey(Section):
-    """A key that encrypts Secrets at rest."""
-
-    name = Key(t.file_name, "The API server stores this name with what the key encrypts.", required=True)
+    name = Key(t.file_name, "The API server stores this name with each encrypted Secret.", required=True)
     secret = Key(_aes_key, "This is the encryption key itself.", required=True, secret=True)
 
 
 class Standby(Section):
-    """During a rotation, the cluster also accepts these: first the new credentials, and then the former."""
+    """The cluster also accepts these credentials: the new ones early in a rotation, then the old ones."""
 
-    ca_crt = Key(t.pem, "This is the other certificate of the cluster's CA.")
-    ca_chain = Key(t.pem, "These CAs are above it.")
-    ca_key = Key(t.pem, "This is its private key.", secret=True)
-    ca_cross_crt = Key(t.pem, "This is the same CA, signed by the one before it.")
-    etcd_ca_crt = Key(t.pem, "This is the other certificate of etcd's CA.")
-    etcd_ca_key = Key(t.pem, "This is its private key.", secret=True)
-    front_proxy_ca_crt = Key(t.pem, "This is the other certificate of the front proxy's CA.")
-    front_proxy_ca_key = Key(t.pem, "This is its private key.", secret=True)
+    ca_crt = Key(t.pem, "This is the standby certificate of the cluster's CA.")
+    ca_chain = Key(t.pem, "These CAs issued ca_crt.")
+    ca_key = Key(t.pem, "This is the private key of ca_crt.", secret=True)
+    ca_cross_crt = Key(t.pem, "This is the same CA as ca_crt, signed by the CA that it replaces.")
+    etcd_ca_crt = Key(t.pem, "This is the standby certificate of etcd's CA.")
+    etcd_ca_key = Key(t.pem, "This is the private key of etcd_ca_crt.", secret=True)
+    front_proxy_ca_crt = Key(t.pem, "This is the standby certificate of the front proxy's CA.")
+    front_proxy_ca_key = Key(t.pem, "This is the private key of front_proxy_ca_crt.", secret=True)
     service_account_key = Key(t.pem, "Tokens that this key has signed are valid too.", secret=True)
-    kubelet_ca_crt = Key(t.pem, "This is the other certificate of the kubelets' CA.")
-    kubelet_ca_key = Key(t.pem, "This is its private key.", secret=True)
+    kubelet_ca_crt = Key(t.pem, "This is the standby certificate of the kubelets' CA.")
+    kubelet_ca_key = Key(t.pem, "This is the private key of kubelet_ca_crt.", secret=True)
     join_key = Key(_join_key, "The join tokens that come from this key are valid too.", secret=True)
     join_token = Key(_bootstrap_token, "This join token, which all workers share, is valid too.", secret=True)
     kube_proxy_token = Key(_bootstrap_token, "This token of kube-proxy is valid too.", secret=True)
