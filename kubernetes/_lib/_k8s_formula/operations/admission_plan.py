@@ -11,7 +11,7 @@ from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Key
 from _k8s_formula.runner import clusters, preflight
 from _k8s_formula.runner.options import OperationOptions
-from _k8s_formula.runner.plan import Discovered, Operation, Plan, StateJob, Step, request
+from _k8s_formula.runner.plan import Discovered, Operation, Plan, StateJob, Step, checking, request
 
 
 class AdmitOptions(OperationOptions):
@@ -42,11 +42,10 @@ class Admit(Operation[AdmitOptions, Applicant]):
         jobs = [StateJob("letting it in", [leader["minion"]], admit)]
         is_outside = must_join or not is_registered
         if alive and alive["installed"] and is_outside:
-            jobs.append(
-                StateJob("restarting its kubelet", [alive["minion"]], request(admission.restart_kubelet))
-            )
+            restart = request(admission.restart_kubelet)
+            jobs.append(StateJob("restarting its kubelet", [alive["minion"]], restart))
         return Plan(
-            [StateJob("checking the cluster", [leader["minion"]], check, reports=True)],
+            [checking(leader["minion"], check)],
             [Step([name], f"let the minion {minion} in" if minion else "let it in", jobs)],
             afterwards=[f"Apply the formula to {name}, as `salt-run k8s.deploy` does."] if is_outside else [],
         )

@@ -8,20 +8,19 @@ import glob
 import os
 import re
 import shutil
-import time
 from pathlib import Path
 from typing import Any, Iterable, Sequence
 
 from _k8s_formula.containers import runtime
-from _k8s_formula.core import disk, programs, records
-from _k8s_formula.core.errors import Refused, refuse_if_any
+from _k8s_formula.core import programs, records
+from _k8s_formula.core.errors import EXPECTED, Refused, refuse_if_any
 from _k8s_formula.core.paths import CONFIG, CONTAINERD_LINKS, KEPT_BUNDLE, LIBRARY, RELEASES, STATE
 from _k8s_formula.daemons import bridge_network
 from _k8s_formula.downloads.binaries import cni_bin_dir
 from _k8s_formula.etcd import etcd_unit
 from _k8s_formula.host import firewall
 from _k8s_formula.host.openings import Needs
-from _k8s_formula.operations import user_credentials
+from _k8s_formula.operations import restore, user_credentials
 from _k8s_formula.operations.changes import Changes
 from _k8s_formula.operations.kubeadm import moving
 from _k8s_formula.pillar.node import Node
@@ -75,9 +74,7 @@ def clean(node: Node, test: bool, force: bool = False) -> Changes:
         if _has_own_containerd():
             systemd.retire("containerd")
         firewall.allow(node.facts.firewalls, Needs(), test=False)
-        if os.path.exists(KEPT_BUNDLE):  # The Secrets in the snapshots cannot be decrypted without it.
-            kept = f"{node.master.backup.directory}/secrets-{time.strftime('%Y%m%dT%H%M%S')}.json"
-            disk.write(kept, Path(KEPT_BUNDLE).read_text())
+        restore.back_up_bundle(node)
         erase(paths)
         for folder in {os.path.dirname(path) for path in paths if ".service.d/" in path}:
             with contextlib.suppress(OSError):  # It may hold a site's own drop-in.
@@ -270,20 +267,11 @@ def remove_containers(node: Node, containers: Sequence[str]) -> None:
 
 def _remove_network() -> None:
     """Remove the pods' network namespaces, and the devices, routes and rules of kube-proxy and the bridge."""
-    commands = [["ip", "netns", "delete", os.path.basename(file)] for file in glob.glob("/run/netns/cni-*")]
-    if os.path.exists("/usr/bin/kube-proxy"):
-        commands.append(["/usr/bin/kube-proxy", "--cleanup"])
-    if os.path.exists(bridge_network.STATE):
-        commands.append(["ip", "link", "delete", bridge_network.DEVICE])
-        commands += [
-            ["ip", family, "route", "flush", "proto", bridge_network.PROTOCOL] for family in ("-4", "-6")
-        ]
-        for program in ("iptables", "ip6tables"):
-            for table, hook in (("nat", "POSTROUTING"), ("filter", "FORWARD")):
-                for rule in (["-D", hook, "-j"], ["-F"], ["-X"]):
-                    commands.append([program, "-w", "-t", table, *rule, bridge_network.CHAIN])
-    for command in commands:  # Each fails if there is nothing for it to remove.
-        _attempt(*command)
+    for file in glob.glob("/run/netns/cni-*"):
+        _attempt("ip", "netns", "delete", os.path.basename(file))
+    _attempt("/usr/bin/kube-proxy", "--cleanup")
+    with contextlib.suppress(*EXPECTED):  # What is left goes with the next reboot.
+        bridge_network.remove()
 
 
 def _attempt(*command: str) -> str:

@@ -12,7 +12,7 @@ from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Key
 from _k8s_formula.runner import clusters, preflight
 from _k8s_formula.runner.options import BatchOptions
-from _k8s_formula.runner.plan import Discovered, Operation, Plan, StateJob, Step, request
+from _k8s_formula.runner.plan import Discovered, Operation, Plan, StateJob, Step, checking, request
 
 _ATTEMPT_SECONDS = 20
 
@@ -62,24 +62,23 @@ class Reboot(Operation[RebootOptions, RebootNode]):
         drained = preflight.to_drain([node["name"] for node in due], options, len(kubelets))
         has_masters = any(node["master"] for node in due)
         check = request(reboot.check, drained=drained, force=options.force, has_masters=has_masters)
-        is_drained = set(drained)
+        skipped = [each["name"] for each in chosen if each["name"] in finished]
         return Plan(
-            [StateJob("checking the cluster", [masters[0]["minion"]], check, reports=True)] if due else [],
-            [_step(batch, masters, is_drained, options) for batch in batches],
-            {
-                "Done by the run that this one continues": [
-                    each["name"] for each in chosen if each["name"] in finished
-                ]
-            },
+            [checking(masters[0]["minion"], check)] if due else [],
+            [_step(batch, masters, drained, options) for batch in batches],
+            {"Done by the run that this one continues": skipped},
         )
 
 
 def _step(
-    batch: Sequence[RebootNode], masters: Sequence[RebootNode], is_drained: set[str], options: RebootOptions
+    batch: Sequence[RebootNode],
+    masters: Sequence[RebootNode],
+    to_drain: Sequence[str],
+    options: RebootOptions,
 ) -> Step:
     names, minions = [node["name"] for node in batch], [node["minion"] for node in batch]
     coordinator = next((node for node in masters if node["name"] not in names), masters[0])["minion"]
-    drained = [name for name in names if name in is_drained]
+    drained = [name for name in names if name in to_drain]
     kubelets: list[Kubelet] = [
         {"name": node["name"], "release": node["release"], "restarted": True} for node in batch
     ]
@@ -87,15 +86,10 @@ def _step(
     order = request(reboot.order, only_needed=options.only_needed)
     healthy = request(steps.await_health, kubelets=kubelets, timeout=options.timeout, excused=excused)
     patience = max(1, options.attempts) * _ATTEMPT_SECONDS
+    title = "applying your states and rebooting" if options.state else "rebooting"
     jobs = [
         *([rollout_plan.draining(drained, coordinator, options)] if drained else []),
-        StateJob(
-            "applying your states and rebooting" if options.state else "rebooting",
-            minions,
-            order,
-            options.state,
-            reports=True,
-        ),
+        StateJob(title, minions, order, options.state, reports=True),
         StateJob("waiting for the minion", minions, request(reboot.require_boot), repeat_for=patience),
         StateJob("waiting for the kubelet", [coordinator], healthy),
     ]

@@ -11,7 +11,7 @@ from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Key
 from _k8s_formula.runner import clusters
 from _k8s_formula.runner.options import DrainOptions
-from _k8s_formula.runner.plan import Discovered, Operation, Plan, StateJob, Step, request
+from _k8s_formula.runner.plan import Discovered, Operation, Plan, StateJob, Step, checking, request
 
 
 class RemovalOptions(DrainOptions):
@@ -58,16 +58,10 @@ class RemoveNode(Operation[RemovalOptions, NodeDescription]):
             afterwards.append("Take it out of kubernetes:common:masters too, and run k8s.deploy.")
         if not alive:
             afterwards.append("Erase that machine before you connect it to the network again.")
+        undo = [rollout_plan.uncordoning([name], coordinator)] if is_drained else []
         return Plan(
-            [StateJob("checking the cluster", [coordinator], check, reports=True)],
-            [
-                Step(
-                    [name],
-                    purpose,
-                    jobs,
-                    [rollout_plan.uncordoning([name], coordinator)] if is_drained else [],
-                )
-            ],
+            [checking(coordinator, check)],
+            [Step([name], purpose, jobs, undo)],
             confirm=f"This takes {name} out of the cluster.",
             afterwards=afterwards,
         )

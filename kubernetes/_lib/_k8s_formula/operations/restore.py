@@ -118,7 +118,8 @@ def fetch(node: Node, name: str | None) -> str:
 def inspect(node: Node, path: str) -> dict[str, Any]:
     """Return the metadata of a snapshot, or refuse if it cannot be restored. Change nothing."""
     restore.require_whole(etcd_unit.local_member(node), path)
-    if (missing := _missing_keys(node, path)) and not _saved_bundle(node, path):
+    missing = snapshots.missing_keys(path, maintenance.encryption_key_names(node))
+    if missing and not _saved_bundle(node, path):
         advice = "first put each of those keys back at the end of kubernetes:secrets:masters:encryption_keys"
         if secrets_bundle.is_kept(node):
             advice = f"first put this master's former {KEPT_BUNDLE} into {node.master.backup.directory}"
@@ -156,9 +157,7 @@ def install(node: Node) -> None:
     staged = restore.staged_database(local)
     restore.require_stopped(local)
     if bundle := _saved_bundle(node, staged):
-        if os.path.exists(KEPT_BUNDLE):
-            kept = f"{node.master.backup.directory}/secrets-{time.strftime('%Y%m%dT%H%M%S')}.json"
-            disk.write(kept, Path(KEPT_BUNDLE).read_text())
+        back_up_bundle(node)
         # The next state run writes these from the bundle. It would refuse to replace them.
         cas = [node.ca_file, f"{pki_paths.ETCD_CA}.crt", f"{pki_paths.FRONT_PROXY_CA}.crt"]
         encryption = [] if maintenance.encryption_key_names(node) is None else [ENCRYPTION]
@@ -169,8 +168,11 @@ def install(node: Node) -> None:
     restore.install(local)
 
 
-def _missing_keys(node: Node, path: str) -> list[str]:
-    return snapshots.missing_keys(path, maintenance.encryption_key_names(node))
+def back_up_bundle(node: Node) -> None:
+    """Copy a single master's own secrets bundle to its snapshots, whose Secrets are encrypted with it."""
+    if os.path.exists(KEPT_BUNDLE):
+        kept = f"{node.master.backup.directory}/secrets-{time.strftime('%Y%m%dT%H%M%S')}.json"
+        disk.write(kept, Path(KEPT_BUNDLE).read_text())
 
 
 def _needs_former_bundle(node: Node, path: str) -> bool:

@@ -14,13 +14,12 @@ from _k8s_formula.host import upgrades
 from _k8s_formula.host.upgrades import Releases, Waypoint
 from _k8s_formula.operations import restore, restore_plan, rollback, rollout_plan
 from _k8s_formula.operations.rollback import UpgradedNode
-from _k8s_formula.operations.walk import checks
 from _k8s_formula.operations.walk.upgrade_path import NodeUpdate
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Key
 from _k8s_formula.runner import preflight
 from _k8s_formula.runner.options import Batch, DrainOptions, batch
-from _k8s_formula.runner.plan import Discovered, Job, Operation, Plan, StateJob, Step, request
+from _k8s_formula.runner.plan import Discovered, Job, Operation, Plan, StateJob, Step, checking, request
 
 
 class RollbackOptions(DrainOptions):
@@ -186,16 +185,8 @@ def _in_place(
     drained = preflight.to_drain(
         [each.node["name"] for each in behind if each.disruption], options, len(kubelets)
     )
-    scope: checks.Scope = {
-        "names": _names(moving),
-        "urls": [each["url"] for each in masters if each["url"]],
-        "accept_removed_apis": True,
-        "ignore_workloads": [],
-    }
-    drains = request(checks.of_drains, scope=scope, drained=drained, force=options.force)
-    can_ask = drained and masters[-1]["serving"]
-    found = [StateJob("checking the cluster", [coordinator], drains, reports=True)] if can_ask else []
-    return Plan(found, planned)
+    check = checking(coordinator, rollout_plan.drain_check(drained, masters, options))
+    return Plan([check] if drained and masters[-1]["serving"] else [], planned)
 
 
 def _by_snapshot(

@@ -15,7 +15,17 @@ from _k8s_formula.operations.walk import checks, upgrade_path
 from _k8s_formula.operations.walk.upgrade_path import Hop, NodeUpdate, RolloutOptions, UpgradePath
 from _k8s_formula.runner import clusters, preflight
 from _k8s_formula.runner.options import DrainOptions
-from _k8s_formula.runner.plan import Discovered, Job, Operation, Plan, StateJob, Step, request
+from _k8s_formula.runner.plan import (
+    Discovered,
+    Job,
+    Operation,
+    Plan,
+    Request,
+    StateJob,
+    Step,
+    checking,
+    request,
+)
 
 _PAUSED = (
     "The upgrade is paused, and the control plane emulates {}. To complete it, run k8s.upgrade. "
@@ -46,7 +56,11 @@ class Upgrade(Operation[RolloutOptions, NodeDescription]):
         if options.pause:
             way = _until_emulation(way)
         planner = _Planner(nodes, masters, options, len(kubelets), is_upgrade=self.name == "upgrade")
-        planned = [step for hop in way.hops for step in planner.steps_of(hop, way)]
+        planned = [
+            step._replace(phase=hop.name if way.hops[1:] else "")
+            for hop in way.hops
+            for step in planner.steps_of(hop, way)
+        ]
         if planner.lacks_snapshot:
             way.warnings.append("No snapshot is taken, because the formula does not run this etcd.")
         waiting = [node["name"] for node in nodes if node["changes"] and node["name"] not in chosen]
@@ -130,14 +144,10 @@ def update(
             StateJob("waiting for the kubelet", [coordinator], healthy),
         ]
     names = [each.node["name"] for each in batch]
-    step = Step(
-        names,
-        _purpose(batch, bool(drained)),
-        jobs,
-        [uncordoning(names, coordinator)],
-        is_master=first["master"],
-    )
-    return step._replace(jobs=[draining(drained, coordinator, options), *jobs]) if drained else step
+    if drained:
+        jobs.insert(0, draining(drained, coordinator, options))
+    undo = [uncordoning(names, coordinator)]
+    return Step(names, _purpose(batch, bool(drained)), jobs, undo, is_master=first["master"])
 
 
 def moving_control_plane(
@@ -162,14 +172,10 @@ def uncordoning(names: Sequence[str], coordinator: str) -> StateJob:
     return StateJob("uncordoning", [coordinator], request(steps.uncordon, nodes=names))
 
 
-def scope(nodes: Sequence[NodeDescription], options: RolloutOptions) -> checks.Scope:
-    """Return what the checks on a master need to know of a rollout."""
-    return {
-        "names": [node["name"] for node in nodes],
-        "urls": [node["url"] for node in nodes if node["url"]],
-        "accept_removed_apis": options.accept_removed_apis,
-        "ignore_workloads": options.ignore_workloads,
-    }
+def drain_check(names: Sequence[str], masters: Sequence[NodeDescription], options: DrainOptions) -> Request:
+    """Return the request that refuses in advance if these nodes cannot be drained."""
+    urls = [node["url"] for node in masters if node["url"]]
+    return request(checks.of_drains, urls=urls, drained=names, force=options.force)
 
 
 class _Planner:
@@ -184,14 +190,15 @@ class _Planner:
         *,
         is_upgrade: bool,
     ) -> None:
-        self.masters, self.options, self.registered, self.is_upgrade = (
-            masters,
-            options,
-            registered,
-            is_upgrade,
-        )
+        self.masters, self.options = masters, options
+        self.registered, self.is_upgrade = registered, is_upgrade
         self.coordinator = masters[-1]
-        self.scope = scope(nodes, options)
+        self.scope: checks.Scope = {
+            "names": [node["name"] for node in nodes],
+            "urls": [node["url"] for node in nodes if node["url"]],
+            "accept_removed_apis": options.accept_removed_apis,
+            "ignore_workloads": options.ignore_workloads,
+        }
         self.down = [node["name"] for node in masters if not node["serving"]]
         self.lacks_snapshot = False
 
@@ -207,9 +214,7 @@ class _Planner:
             end = way.hops[-1].minor if way.hops else way.start
             found.append(request(checks.of_removals, scope=self.scope, end=end, goal=way.goal))
         if drained := preflight.to_drain(names, self.options, self.registered):
-            found.append(
-                request(checks.of_drains, scope=self.scope, drained=drained, force=self.options.force)
-            )
+            found.append(drain_check(drained, self.masters, self.options))
         if self.is_upgrade and way.hops and not way.hops[0].resumed:
             wait = health.RECOVERY_SECONDS
             # 1.32 does not say that it emulates.
@@ -219,17 +224,10 @@ class _Planner:
         elif any(hop.control_plane for hop in way.hops) or any(each.node["master"] for each in updates):
             down = [node["name"] for node in self.masters if not node["serving"]]
             found.append(request(checks.of_control_plane, down=down))
-        return [
-            StateJob("checking the cluster", [self.coordinator["minion"]], each, reports=True)
-            for each in found
-        ]
+        return [checking(self.coordinator["minion"], each) for each in found]
 
     def steps_of(self, hop: Hop, way: UpgradePath) -> Iterator[Step]:
         """Yield the steps of one hop."""
-        for step in self._steps_of(hop, way):
-            yield step._replace(phase=hop.name if way.hops[1:] else "")
-
-    def _steps_of(self, hop: Hop, way: UpgradePath) -> Iterator[Step]:
         name, minion = self.coordinator["name"], self.coordinator["minion"]
         waypoint = hop.waypoint if self.is_upgrade or hop.waypoint["etcd"] else None
         is_last_before_pause = self.options.pause and hop is way.hops[-1]

@@ -35,14 +35,9 @@ class StepContext(NamedTuple):
     test: bool
     say: Callable[[str], None] = waiting.quiet  # tells the user what the step is waiting for
 
-    @property
-    def has_failed(self) -> bool:
-        """Whether an earlier state of the run has failed."""
-        return any(state["failed"] for state in self.before)
-
     def require_success(self) -> None:
         """Refuse if an earlier state of the run has failed."""
-        if self.has_failed:
+        if any(state["failed"] for state in self.before):
             raise Refused("An earlier state has failed.")
 
 

@@ -8,13 +8,13 @@ from _k8s_formula.api import skew
 from _k8s_formula.core.errors import Refused, refuse_if_any
 from _k8s_formula.operations import rollout_plan
 from _k8s_formula.operations.survey import NodeDescription
-from _k8s_formula.operations.walk import checks, upgrade_path
+from _k8s_formula.operations.walk import upgrade_path
 from _k8s_formula.operations.walk.upgrade_path import NodeUpdate, RolloutOptions
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Key
 from _k8s_formula.runner import preflight
 from _k8s_formula.runner.clusters import Cluster
-from _k8s_formula.runner.plan import Discovered, Operation, Plan, StateJob, Step, request
+from _k8s_formula.runner.plan import Discovered, Operation, Plan, StateJob, Step, checking
 
 # This needs a state run of its own, because the formula looks for the certificates while it renders.
 _CERTIFICATES = "salt.minion.cert"
@@ -93,10 +93,7 @@ class ComputeUpgrade(ComputeInstall):
         if _CERTIFICATES in node["foundations"]:
             step = step._replace(jobs=[_applying(node, _CERTIFICATES), *step.jobs])
         drained = preflight.to_drain([node["name"]], options, len(kubelets))
-        check = request(
-            checks.of_drains, scope=rollout_plan.scope(masters, options), drained=drained, force=options.force
-        )
-        return Plan([StateJob("checking the cluster", [coordinator], check, reports=True)], [step])
+        return Plan([checking(coordinator, rollout_plan.drain_check(drained, masters, options))], [step])
 
 
 def _sender(

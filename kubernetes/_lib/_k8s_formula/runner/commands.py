@@ -123,11 +123,8 @@ def _stop(call: Call) -> dict[str, Any]:
     if not running:
         return {"stopping": None, "summary": "No operation is running.", "retcode": 0}
     if len(matching) != 1:
-        hint = (
-            nearest(chosen.cluster, [each["cluster"] for each in running])
-            if chosen.cluster and not matching
-            else ""
-        )
+        names = [each["cluster"] for each in running]
+        hint = nearest(chosen.cluster, names) if chosen.cluster and not matching else ""
         raise Refused(f"Choose one of the running operations with cluster= or id=: {shown}{hint}")
     call.journal.ask_to_stop(matching[0]["id"])
     summary = (

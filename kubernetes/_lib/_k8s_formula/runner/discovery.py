@@ -65,11 +65,9 @@ def find(
     known = {name: each for each in nodes for name in (*each["masters"], *each.get("registered", ()))}
     for node in nodes:
         known.pop(node["name"], None)
-    for minion in (
-        minion
-        for minion in silent
-        if not only or minion in candidates or _matches(minions.opts, minion, only)
-    ):
+    for minion in silent:
+        if only and minion not in candidates and not _matches(minions.opts, minion, only):
+            continue
         names = [name for name in (minion.lower(), minion.lower().partition(".")[0]) if name in known]
         if member := _from_pillar(minions.opts, minion):
             nodes.append(member)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import json
 import os
 import shlex
@@ -52,13 +51,6 @@ class _Stopped(BaseException):
     """The user has asked the run to end."""
 
 
-@dataclasses.dataclass
-class _Stop:
-    asked: bool = False
-    at_once: bool = False
-    announced: bool = False
-
-
 class Run:
     """One run of an operation. `given` are the options as the user has typed them."""
 
@@ -89,7 +81,8 @@ class Run:
         }
         self._progress = Progress(log.log_path(run), minions.opts)
         self._outcome = Outcome(operation.name)
-        self._stop = _Stop()
+        self._allowed = {"adopting": operation.adopts, "moves": operation.moves}  # to the states of its jobs
+        self._stop_asked = self._stop_at_once = self._stop_announced = False
         self._has_lock = self._has_begun = False
         self._scraped: list[str] = []  # the masters that serve metrics
 
@@ -128,7 +121,10 @@ class Run:
             operation.prepare(chosen)
         nodes = self._ask(cluster)
         clusters.require_distinct_names(nodes)
-        self._scraped = _scraped(cluster)
+        masters: Sequence[Mapping[str, Any]] = cluster.masters
+        self._scraped = [
+            each["minion"] for each in masters if each.get("metrics") and each["minion"] not in cluster.silent
+        ]
         own = {node["minion"] for node in cluster.nodes}
         others = [each for each in found if own.isdisjoint(node["minion"] for node in each.nodes)]
         self._record["finished"] = self._journal.finished_before(self._record)
@@ -188,12 +184,7 @@ class Run:
         if not self._outcome.test:
             discovery.refresh(self._minions, asked, self._hear)
         runs = discovery.ask(
-            self._minions,
-            asked,
-            operation.question,
-            self._hear,
-            sls=operation.rehearsed,
-            **self._settings(),
+            self._minions, asked, operation.question, self._hear, sls=operation.rehearsed, **self._allowed
         )
         answers, failed = discovery.answers_of(runs)
         if self._outcome.test:
@@ -280,7 +271,7 @@ class Run:
         return waiting.retry(lambda: self._apply(job, 0), FormulaError, job.repeat_for, _REPEAT_PAUSE_SECONDS)
 
     def _apply(self, job: StateJob, patience: float) -> Mapping[str, object]:
-        step = states.step_pillar(job.request, waypoint=job.waypoint, **self._settings())
+        step = states.step_pillar(job.request, waypoint=job.waypoint, **self._allowed)
         sls = [*job.sls, *([states.STEP_SLS] if job.request else [])]
         answers = self._minions.apply(job.minions, sls, step, self._hear, test=False, patience=patience)
         causes = {
@@ -293,10 +284,6 @@ class Run:
         for line in outcome.note_lines(shown) if job.announces else ():
             self._progress.say(line)
         return shown
-
-    def _settings(self) -> dict[str, bool]:
-        """Return what the operation allows the states of its jobs to do."""
-        return {"adopting": self._operation.adopts, "moves": self._operation.moves}
 
     def _require_success(self, answers: Answers, causes: Mapping[str, str]) -> None:
         self._progress.log_returns(answers.returned)
@@ -311,24 +298,24 @@ class Run:
 
     def _hear(self, news: str) -> None:
         """Pass on what a job says, and notice a request to stop."""
-        if self._stop.at_once and self._has_begun:
+        if self._stop_at_once and self._has_begun:
             raise _Stopped("Its last job may still be running, and a node may still be cordoned.")
         if self._must_stop() and not self._has_begun:
             raise _Stopped
-        if self._stop.asked and not self._stop.announced:
-            self._stop.announced = True
+        if self._stop_asked and not self._stop_announced:
+            self._stop_announced = True
             self._progress.say("The run will stop after this step. Ctrl-C now ends it at once.")
         self._progress.hear(news)
 
     def _must_stop(self) -> bool:
-        self._stop.asked = self._stop.asked or self._journal.must_stop(self._record["id"])
-        return self._stop.asked
+        self._stop_asked = self._stop_asked or self._journal.must_stop(self._record["id"])
+        return self._stop_asked
 
     @contextlib.contextmanager
     def _catching_signals(self) -> Iterator[None]:
         def handle(number: int, frame: object) -> None:
-            self._stop.at_once = self._stop.asked and number == signal.SIGINT
-            self._stop.asked = True
+            self._stop_at_once = self._stop_asked and number == signal.SIGINT
+            self._stop_asked = True
 
         is_main = threading.current_thread() is threading.main_thread()  # A reactor uses other threads.
         caught = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if is_main else ()
@@ -369,7 +356,7 @@ class Run:
 
     def _publish(self) -> None:
         """Tell the cluster how the run stands, for its metrics. No failure of that concerns the run."""
-        if self._scraped and self._has_lock and not self._stop.at_once:
+        if self._scraped and self._has_lock and not self._stop_at_once:
             asked = request(publish, operation=self._record["operation"], result=self._record["result"])
             step = states.step_pillar(asked)
             with contextlib.suppress(*EXPECTED):
@@ -383,16 +370,5 @@ class Run:
         self._minions.fire(f"kubernetes/operation/{record['id']}/{kind}", {**common, **data})
 
 
-def _scraped(cluster: Cluster) -> list[str]:
-    masters: Sequence[Mapping[str, Any]] = cluster.masters
-    return [
-        each["minion"] for each in masters if each.get("metrics") and each["minion"] not in cluster.silent
-    ]
-
-
 def _typed(value: object) -> str:
-    return (
-        ",".join(map(str, value))
-        if isinstance(value, Sequence) and not isinstance(value, str)
-        else str(value)
-    )
+    return ",".join(map(str, value)) if isinstance(value, (list, tuple)) else str(value)

@@ -129,13 +129,12 @@ class Minions:
 
     def _publish(self, target: str | Sequence[str], function: str, arguments: Any) -> tuple[str, list[str]]:
         kind = "glob" if target == "*" else "compound" if isinstance(target, str) else "list"
+        target = target if isinstance(target, str) else list(target)
         try:
-            published = self._client.pub(
-                target if kind != "list" else list(target), function, arguments, kind
-            )
+            published = self._client.pub(target, function, arguments, kind) or {}
         except salt.exceptions.SaltException as error:
             raise FormulaError(f"The salt master did not take a job: {error}") from None
-        return (published or {}).get("jid") or "", (published or {}).get("minions") or []
+        return published.get("jid") or "", published.get("minions") or []
 
 
 class _Job:

@@ -55,6 +55,11 @@ class StateJob(NamedTuple):
     defers_failure: bool = False  # whether the step's other jobs still run if this one fails
 
 
+def checking(minion: str, check: Request) -> StateJob:
+    """Return the job in which a master checks the cluster, and reports what the user should know."""
+    return StateJob("checking the cluster", [minion], check, reports=True)
+
+
 class RefreshJob(NamedTuple):
     """Makes minions load their pillar again. That also clears the salt master's pillar_cache."""
 

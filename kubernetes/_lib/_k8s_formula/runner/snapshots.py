@@ -16,11 +16,8 @@ def of(cluster: Cluster) -> dict[str, Any]:
     answers: Sequence[Mapping[str, Any]] = cluster.masters
     found: dict[str, dict[str, Any]] = {}
     problems = [f"{node['minion']}: {line}" for node in answers for line in node.get("problems", ())]
-    problems += [
-        f"{node['minion']}: {cluster.silent[node['minion']]}"
-        for node in answers
-        if node["minion"] in cluster.silent
-    ]
+    masters = {node["minion"] for node in answers}
+    problems += [f"{minion}: {cause}" for minion, cause in cluster.silent.items() if minion in masters]
     for section in ("snapshots", "copies"):
         for node, item in ((each, item) for each in answers for item in each.get(section, ())):
             name = os.path.basename(item["path"])

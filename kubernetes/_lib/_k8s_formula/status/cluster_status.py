@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import os
 import time
 from typing import Any, Callable, Iterable, Iterator, Mapping, TypedDict, TypeVar, cast
@@ -267,8 +266,8 @@ def _backup(node: Node, problems: list[str]) -> Mapping[str, Any]:
     """Return the record of this master's newest tested snapshot, which is empty if there is none."""
     backup = node.master.backup
     verified = snapshots.proven(backup.directory) if node.runs_etcd else []
-    now = datetime.datetime.now().timestamp()
-    taken = datetime.datetime.fromisoformat(verified[-1]["taken"]).timestamp() if verified else None
+    now = time.time()
+    taken = durations.since_epoch(verified[-1]["taken"]) if verified else None
     if node.runs_etcd and backup.enabled:
         # Until a master has its first snapshot, the time counts from when it became an etcd member.
         since = taken or os.path.getmtime(etcd_unit.local_member(node).record)

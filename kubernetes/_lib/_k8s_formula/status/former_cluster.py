@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import datetime
 import glob
 import os
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any, Iterable, Mapping
 from _k8s_formula.api import identity
 from _k8s_formula.api.client import ApiError, Client
 from _k8s_formula.components import maintenance
+from _k8s_formula.core import durations
 from _k8s_formula.core.errors import EXPECTED, Refused
 from _k8s_formula.credentials import api_servers, secrets_bundle
 from _k8s_formula.daemons import own_cluster
@@ -93,13 +93,13 @@ def problems(node: Node, client: Client) -> list[str]:
     known = [item for item in known if item.get("cluster", snapshots.UNKNOWN) != snapshots.UNKNOWN]
     if node.runs_etcd and (backups := _newest_of_each(node, known)):
         own = identity.served(client)
-        founded = datetime.datetime.fromisoformat(own.founded.replace("Z", "+00:00"))
+        created = durations.since_epoch(own.founded)
         found += [
             f"This cluster was founded after the cluster {name}, whose backup is {item['path']}. Bring that "
             f"one back with `{_RESTORE}`, or add {name} to kubernetes:master:backup:ignore_clusters "
             f"(see {_RUNBOOK})"
             for name, item in backups.items()
-            if name != own.cluster and datetime.datetime.fromisoformat(item["taken"]) < founded
+            if name != own.cluster and durations.since_epoch(item["taken"]) < created
         ]
     return found
 

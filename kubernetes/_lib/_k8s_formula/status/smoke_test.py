@@ -14,6 +14,7 @@ from _k8s_formula.core import programs, waiting
 from _k8s_formula.core.addresses import endpoint
 from _k8s_formula.core.errors import EXPECTED, FormulaError
 from _k8s_formula.core.parts import Object
+from _k8s_formula.core.wording import counted
 
 KUBECTL = "/usr/bin/kubectl"
 MAX_NODES = 10
@@ -174,7 +175,7 @@ class _SmokeTest:
                     self.client.delete(f"{self.namespace_path}/pods/{name}")
 
     def _count(self) -> str:
-        return "1 node" if len(self.node_of) == 1 else f"{len(self.node_of)} nodes"
+        return counted(len(self.node_of), "node")
 
     def _create(self, path: str, name: str, spec: Object) -> None:
         if name not in self.created:
@@ -194,17 +195,14 @@ class _SmokeTest:
         return self._kubectl(pod, "exec", pod, "--", "sh", "-c", script, "sh", *arguments)
 
     def _kubectl(self, pod: str, *arguments: str) -> str:
-        argv = [
-            KUBECTL,
-            f"--kubeconfig={self.client.kubeconfig}",
-            f"--namespace={self.namespace}",
-            *arguments,
-        ]
+        kubectl = (KUBECTL, f"--kubeconfig={self.client.kubeconfig}", f"--namespace={self.namespace}")
         without_proxies = {
             name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")
         }
         try:
-            done = programs.run(*argv, env=without_proxies, timeout=COMMAND_SECONDS, check=False)
+            done = programs.run(
+                *kubectl, *arguments, env=without_proxies, timeout=COMMAND_SECONDS, check=False
+            )
         except programs.ProgramError as error:
             raise _CheckFailed(f"on {self.node_of[pod]}: {error}") from None
         if done.status:

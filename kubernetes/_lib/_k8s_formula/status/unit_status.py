@@ -33,7 +33,7 @@ def states() -> dict[str, State]:
     """Return the state of each unit."""
     units = names()
     rows = {}
-    for name, status in (systemd.statuses([Unit(name) for name in units]) if units else {}).items():
+    for name, status in systemd.statuses([Unit(name) for name in units]).items():
         if name.endswith(".service") and name.replace(".service", ".timer") in units:
             fault = "failed when its timer last started it" if status["ActiveState"] == "failed" else None
         else:

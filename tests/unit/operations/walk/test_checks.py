@@ -185,7 +185,7 @@ def test_a_pod_that_no_drain_may_evict_refuses_the_walk(api):
     api.add_pod("bare", "cmp01", owner=None)
 
     with pytest.raises(Refused, match="default/bare on cmp01 has no controller"):
-        checks.of_drains(context(), SCOPE, ["cmp01"], force=False)
+        checks.of_drains(context(), SCOPE["urls"], ["cmp01"], force=False)
 
 
 def test_the_check_after_a_hop_names_all_that_does_not_work(api):

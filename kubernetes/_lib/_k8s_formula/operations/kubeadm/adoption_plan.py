@@ -13,7 +13,7 @@ from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Key
 from _k8s_formula.runner import preflight
 from _k8s_formula.runner.options import WaitOptions
-from _k8s_formula.runner.plan import Discovered, Operation, Plan, StateJob, Step, request
+from _k8s_formula.runner.plan import Discovered, Operation, Plan, StateJob, Step, checking, request
 
 # The addons wait until the end, so that a node can go back without them.
 _CONTROL_PLANE = ("kubernetes.master.controller", "kubernetes.master.setup")
@@ -36,10 +36,8 @@ class Adopt(Operation[AdoptOptions, KubeadmNode]):
 
     def plan(self, nodes: Sequence[KubeadmNode], options: AdoptOptions, discovered: Discovered) -> Plan:
         """Return the plan, or refuse with all that cannot be carried over."""
-        masters, workers = (
-            [node for node in nodes if node["master"]],
-            [node for node in nodes if not node["master"]],
-        )
+        masters = [node for node in nodes if node["master"]]
+        workers = [node for node in nodes if not node["master"]]
         if not masters:
             raise Refused("No targeted minion is a master that kubeadm has set up.")
         preflight.require_no_errors(nodes)
@@ -59,10 +57,9 @@ class Adopt(Operation[AdoptOptions, KubeadmNode]):
         checks = []
         # A master that was interrupted may have no API server, and the last step asks for the nodes again.
         if all(node["stage"] == moving.KUBEADM for node in nodes):
-            registered = request(
-                on_node.check_registered, addresses={node["name"]: node["address"] for node in nodes}
-            )
-            checks.append(StateJob("checking the cluster", [masters[0]["minion"]], registered))
+            addresses = {node["name"]: node["address"] for node in nodes}
+            registered = request(on_node.check_registered, addresses=addresses)
+            checks.append(checking(masters[0]["minion"], registered))
         # A node that a killed run has left half moved goes first, because the cluster is short of it.
         waiting = [
             node
@@ -80,25 +77,16 @@ class Adopt(Operation[AdoptOptions, KubeadmNode]):
             if node["stage"] != moving.ADOPTED or node["changes"]
         ]
         if unfinished := [node for node in workers if node["stage"] != moving.ADOPTED]:
-            job = StateJob(
-                "applying the states",
-                [node["minion"] for node in unfinished],
-                request(on_node.finish),
-                ["kubernetes"],
-            )
+            minions = [node["minion"] for node in unfinished]
+            job = StateJob("applying the states", minions, request(on_node.finish), ["kubernetes"])
             taken.append(Step([node["name"] for node in unfinished], "apply all states", [job]))
         if waiting or not any(node["secured"] for node in masters):
             job = StateJob("securing the Secrets", [masters[0]["minion"]], request(on_node.secure))
             purpose = "delete the bootstrap tokens that are not the formula's, and encrypt all Secrets"
             taken.append(Step([masters[0]["name"]], purpose, [job]))
         changes = dict.fromkeys(name for node in nodes for name in node["changes"])
-        afterwards = ["Do not run kubeadm again."]
-        return Plan(
-            checks,
-            taken,
-            {"Waived": waived, "Would change": list(changes)},
-            afterwards=afterwards if taken else (),
-        )
+        notes = {"Waived": waived, "Would change": list(changes)}
+        return Plan(checks, taken, notes, afterwards=["Do not run kubeadm again."] if taken else ())
 
 
 def _move(node: KubeadmNode, options: AdoptOptions, *, is_first: bool) -> Step:
@@ -107,11 +95,8 @@ def _move(node: KubeadmNode, options: AdoptOptions, *, is_first: bool) -> Step:
         jobs.append(StateJob("copying kubeadm's files", own, request(on_node.save)))
         jobs.append(StateJob("installing the programs", own, sls=["kubernetes._base"]))
         if is_first and node["runs_etcd"]:
-            jobs.append(
-                StateJob(
-                    "taking a snapshot of etcd", own, request(on_node.snapshot, timeout=timeout), reports=True
-                )
-            )
+            taking = request(on_node.snapshot, timeout=timeout)
+            jobs.append(StateJob("taking a snapshot of etcd", own, taking, reports=True))
     sls = [*(_CONTROL_PLANE if node["master"] else ()), "kubernetes._common"]
     jobs += [
         StateJob("taking it from kubeadm", own, request(on_node.release, timeout=timeout)),
@@ -123,10 +108,8 @@ def _move(node: KubeadmNode, options: AdoptOptions, *, is_first: bool) -> Step:
 
 
 def _finish(node: KubeadmNode, adopted: Sequence[str], options: AdoptOptions) -> Step:
-    own, healthy = (
-        [node["minion"]],
-        request(steps.await_health, kubelets=[], timeout=options.timeout, excused=[]),
-    )
+    own = [node["minion"]]
+    healthy = request(steps.await_health, kubelets=[], timeout=options.timeout, excused=[])
     jobs = [
         StateJob("deleting kubeadm's kube-proxy", own, request(on_node.finish, adopted=adopted)),
         StateJob("applying the states", own, healthy, ["kubernetes"]),

@@ -74,9 +74,8 @@ def lost(settings: Settings, node: Node, written: str) -> Iterator[tuple[str, st
     """Yield the name of each setting that the pillar lacks, with advice. A value may be a password."""
     ours, mirrors = _settings(written), node.common.containerd.mirrors
     for host, urls in _mirrors(settings).items():
-        if not {re.sub("//[^/]*@", "//", url) for url in urls} <= {
-            u.rstrip("/") for u in mirrors.get(host, ())
-        }:
+        given = {url.rstrip("/") for url in mirrors.get(host, ())}
+        if not {re.sub("//[^/]*@", "//", url) for url in urls} <= given:
             yield "mirrors", f"has mirrors of {host}; put them in kubernetes:common:containerd:mirrors:{host}"
     for path, value in settings.items():
         if path[:4] == (*_REGISTRY, "mirrors") or ours.get(path) == value:
@@ -85,15 +84,11 @@ def lost(settings: Settings, node: Node, written: str) -> Iterator[tuple[str, st
             yield from _lost_of_registry(node, re.sub("^https?://", "", path[4]), path[-1], value)
         elif path == (*_REGISTRY, "config_path"):
             if runtime.HOSTS not in value.split(":"):
-                yield (
-                    path[-1],
-                    f"has the registries' files in {value}; copy them to {runtime.HOSTS}, and waive this",
-                )
+                advice = f"copy them to {runtime.HOSTS}, and waive this"
+                yield path[-1], f"has the registries' files in {value}; {advice}"
         else:
-            yield (
-                path[-1],
-                f"sets {path[-1]}; put it in kubernetes:common:containerd:configuration:{':'.join(path)}",
-            )
+            key = f"kubernetes:common:containerd:configuration:{':'.join(path)}"
+            yield path[-1], f"sets {path[-1]}; put it in {key}"
 
 
 def _lost_of_registry(node: Node, host: str, name: str, value: Any) -> Iterator[tuple[str, str]]:

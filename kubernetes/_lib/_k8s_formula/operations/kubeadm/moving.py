@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import shutil
@@ -65,7 +64,9 @@ def save(node: Node, planned: Sequence[str]) -> bool:
     units = ["etcd"] if has_etcd_unit else []
     if programs.run("systemctl", "is-enabled", _RENEWAL, check=False).status == 0:
         units.append(_RENEWAL)
-    paths += [*_ETCD_PROGRAMS, *_of_etcd_unit(planned)] if has_etcd_unit else []
+    if has_etcd_unit:
+        paths += _ETCD_PROGRAMS
+        paths += [path for path in planned if path.startswith("/etc/systemd/system/etcd.service")]
     paths += [path for path in (*planned, *_SHADOWING) if path not in paths and os.path.lexists(path)]
     for path in filter(os.path.lexists, paths):
         _copy(path, f"{ORIGINALS}{path}")
@@ -108,8 +109,7 @@ def go_back(node: Node) -> bool:
     saved = _saved()
     # An etcd that still runs is left alone, because the cluster may be short of another member.
     start = "start" if installed.is_present() else "restart"
-    has_restarted = [unit.name for unit in systemd.started_units() if unit.name in ("kubelet", "containerd")]
-    ours = [unit.name for unit in systemd.started_units() if unit.name not in has_restarted]
+    ours = [unit.name for unit in systemd.started_units() if unit.name not in ("kubelet", "containerd")]
     for name in sorted(ours, key=lambda name: name == "etcd"):
         systemd.retire(name)
     for name in plan.PARTS.keys() - {"trust", "system"}:
@@ -137,10 +137,6 @@ def masks_written() -> list[str]:
     """Return the files with which the adoption has hidden kubeadm's drop-ins."""
     paths = (records.load(_LIST, paths=list) or {}).get("paths", ())
     return [path for path in paths if path.startswith(f"{_DROP_INS}/")]
-
-
-def _of_etcd_unit(planned: Sequence[str]) -> list[str]:
-    return [path for path in planned if path.startswith("/etc/systemd/system/etcd.service")]
 
 
 def _saved() -> dict[str, list[str]]:
@@ -177,7 +173,6 @@ def _copy(source: str, target: str) -> None:
     """Copy a file or a link by a rename. The kubelet ignores the draft, whose name starts with a dot."""
     draft = Path(target).with_name(f".{os.path.basename(target)}.new")
     draft.parent.mkdir(parents=True, exist_ok=True)
-    with contextlib.suppress(FileNotFoundError):
-        draft.unlink()
+    draft.unlink(missing_ok=True)
     shutil.copy2(source, draft, follow_symlinks=False)
     draft.replace(target)

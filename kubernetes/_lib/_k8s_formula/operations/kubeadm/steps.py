@@ -45,10 +45,8 @@ def describe(context: StepContext) -> Mapping[str, Any]:
     errors, differences = list(node.findings.errors), []
     if installed.is_present() and not errors:
         try:
-            theirs, asks = (
-                installed.node_programs(),
-                node.is_master and os.path.exists(installed.ADMIN_KUBECONFIG),
-            )
+            theirs = installed.node_programs()
+            asks = node.is_master and os.path.exists(installed.ADMIN_KUBECONFIG)
             cluster = installed.cluster(theirs["kubelet"]) if asks else None
             differences = comparison.of_node(node, minion.files(), theirs, cluster)
         except EXPECTED as error:

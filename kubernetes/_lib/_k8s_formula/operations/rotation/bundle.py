@@ -43,9 +43,8 @@ def check(
         phases.advanced(bundle, back, only, secrets_bundle.read_ca(ca) if ca else {})
     elif only:
         rotating = bundle["cluster"]["rotation"]["of"]
-        if {
-            name for name in only if name != "encryption_key" or bundle["masters"].get("encryption_keys")
-        } != set(rotating):
+        has_keys = bundle["masters"].get("encryption_keys")
+        if {name for name in only if name != "encryption_key" or has_keys} != set(rotating):
             raise Refused(
                 f"A rotation of {', '.join(rotating)} is under way; finish it without the option only."
             )

@@ -17,9 +17,8 @@ def renew_kubelet(node: Node, timeout: float) -> list[str]:
     """Give the kubelet certificates of the CA in use, and its pods tokens of the key in use."""
     renewed = ["client certificate"] if renew_client(node, timeout) else []
     if _is_outdated(node, pki_paths.KUBELET_SERVING):
-        Path(pki_paths.KUBELET_SERVING).unlink(
-            missing_ok=True
-        )  # The kubelet requests this one when it starts without it.
+        # The kubelet requests this one when it starts without it.
+        Path(pki_paths.KUBELET_SERVING).unlink(missing_ok=True)
         renewed.append("serving certificate")
     if _pods_with_former_tokens(node):
         renewed.append("tokens of pods")  # A kubelet that starts fetches them all again.
@@ -44,12 +43,8 @@ def faults(node: Node, has_reissued: bool) -> list[str]:
         if not systemd.runs_its_files(unit)
     ]
     if has_reissued:
-        outdated = (
-            path
-            for path in (pki_paths.KUBELET_ROTATED, pki_paths.KUBELET_SERVING)
-            if _is_outdated(node, path)
-        )
-        found += [f"{path} is not from the CA in use" for path in outdated]
+        certificates = (pki_paths.KUBELET_ROTATED, pki_paths.KUBELET_SERVING)
+        found += [f"{path} is not from the CA in use" for path in certificates if _is_outdated(node, path)]
         found += [f"the pod {uid} has a token of the former key" for uid in _pods_with_former_tokens(node)]
     return found
 

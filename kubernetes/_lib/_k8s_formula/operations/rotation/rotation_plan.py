@@ -24,6 +24,7 @@ from _k8s_formula.runner.plan import (
     RefreshJob,
     StateJob,
     Step,
+    checking,
     request,
 )
 
@@ -82,18 +83,10 @@ class Rotate(Operation[RotateOptions, RotatingNode]):
             found.append(LocalJob("checking the bundle", work))
         taken = []
         if now == phases.DONE:
-            found.append(
-                StateJob(
-                    "checking the cluster", [leader["minion"]], request(checks.of_control_plane, down=[])
-                )
-            )
+            found.append(checking(leader["minion"], request(checks.of_control_plane, down=[])))
             if leader["outlook"]["etcd"]:
-                job = StateJob(
-                    "taking a snapshot of etcd",
-                    [leader["minion"]],
-                    request(steps.snapshot, label="rotation"),
-                    reports=True,
-                )
+                taking = request(steps.snapshot, label="rotation")
+                job = StateJob("taking a snapshot of etcd", [leader["minion"]], taking, reports=True)
                 taken.append(Step([leader["name"]], "take a snapshot of etcd", [job]))
         for phase in planned:
             taken += [
@@ -188,11 +181,8 @@ def _steps(
     leader, timeout = masters[-1:], options.timeout
 
     def step(group: Sequence[RotatingNode], purpose: str, job: StateJob) -> Step:
-        return Step(
-            [node["name"] for node in group],
-            purpose,
-            [job._replace(minions=[node["minion"] for node in group])],
-        )
+        minions = [node["minion"] for node in group]
+        return Step([node["name"] for node in group], purpose, [job._replace(minions=minions)])
 
     if is_new:
         yield Step(["salt master"], "edit the bundle", _editing(phase, nodes, options))
@@ -212,11 +202,8 @@ def _steps(
             yield step(batch, "renew the kubelet's credentials", renewing)
         refresh = request(on_node.refresh_cluster, roll=options.roll, timeout=timeout)
         purpose = f"encrypt the Secrets again, and replace {'all' if options.roll else 'the addon'} pods"
-        yield step(
-            leader,
-            purpose,
-            StateJob("replacing what holds the former credentials", [], refresh, reports=True),
-        )
+        replacing = StateJob("replacing what holds the former credentials", [], refresh, reports=True)
+        yield step(leader, purpose, replacing)
     if phase == "drop":
         purging = StateJob("removing what is left of the former credentials", [], request(on_node.purge))
         last = step(leader, "remove what is left of them", purging)

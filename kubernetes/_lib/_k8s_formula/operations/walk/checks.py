@@ -26,14 +26,14 @@ class Scope(TypedDict):
     ignore_workloads: list[str]
 
 
-def of_drains(context: StepContext, scope: Scope, drained: Sequence[str], force: bool) -> Changes:
+def of_drains(context: StepContext, urls: Sequence[str], drained: Sequence[str], force: bool) -> Changes:
     """Refuse if a drain of these nodes would be refused, and name the budgets that it may wait for."""
-    return {"Warning": draining.check(_awaited_servers(scope)[0], drained, force)}
+    return {"Warning": draining.check(_awaited_servers(urls)[0], drained, force)}
 
 
 def of_removals(context: StepContext, scope: Scope, end: int, goal: int) -> Changes:
     """Refuse if a minor release up to `end` rejects something in use. List what those up to `goal` reject."""
-    behind = [server for server in _awaited_servers(scope) if server.minor < goal]
+    behind = [server for server in _awaited_servers(scope["urls"]) if server.minor < goal]
     if not behind:
         return {}
     running = min(server.minor for server in behind)
@@ -57,21 +57,21 @@ def of_whole_cluster(context: StepContext, scope: Scope, minors: Sequence[int], 
     return {}
 
 
-def _servers(scope: Scope) -> list[Client]:
+def _servers(urls: Sequence[str]) -> list[Client]:
     """Return a client for each master whose API server is ready."""
-    return [client for url in scope["urls"] if (client := Client(ADMIN_KUBECONFIG, url)).ready()]
+    return [client for url in urls if (client := Client(ADMIN_KUBECONFIG, url)).ready()]
 
 
-def _awaited_servers(scope: Scope) -> list[Client]:
+def _awaited_servers(urls: Sequence[str]) -> list[Client]:
     """Wait a while for a server, because one may be busy."""
-    servers = waiting.until(lambda: _servers(scope), health.RECOVERY_SECONDS, draining.POLL_SECONDS)
+    servers = waiting.until(lambda: _servers(urls), health.RECOVERY_SECONDS, draining.POLL_SECONDS)
     if not servers:
         raise Refused("No API server is ready.")
     return servers
 
 
 def _faults(context: StepContext, minors: Sequence[int], scope: Scope) -> list[str]:
-    faults, servers = health.control_plane_faults(context.node, ()), _servers(scope)
+    faults, servers = health.control_plane_faults(context.node, ()), _servers(scope["urls"])
     if len(servers) < len(scope["urls"]):
         return faults or ["an API server is not ready"]
     faults += [
