@@ -86,6 +86,14 @@ def test_one_master_that_has_ended_the_emulation_makes_the_snapshot_necessary():
     assert plan("rollback", cluster({"runs": OLD}, ctl01={"kubelet": OLD}, all=paused)).confirm
 
 
+def test_an_api_server_that_runs_without_its_recorded_emulation_makes_the_snapshot_necessary():
+    nodes = cluster({"runs": OLD}, all={"runs": OLD, "emulating": NEW, "snapshots": [snapshot(10)]})
+    assert not plan("rollback", nodes).confirm
+
+    nodes[0]["outlook"]["served"] = NEW
+    assert "discards every change" in plan("rollback", nodes).confirm
+
+
 STOPPED = {**RECORD, "back": START, "snapshot": "/b/10.db", "restored": False}
 DOWN = {"upgrade": STOPPED, "serving": False, "etcd": None}
 

@@ -134,9 +134,11 @@ def _was_stopped(node: UpgradedNode) -> bool:
 def _has_newer_data(master: UpgradedNode, target: Releases) -> bool:
     """Return whether a master may have written what the target's programs cannot read."""
     outlook = master["outlook"]
+    # An API server can run without the emulation that its master has recorded.
+    kubernetes = (outlook["emulating"] and outlook["served"]) or outlook["installed"]
     return any(
         numbers(runs)[:2] > numbers(wanted)[:2]
-        for runs, wanted in ((outlook["installed"], target["version"]), (outlook["etcd"], target["etcd"]))
+        for runs, wanted in ((kubernetes, target["version"]), (outlook["etcd"], target["etcd"]))
         if runs and wanted
     )
 

@@ -29,6 +29,20 @@ def foreseen(field, overrides, role="master", **facts):
     return {each["minor"]: each[field] for each in outlook.of(node, None)["minors"] if each[field]}
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "answer", "served"),
+    [
+        ("1.33.4", "1.34.3", "1.33", "1.33.4"),
+        ("1.33.4", "1.34.3", "1.33.4", "1.33.4"),  # The earlier program has not been restarted yet.
+        ("1.33.4", "1.34.3", "1.34.3", "1.34.3"),
+        ("1.31.4", "1.32.3", "1.32.3", "1.31.4"),  # 1.32 does not report an emulation.
+    ],
+)
+def test_a_recorded_emulation_counts_unless_the_api_server_denies_it(old, new, answer, served):
+    node = on_hop("master", new, installed_version=old, emulation={"version": new, "emulated": old})
+    assert outlook.of(node, answer)["served"] == served
+
+
 def test_pinned_downloads_hold_only_for_the_pillars_own_release():
     early = on_hop("master", "1.31.4", PINS, etcd="3.5.33", installed_version="1.30.3")
     last = on_hop("master", "1.34.3", PINS, installed_version="1.33.4")

@@ -49,9 +49,10 @@ def is_far(node: Node) -> bool:
 def of(node: Node, served: str | None) -> Outlook:
     """Return a node's outlook. `served` is the release of its own API server."""
     emulation = node.facts.emulation
+    is_emulated = served and emulation and not _has_left_emulation(served, emulation["version"])
     return {
         "installed": node.facts.installed_version,
-        "served": node.facts.installed_version if served and emulation else served,
+        "served": node.facts.installed_version if is_emulated else served,
         "emulating": emulation["version"] if emulation else None,
         "containerd": containerd.present(node.facts),
         "etcd": node.etcd_running if node.runs_etcd else None,
@@ -59,6 +60,15 @@ def of(node: Node, served: str | None) -> Outlook:
         "names_etcd": "version" in node.master.etcd.given,
         "minors": _minors(node),
     }
+
+
+def _has_left_emulation(served: str, programs: str) -> bool:
+    """Return whether an API server that should emulate says that it does not. 1.32 never tells.
+
+    That happens if a run is killed between the change of the links and that of the flags, and the master
+    then reboots.
+    """
+    return releases.numbers(served)[:2] == releases.numbers(programs)[:2] > (1, 32)
 
 
 def _minors(node: Node) -> list[AtMinor]:
