@@ -103,7 +103,7 @@ def test_a_backup_from_before_the_cluster_was_founded_is_a_problem(plane, tmp_pa
         metadata = {"sha256": "", "cluster": cluster, "taken": f"{year}-01-01T00:00:00+00:00"}
         (tmp_path / f"{name}.json").write_text(json.dumps(metadata))
     found = former_cluster.problems(master(tmp_path, ignore_clusters=ignored), Client(plane.kubeconfig))
-    assert ["founded after the cluster other" in line for line in found] == [True] * count
+    assert ["created after the cluster other" in line for line in found] == [True] * count
 
 
 @pytest.mark.parametrize("commit", TAKE)

@@ -187,7 +187,7 @@ class TestOneMaster:
         for _ in range(2):
             back_up(lab, "ctl01")
         assert copies < set(disasters.stored_copies(lab).splitlines())
-        assert f"founded after the cluster {cluster}" in str(status(lab, "ctl01")["problems"])
+        assert f"created after the cluster {cluster}" in str(status(lab, "ctl01")["problems"])
         assert "name the one to restore" in restore(lab, check=False, master="ctl01", copy=True).stdout
 
         restore(lab, master="ctl01", copy=True, snapshot=precious)

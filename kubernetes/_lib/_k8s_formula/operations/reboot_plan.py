@@ -21,7 +21,7 @@ class RebootOptions(BatchOptions):
     """The options of reboot."""
 
     only_needed = Key(t.boolean, "Whether only the nodes reboot whose packages ask for that.", False)
-    attempts = Key(t.integer, "For how many times 20 seconds a minion may stay away.", 60)
+    attempts = Key(t.integer, "How long to wait for a rebooted minion, in units of 20 seconds.", 60)
     state = Key(t.words, "The sls names to apply to each node while it is drained.", [])
 
 

@@ -74,7 +74,7 @@ def losses(context: StepContext, snapshot: str) -> Changes:
 
 
 def prepare(context: StepContext, staying: Sequence[str]) -> Changes:
-    """Download the earlier programs. A node in `staying` never moved, and is only kept from moving."""
+    """Download the earlier programs. A node in `staying` was not upgraded, and only records the rollback."""
     node = context.node
     if node.name not in staying:
         return steps.download(context)

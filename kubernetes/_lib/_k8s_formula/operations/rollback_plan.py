@@ -277,7 +277,7 @@ def _pillar_advice(nodes: Sequence[UpgradedNode], target: Releases) -> list[str]
     if target["etcd"] and any(node["named"]["etcd"] not in (None, target["etcd"]) for node in nodes):
         settings["master:etcd:version"] = target["etcd"]
     wanted = " and ".join(f'kubernetes:{key} to "{value}"' for key, value in settings.items())
-    advice = f"In the pillar, set {wanted}, with the sources and hashes of that time."
+    advice = f"In the pillar, set {wanted}, with the sources and hashes that it had before the upgrade."
     return [f"{advice} Until then, state runs keep the earlier release."] if settings else []
 
 

@@ -329,8 +329,8 @@ def _until_emulation(way: UpgradePath) -> UpgradePath:
         if hop.emulated:
             return way._replace(hops=way.hops[:number], stop=[])
     raise Refused(
-        "Nothing can be paused: only an upgrade to the next minor release, from 1.31 on, has a step that "
-        "emulates the release before."
+        "Nothing can be paused: an upgrade pauses while the new control plane emulates the previous minor "
+        "release, which needs a move to 1.32 or later with emulate=True. Run it without pause."
     )
 
 

@@ -33,7 +33,7 @@ class Membership(TypedDict):
     master: bool
     cluster: str  # common:cluster_name
     identity: str | None  # that of the cluster which it has joined, if any
-    history: str | None  # on a master whose etcd the formula runs, the history that its data is of
+    history: str | None  # the ID of its etcd cluster, on a master whose etcd the formula runs
     trust: str | None  # differs between clusters that share no CA; None if the pillar does not show it
     control_plane: list[str]  # the addresses of its masters, of their load balancer and of their etcd
     masters: list[str]  # the names of the masters in its pillar

@@ -43,14 +43,14 @@ class Cluster:
 
     @property
     def histories(self) -> list[str]:
-        """The same, each with the history that its masters' data is of."""
+        """Each identity with the ID of its etcd cluster, which a restore changes."""
         return sorted(
             {f"{node['identity']}/{node['history'] or ''}" for node in self.masters if node["identity"]}
         )
 
     @property
     def keys(self) -> list[str]:
-        """What two operations on this cluster have in common, whichever of its minions each one targets."""
+        """The masters' addresses and minion IDs. Operations that share one of them share the lock."""
         return sorted({*self.control_plane, *(f"minion {node['minion']}" for node in self.masters)})
 
     def __str__(self) -> str:

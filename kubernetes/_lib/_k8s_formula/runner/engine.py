@@ -160,9 +160,7 @@ class Run:
             waiting.retry(take, Locked, _LOCK_WAIT_SECONDS, pause=2, only_if=wait)
             for record in self._journal.records():
                 if record["id"] in awaited and record["result"] != outcome.DONE:
-                    raise Refused(
-                        f"The run that this one has waited for did not finish: {journal.describe(record)}"
-                    )
+                    raise Refused(f"The operation before this one did not finish: {journal.describe(record)}")
         elif self._operation.when_locked == "refuse":
             take()
 

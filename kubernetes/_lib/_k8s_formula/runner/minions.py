@@ -133,7 +133,7 @@ class Minions:
         try:
             published = self._client.pub(target, function, arguments, kind) or {}
         except salt.exceptions.SaltException as error:
-            raise FormulaError(f"The salt master did not take a job: {error}") from None
+            raise FormulaError(f"The salt master could not publish a job: {error}") from None
         return published.get("jid") or "", published.get("minions") or []
 
 

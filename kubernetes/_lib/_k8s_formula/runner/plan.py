@@ -87,7 +87,7 @@ class Step(NamedTuple):
     purpose: str  # what it does and why, as the plan shows it
     jobs: Sequence[Job]
     undo: Sequence[StateJob] = ()  # These run if a job fails.
-    phase: str = ""  # such as the release that a walk is moving to
+    phase: str = ""  # such as the next release of an upgrade across several
     is_master: bool = False  # The plan shows masters apart from the workers, which go in batches.
     undone: str = ""  # what the user is told once `undo` has succeeded
 

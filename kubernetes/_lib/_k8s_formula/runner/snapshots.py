@@ -38,7 +38,7 @@ def of(cluster: Cluster) -> dict[str, Any]:
 def lines(found: Sequence[Mapping[str, Any]]) -> Iterator[str]:
     """Yield a table for each cluster, and how to restore one of its rows."""
     for cluster in found:
-        yield f"{cluster['name']} ({listed(cluster['identities']) or 'not founded'}):"
+        yield f"{cluster['name']} ({listed(cluster['identities']) or 'not created yet'}):"
         rows = (
             table([_COLUMNS, *map(_row, cluster["snapshots"])]) if cluster["snapshots"] else ["No snapshot."]
         )

@@ -1,4 +1,4 @@
-"""Finds the signs that the masters had another cluster before: ahead of founding one, and afterwards."""
+"""Finds signs that the masters had another cluster, both before a new one is created and afterwards."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _RUNBOOK = "docs/runbooks/backup.rst"
 
 
 def require_none(node: Node, warnings: list[str]) -> None:
-    """Refuse to found a cluster if a snapshot, a copy or another master shows that there has been one."""
+    """Refuse to create a cluster if a snapshot, a copy or another master shows that there has been one."""
     _require_no_other_master(node)
     found = [*map(snapshots.describe, sorted(glob.glob(f"{glob.escape(node.master.backup.directory)}/*.db")))]
     if place := maintenance.copy_place(node):
@@ -33,9 +33,9 @@ def require_none(node: Node, warnings: list[str]) -> None:
         except EXPECTED as error:  # The place may come later. If it has copies, `problems` then reports them.
             warnings.append(f"{place.path} was not searched for the copies of an earlier cluster: {error}")
     if earlier := _newest_of_each(node, found):
-        where = "; ".join(f"{item['path']} is of the cluster {name}" for name, item in earlier.items())
+        where = "; ".join(f"{item['path']} belongs to the cluster {name}" for name, item in earlier.items())
         raise Refused(
-            f"No new, empty cluster is founded, because there is a backup of an earlier one: {where}. "
+            f"No new, empty cluster is created, because there is a backup of an earlier one: {where}. "
             f"Bring it back with `{_RESTORE}`. To start afresh on purpose, add {', '.join(earlier)} to "
             f"kubernetes:master:backup:ignore_clusters (see {_RUNBOOK})"
         )
@@ -47,20 +47,20 @@ def _require_no_other_master(node: Node) -> None:
         return
     if node.trust == "own" and not node.common.masters and not node.pool.apiserver.host:
         raise Refused(
-            f"No new cluster is founded, because {node.name} has a secrets bundle that other masters may be "
+            f"No new cluster is created, because {node.name} has a secrets bundle that other masters may be "
             "using, and kubernetes:common:masters is not in its pillar. List the masters there, even if this "
             "is the only one"
         )
     with api_servers.listening(node) as clients:
         if not running.has_started(node.facts, "kube-apiserver") and any(map(Client.ready, clients)):
             raise Refused(
-                f"No new cluster is founded, because one already answers at {node.api_url}. "
+                f"No new cluster is created, because one already answers at {node.api_url}. "
                 "List its masters in kubernetes:common:masters"
             )
 
 
 def release_kubelet(node: Node) -> None:
-    """Start a held kubelet if its API is that of its own cluster again, as it may be after this run."""
+    """Start a kubelet that was stopped for meeting another cluster, if its own cluster answers again."""
     if os.path.exists(own_cluster.KUBELET_HELD):
         with contextlib.suppress(ApiError):
             own_cluster.check_identity(Client(running.KUBELET_KUBECONFIG), node.name)
@@ -79,7 +79,7 @@ def held_kubelet() -> list[str]:
 
 
 def problems(node: Node, client: Client) -> list[str]:
-    """Return what shows a master that its cluster was founded in the place of another."""
+    """Return the signs that this master's cluster was created in the place of an earlier one."""
     found = []
     if names := identity.strangers(client):
         found.append(
@@ -95,7 +95,7 @@ def problems(node: Node, client: Client) -> list[str]:
         own = identity.served(client)
         created = durations.since_epoch(own.founded)
         found += [
-            f"This cluster was founded after the cluster {name}, whose backup is {item['path']}. Bring that "
+            f"This cluster was created after the cluster {name}, whose backup is {item['path']}. Bring that "
             f"one back with `{_RESTORE}`, or add {name} to kubernetes:master:backup:ignore_clusters "
             f"(see {_RUNBOOK})"
             for name, item in backups.items()

@@ -189,7 +189,7 @@ def test_a_released_bundle_under_a_companys_root_is_guarded_until_its_ca_is_rota
 @pytest.mark.parametrize(
     ("half", "name", "cause"),
     [
-        ("cluster", "ca", "give a new one in the option ca"),
+        ("cluster", "ca", "give its replacement in the option ca"),
         ("masters", "etcd_ca", "with etcd_ca if you want that"),
         ("masters", "front_proxy_ca", "with front_proxy_ca if you want that"),
     ],

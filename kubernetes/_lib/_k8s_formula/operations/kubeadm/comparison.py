@@ -1,4 +1,4 @@
-"""Compares what kubeadm runs with what the pillar would give, so that nothing is lost without a word."""
+"""Compares what kubeadm runs with what the pillar would give, so that no setting is lost silently."""
 
 from __future__ import annotations
 
@@ -70,9 +70,7 @@ def of_node(
     if cluster:
         found += _dns(node, cluster)
         if not node.runs_etcd:
-            cause = (
-                "no snapshot of an outside etcd is taken, and its certificates are not renewed; see to both"
-            )
+            cause = "the formula neither backs up an outside etcd nor renews its certificates; do so yourself"
             found.append(Difference("etcd/snapshot", cause))
     return list(dict.fromkeys(found))
 
@@ -194,6 +192,6 @@ def require_waived(found: Mapping[Difference, Sequence[str]], waived: Sequence[s
     if open_items := [item for item in lines if not item.vital and item.name not in waived]:
         names = ",".join(sorted({*waived, *(item.name for item in open_items)}))
         refusals += [lines[item] for item in open_items]
-        refusals.append(f"Put these in the pillar, or go without them by the option waive={names}")
+        refusals.append(f"Put these in the pillar, or accept their loss with the option waive={names}")
     refuse_if_any(refusals)
     return list(lines.values())

@@ -150,7 +150,7 @@ def key_file(name: str) -> str:
     except FileNotFoundError:
         raise Refused(
             f"{Path(PKI, name)} does not exist. "
-            "Only a master of kubeadm that holds its CAs' keys can be adopted."
+            "A cluster can be adopted only if kubeadm's masters hold the keys of its CAs."
         ) from None
 
 

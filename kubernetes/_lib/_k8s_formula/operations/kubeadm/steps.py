@@ -116,7 +116,7 @@ def go_back(context: StepContext) -> Changes:
 
 
 def finish(context: StepContext, adopted: Sequence[str] = ()) -> Changes:
-    """End the allowances for kubeadm's API servers and kubelets, and delete its kube-proxy."""
+    """End this node's compatibility with kubeadm's API servers and kubelets, and delete its kube-proxy."""
     context.require_success()  # A later run passes over a worker that is finished.
     if moving.stage() != moving.MOVED:
         return {}

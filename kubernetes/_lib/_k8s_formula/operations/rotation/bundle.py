@@ -54,13 +54,14 @@ def check(
 def advance(
     directory: str, only: Sequence[str], ca: str | None, back: bool, to: str | None
 ) -> dict[str, Any]:
-    """Bring the bundle to its next phase, which must be `to` if that is given. Leave one that is there."""
+    """Bring the bundle to its next phase, which must be `to` if given. Do nothing if it is in `to`."""
     bundle, result = bundle_files.read_both(directory), {}
     if to != phases.phase_of(bundle):
         new = phases.advanced(bundle, back, only, secrets_bundle.read_ca(ca) if ca else {})
         if to not in (None, phases.phase_of(new)):
             raise Refused(
-                f"The bundle in {directory} is in the phase {phases.phase_of(bundle)}, not before {to}."
+                f"The bundle in {directory} is in the phase {phases.phase_of(bundle)}, "
+                f"and the phase {to} does not follow that."
             )
         keys = bundle["masters"].get("encryption_keys")
         if phases.phase_of(new) == "drop" and keys != new["masters"].get("encryption_keys"):

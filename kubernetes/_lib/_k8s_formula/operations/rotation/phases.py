@@ -110,7 +110,7 @@ def _require_no_lost_issuer(
     cluster, masters = bundle["cluster"], bundle["masters"]
     is_issued = cluster.get("ca_chain") or pki.is_intermediate(cluster["ca_crt"])
     if "ca" in (only or CREDENTIALS) and is_issued and not own_ca:
-        raise Refused("The cluster's CA is an intermediate of another, so give a new one in the option ca.")
+        raise Refused("The cluster's CA is an intermediate CA, so give its replacement in the option ca.")
     for name in () if only else ("etcd_ca", "front_proxy_ca"):
         if pki.is_intermediate(masters[f"{name}_crt"]):
             raise Refused(

@@ -135,7 +135,8 @@ def _require_fit(
         raise Refused("The nodes' pillars are in different phases of a rotation; give them all one bundle.")
     if not options.directory and (given := [name for name in ("back", "only", "ca") if options[name]]):
         raise Refused(
-            f"The option {given[0]} needs the option directory. Without that, give it to k8s_pki.rotate."
+            f"The option {given[0]} needs the option directory. If you edit the bundle with k8s_pki.rotate "
+            f"instead, give {given[0]} to that function."
         )
     if options.pause and nodes[0]["phase"] == "drop":
         raise Refused("The rotation cannot pause, because its last phase has begun; finish it without pause.")
@@ -155,7 +156,7 @@ def _require_fit(
     advice = "repair it, or take it out with k8s.remove_node"
     refuse_if_any([f"{name} is a master; {advice}." for name in sorted(without) if name in leader["masters"]])
     absent = {*leader["kubelets"], *leader["masters"]} - {node["name"] for node in nodes} - without
-    advice = "repair it, or name a worker in the option without"
+    advice = "repair it or, if it is a worker, list it in the option without"
     refuse_if_any([f"No minion answers for {name}; {advice}." for name in sorted(absent)])
     if preflight.release_changes(nodes, leader["kubelets"]):
         raise Refused("The pillar names another release than the nodes run; finish that upgrade first.")
@@ -206,7 +207,7 @@ def _steps(
         yield step(leader, purpose, replacing)
     if phase == "drop":
         purging = StateJob("removing what is left of the former credentials", [], request(on_node.purge))
-        last = step(leader, "remove what is left of them", purging)
+        last = step(leader, "remove what is left of the former credentials", purging)
         # After this edit, the same command would begin another rotation. So no stop may follow it.
         yield last._replace(
             jobs=[*last.jobs, *(_editing(phases.DONE, nodes, options) if options.directory else ())]
@@ -218,7 +219,7 @@ def _editing(phase: str, nodes: Sequence[RotatingNode], options: RotateOptions) 
 
     def edit() -> dict[str, object]:
         done = bundle.advance(str(options.directory), options.only, options.ca, is_back, phase)
-        return {"Keep this file for as long as older snapshots": done.get("former keys")}
+        return {"Keep this file, which older snapshots need": done.get("former keys")}
 
     return [
         LocalJob("editing the bundle", edit),
@@ -237,7 +238,7 @@ def _confirmation(options: RotateOptions, planned: Sequence[str]) -> str:
 def _afterwards(options: RotateOptions, planned: Sequence[str], credentials: Sequence[str]) -> list[str]:
     if not options.directory:
         return [
-            "Go on with k8s_pki.rotate, and run k8s.rotate after it, until the first prints the phase done."
+            "Run k8s_pki.rotate and then k8s.rotate again. Stop when k8s_pki.rotate prints the phase done."
         ]
     renewal = (
         "Copy /etc/kubernetes/admin-kube-config from a master again, and issue people's certificates anew."

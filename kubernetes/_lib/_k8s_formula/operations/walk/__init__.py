@@ -1,1 +1,1 @@
-"""Takes a cluster across several releases, in hops that each are a safe upgrade."""
+"""Takes a cluster across several releases, one release at a time."""

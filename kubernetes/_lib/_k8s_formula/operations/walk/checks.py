@@ -18,7 +18,7 @@ from _k8s_formula.operations.walk import rejected
 
 
 class Scope(TypedDict):
-    """What a rollout covers, and what the user lets it pass."""
+    """The nodes of a rollout, and the checks that the user has waived."""
 
     names: list[str]  # the nodes that it has reached through Salt
     urls: list[str]  # the address of each master's own API server
@@ -52,7 +52,7 @@ def of_control_plane(context: StepContext, down: Sequence[str]) -> Changes:
 
 
 def of_whole_cluster(context: StepContext, scope: Scope, minors: Sequence[int], timeout: float) -> Changes:
-    """Wait until the masters, the nodes and the workloads of kube-system work on one of some releases."""
+    """Wait until the API servers run one of `minors`, and the nodes and kube-system are healthy."""
     health.wait(lambda: _faults(context, minors, scope), timeout, context.say)
     return {}
 

@@ -50,7 +50,7 @@ class Finding(NamedTuple):
 
 
 def find(servers: Sequence[Client], running: int, goal: int) -> list[Finding]:
-    """Return what the minor releases after `running` reject, up to `goal`. A server knows only its calls."""
+    """Return what the minor releases after `running` reject, up to `goal`, from the calls to all servers."""
     ahead = [removal for removal in removals.APIS if running < removal.minor <= goal]
     metrics = "\n".join(server.request("GET", "/metrics").text for server in servers)
     found = [*_calls(metrics, ahead, running), *_objects(servers[0], ahead), *_charts(servers[0], ahead)]

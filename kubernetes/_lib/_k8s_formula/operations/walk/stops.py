@@ -1,4 +1,4 @@
-"""Decides before which releases a walk stops, because a person must first change the network or the runtime.
+"""Decides where an upgrade stops, because a person must first change the network or the runtime.
 
 docs/runbooks/upgrade.rst has the same advice at length.
 """
@@ -33,19 +33,19 @@ def _calico(before: Node, after: Node) -> Iterator[str]:
     if old != new:
         yield f"Calico would jump from {_text(old)} to the release's default, {_text(new)}; {advice}"
     elif oldest != before.release.get("oldest calico") and new < releases.numbers(oldest):
-        yield f"Calico {_text(new)} is too old for it, which needs {oldest} or later; {advice}"
+        yield f"Calico {_text(new)} is too old for that release, which needs {oldest} or later; {advice}"
 
 
 def _retired(before: Node, after: Node) -> Iterator[str]:
     has_tiller = before.is_master and helm.ADDON.enabled(before) and helm.ADDON.templates(before)
     if has_tiller and _loses(before, after, "beta workloads"):
         yield (
-            "Helm 2 keeps releases with API versions that it removes; update the charts, "
+            "Helm 2 stores API versions that are removed in that release; update the charts, "
             "convert the releases with helm-2to3, and unset common:addons:helm:tiller_image"
         )
     if after.network.opencontrail.enabled and _loses(before, after, "insecure port"):
         yield (
-            "OpenContrail's controller needs the insecure port that it removes; "
+            "OpenContrail's controller needs the insecure port, which that release removes; "
             "move the cluster to another network, and delete every pod so that it gets a new address"
         )
     if after.network.genie.enabled and _loses(before, after, "beta CRDs"):
@@ -54,13 +54,16 @@ def _retired(before: Node, after: Node) -> Iterator[str]:
             "enable network:multus in its place, and change the pods that have the annotation cni"
         )
     if after.addons.virtlet.enabled and _loses(before, after, "criproxy"):
-        yield "Virtlet cannot run on it; move the virtual machines to the kubevirt addon, and disable Virtlet"
+        yield (
+            "Virtlet cannot run on that release; "
+            "move the virtual machines to the kubevirt addon, and disable Virtlet"
+        )
 
 
 def _runtime(before: Node, after: Node) -> Iterator[str]:
     if before.uses_docker and not (after.uses_docker or after.own.container_runtime_endpoint):
         yield (
-            "its kubelet cannot use Docker; set common:containerd:enabled to true, "
+            "that release's kubelet cannot use Docker; set common:containerd:enabled to true, "
             "and change the pods that mount Docker's socket"
         )
     if not _loses(before, after, "containerd before 1.6"):
@@ -68,13 +71,13 @@ def _runtime(before: Node, after: Node) -> Iterator[str]:
     found = containerd.version(after)
     if found and found < (1, 6) and not after.own.container_runtime_endpoint:
         yield (
-            f"containerd {_text(found)} is too old for it; "
+            f"containerd {_text(found)} is too old for that release; "
             "name a package of 1.6 or later in common:containerd:package, or remove that key"
         )
     plugins = next(item.directory for item in binaries.downloads(after) if item.links_into)
     if "bridge" in cni.networks(after) and (releases.version_in(plugins) or "").startswith("0."):
         yield (
-            "the bridge network needs CNI plugins 1.0 or later on it; "
+            "the bridge network needs CNI plugins 1.0 or later on that release; "
             "set common:cni:plugins:version, and remove the source and the hash there"
         )
 

@@ -36,12 +36,12 @@ class RolloutOptions(BatchOptions):
     accept_removed_apis = Key(
         t.boolean, "Whether to upgrade even if clients use APIs that the release removes.", False
     )
-    via = Key(
-        each(t.exact_version), "The patch releases at which the minor releases on the way are passed.", []
-    )
+    via = Key(each(t.exact_version), "The patch release to use for each intermediate minor release.", [])
     emulate = Key(t.boolean, "Whether the new control plane first emulates the release before.", True)
     pause = Key(t.boolean, "Whether the upgrade stops while the new control plane emulates.", False)
-    ignore_stops = Key(_minors, "The minor releases that an upgrade goes on to in spite of its advice.", [])
+    ignore_stops = Key(
+        _minors, "The minor releases before which an upgrade must not stop for manual work.", []
+    )
     ignore_workloads = Key(t.words, "The workloads of kube-system that an upgrade does not wait for.", [])
 
 
@@ -148,7 +148,7 @@ class _Planner:
         self.warnings: list[str] = []
 
     def go_to(self, minor: int, *, is_last: bool) -> None:
-        """Add the hop to a minor release. At the first, that is only what is left to do there."""
+        """Add the hop to a minor release. For the running release, add only what is still unfinished."""
         resumed, former = minor == self.start, self.version
         if minor == self.goal:
             self.version = self.masters[0]["release"]
