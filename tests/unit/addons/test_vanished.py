@@ -140,3 +140,11 @@ def test_one_vanished_storage_class_keeps_its_secret_and_the_others_follow_the_p
     (text,) = (text for path, text in new.items() if "/storageclass/" in path)
     assert all(word in text for word in ("kubernetes.io/rbd", "aHVzaA==", "example.org/new"))
     assert "The class ceph " in problem
+
+
+def test_a_storage_class_that_has_moved_to_another_addon_is_not_kept(change):
+    disk = {"provisioner": "example.org/disk"}
+    moved = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "fast"}, **disk}
+    _, new, problems = change({"storageclass": {"fast": disk}}, {"custom": {"disks": {"objects": [moved]}}})
+    assert problems == []
+    assert [path.split("/")[-2] for path, text in new.items() if "StorageClass" in text] == ["custom-disks"]

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import functools
-import operator
 import os
-from typing import Any, Iterator, Mapping, NamedTuple
+from typing import Iterator, List, Mapping, NamedTuple
 
 from _k8s_formula.addons import catalog, storageclass
 from _k8s_formula.addons.framework import build
 from _k8s_formula.api import apply, brake, manifest_files
-from _k8s_formula.core import records
+from _k8s_formula.core import formats, records
 from _k8s_formula.core.parts import Object
 from _k8s_formula.core.paths import ADDONS
 from _k8s_formula.pillar.declarations import Section
@@ -26,6 +24,8 @@ _NETWORKS = {
 }
 _STORAGE_CLASSES = f"{ADDONS}/storageclass/{build.OBJECTS}"
 _BRAKE = "Setting master:pruning:brake to false turns this check off."
+
+_ByPath = Mapping[str, List[Object]]
 
 
 class _Switch(NamedTuple):
@@ -44,7 +44,7 @@ _SWITCHES = {
 }
 
 
-def kept(node: Node, wanted: Mapping[str, list[Object]]) -> tuple[dict[str, list[Object]], list[str]]:
+def kept(node: Node, wanted: _ByPath) -> tuple[dict[str, list[Object]], list[str]]:
     """Return the objects to keep by path, and a message for each vanished addon.
 
     `wanted` holds the objects of the enabled addons by path. An object that has moved there is not kept.
@@ -53,16 +53,11 @@ def kept(node: Node, wanted: Mapping[str, list[Object]]) -> tuple[dict[str, list
         return {}, []
     folders = {_folder(path) for path in wanted if not path.endswith("/namespace.yaml")}
     left = [path for path in _recorded(node) if path not in wanted and _folder(path) not in folders]
-    declared = apply.preview(item for objects in wanted.values() for item in objects) if left else {}
-    files, problems = _storage_classes(node, wanted.get(_STORAGE_CLASSES, []))
+    files, problems = _storage_classes(node, wanted)
     for name in sorted({_folder(path) for path in left}):
         if not (switch := _missing_switch(node, name)):
             continue
-        found = {
-            path: [item for item in _objects(node, path) if not apply.preview([item]).keys() & declared]
-            for path in left
-            if _folder(path) == name
-        }
+        found = {path: _unwanted([*_objects(node, path)], wanted) for path in left if _folder(path) == name}
         if names := apply.preview(item for objects in found.values() for item in objects):
             files.update({path: objects for path, objects in found.items() if objects})
             problems.append(
@@ -87,9 +82,11 @@ def _missing_switch(node: Node, name: str) -> _Switch | None:
             else _Switch(f"master:network:{network}")
         )
     if switch := _SWITCHES.get(name):
-        return None if switch.name in _section(node, switch.branch).given else switch
+        return (
+            None if switch.name in formats.below(node.settings, *switch.branch.split(":")).given else switch
+        )
     for key in addon.keys if addon else ():
-        section = _section(node, key)
+        section = formats.below(node.settings, *key.split(":"))
         if (
             isinstance(section, Section)
             and section.get("enabled") is False
@@ -99,24 +96,26 @@ def _missing_switch(node: Node, name: str) -> _Switch | None:
     return None
 
 
-def _section(node: Node, branch: str) -> Any:
-    return functools.reduce(operator.getitem, branch.split(":"), node.settings)
-
-
-def _storage_classes(node: Node, wanted: list[Object]) -> tuple[dict[str, list[Object]], list[str]]:
+def _storage_classes(node: Node, wanted: _ByPath) -> tuple[dict[str, list[Object]], list[str]]:
     """Do what `kept` does for each storage class. They share one file, and each has a switch of its own."""
     on_disk = list(_objects(node, _STORAGE_CLASSES)) if _STORAGE_CLASSES in _recorded(node) else []
     mentioned = storageclass.names(node) if on_disk else ()
-    classes = [item for item in on_disk if item["kind"] == "StorageClass" and _name(item) not in mentioned]
+    missing = [item for item in on_disk if item["kind"] == "StorageClass" and _name(item) not in mentioned]
+    classes = _unwanted(missing, wanted)
     needed = {item.get("parameters", {}).get("userSecretName") for item in classes}
     secrets = [item for item in on_disk if item["kind"] == "Secret" and _name(item) in needed]
-    declared = apply.preview(wanted)
-    held = [item for item in (*secrets, *classes) if not apply.preview([item]).keys() & declared]
-    return {_STORAGE_CLASSES: [*wanted, *held]} if held else {}, [
+    held = [*_unwanted(secrets, wanted), *classes]
+    return {_STORAGE_CLASSES: [*wanted.get(_STORAGE_CLASSES, ()), *held]} if held else {}, [
         f"The class {name} of the addon storageclass has vanished from the pillar, so its pruning is held "
         f"back. To delete it, set kubernetes:common:addons:storageclass:{name}:enabled to false. {_BRAKE}"
         for name in map(_name, classes)
     ]
+
+
+def _unwanted(found: list[Object], wanted: _ByPath) -> list[Object]:
+    """Return the objects that no enabled addon declares."""
+    declared = apply.preview(item for objects in wanted.values() for item in objects) if found else {}
+    return [item for item in found if not apply.preview([item]).keys() & declared]
 
 
 def _name(item: Object) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import datetime
 import functools
 import hashlib
@@ -47,7 +48,7 @@ def new_shared_certificate(address: str) -> tuple[str, str]:
 
 
 def cross_signed(ca: str, former_ca: str, former_key: str, *, for_clients: bool = False) -> str:
-    """Return a CA's certificate as issued by the former CA, so that who trusts that one trusts it too."""
+    """Return a CA's certificate as issued by the former CA, so that clients of the former accept it."""
     new, former = load(ca), load(former_ca)
     builder = _builder(new.subject, former.subject, new, _CA_LIFETIME, is_ca=True)
     builder = builder.add_extension(_authority_key_identifier(former), critical=False)
@@ -88,7 +89,7 @@ def is_issued_by(certificate: str, ca: str) -> bool:
 
 
 def names_as_issuer(certificate: str, ca: str) -> bool:
-    """Return whether a certificate, which another tool may have made without a key ID, comes from a CA."""
+    """Return whether a CA has issued a certificate. Unlike `is_issued_by`, this needs no key identifier."""
     found, issuer = load(certificate), load(ca)
     if found.issuer != issuer.subject:
         return False
@@ -112,9 +113,7 @@ def ca_fault(certificate: str, key: str, chain: str | None) -> str | None:
         return "ca.crt is not the certificate of a CA"
     if not belong_together(certificate, key):
         return "ca.key is not the key of ca.crt"
-    if found.issuer != found.subject and found.issuer not in [
-        load(each).subject for each in blocks(chain or "")
-    ]:
+    if is_intermediate(certificate) and found.issuer not in [load(ca).subject for ca in blocks(chain or "")]:
         return "chain.crt lacks the CA that has issued ca.crt"
     return "ca.crt has expired" if time_left(found) < _CLOCK_SKEW else None
 
@@ -169,8 +168,9 @@ def fault(wanted: Certificate) -> str | None:
     except ValueError:
         return "it is damaged"
     found = load(text)
-    if not is_issued_by(text, ca):
-        return "another CA issued it"
+    with contextlib.suppress(ValueError):  # A dry run has not mended a damaged CA file, as a real run has.
+        if not is_issued_by(text, ca):
+            return "another CA issued it"
     if blocks(text)[1:] != blocks(wanted.chain):
         return "its chain changed"
     if found.subject != _subject(wanted.name, *wanted.groups):
@@ -197,7 +197,7 @@ def issue(wanted: Certificate) -> None:
     """Issue a certificate, and write it to disk.
 
     An existing private key is kept, so that the certificate and the key on disk match at every moment.
-    It is replaced only along with the CA or the subject, since that must also end a key that has leaked.
+    It is replaced only along with the CA or the subject, which may have changed because the key leaked.
     """
     crt_path, key_path, _ = _paths(wanted)
     try:
