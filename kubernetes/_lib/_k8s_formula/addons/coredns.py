@@ -13,9 +13,7 @@ from _k8s_formula.core.addresses import endpoint
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Invalid, Key, ListOf, MapOf
 from _k8s_formula.pillar.node import Node
-from _k8s_formula.pillar.schema.addons import (
-    Coredns,
-)
+from _k8s_formula.pillar.schema.addons import Coredns
 
 IMAGE = Image(
     "registry.k8s.io/coredns:1.2.6",
@@ -65,10 +63,6 @@ class Settings(AddonSection, Coredns):
     zones = MapOf(Key(_resolvers, "These servers answer for this zone.", required=True), names=t.dns_name)
 
 
-def _is_enabled(node: Node) -> bool:
-    return cluster_dns.server(node) == cluster_dns.COREDNS
-
-
 def _values(node: Node) -> dict[str, object]:
     settings = Settings.of(node)
     version = IMAGE.version(node, settings.image)
@@ -102,7 +96,7 @@ def _check(node: Node) -> None:
         cause = f"is false, so pods have no DNS until you run a DNS server at {node.dns_address}"
         warn(f"{Settings.branch}:enabled", cause)
     elif (
-        _is_enabled(node)
+        cluster_dns.is_coredns(node)
         and node.addons.dns.enabled
         and (settings.enabled or node.conventions.dns_key_asks_for_any_dns)
     ):
@@ -128,7 +122,7 @@ def _check(node: Node) -> None:
 ADDON = Addon(
     cluster_dns.COREDNS,
     keys=Settings.declaration(),
-    enabled=_is_enabled,
+    enabled=cluster_dns.is_coredns,
     settings=lambda node: dns_autoscaler.with_replicas(node, Settings.of(node)),
     templates=lambda node: ["coredns.yaml"],
     values=_values,

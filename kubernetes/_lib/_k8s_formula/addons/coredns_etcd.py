@@ -47,7 +47,7 @@ class Settings(AddonSection):
     client_address = Key(
         t.address, "Its Service has this address. The default is the fifteenth of the Service range."
     )
-    image = Key(t.image, "etcd runs this image, and without etcd-operator on any release.")
+    image = Key(t.image, "etcd runs this image. If it is set, no release uses etcd-operator.")
     resources = ResourcesGroup(Resources)
     storage_class = Key(t.dns_name, "The data is on a volume of this class. Without one, it is in host_path.")
     size = Key(quantity, "That volume has this size.", "1Gi")
@@ -71,7 +71,7 @@ def url(node: Node) -> str:
 
 
 def certificate(node: Node) -> dict[str, object] | None:
-    """Return the metadata of the Secret without which etcd answers nobody, or None if it has none.
+    """Return the metadata of the Secret with etcd's TLS certificate, or None if etcd runs without TLS.
 
     etcd and its clients hold the same certificate. Another address gives another Secret, and so new pods.
     """

@@ -9,9 +9,7 @@ from _k8s_formula.core.parts import Object
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Group, Key, ListOf, MapOf
 from _k8s_formula.pillar.node import Node
-from _k8s_formula.pillar.schema.addons import (
-    PodSettings,
-)
+from _k8s_formula.pillar.schema.addons import PodSettings
 
 _BRANCH = "common:addons:custom"
 

@@ -39,7 +39,7 @@ def objects_of(node: Node, files: Files, place: Place, name: str | None = None) 
     folders = _with_namespaces(
         node, {addon.name: _placed(node, files, addon, place(node, addon.name)) for addon in addons}
     )
-    return [item for folder in folders.values() for objects in folder.values() for item in objects]
+    return _objects_in(*folders.values())
 
 
 def part(node: Node, files: Files, place: Place) -> Part:
@@ -69,12 +69,16 @@ def part(node: Node, files: Files, place: Place) -> Part:
     return Part(files=[*written, *kept], problems=[*problems, *reasons])
 
 
+def _objects_in(*folders: _Folder) -> list[Object]:
+    return [item for folder in folders for objects in folder.values() for item in objects]
+
+
 def _placed(node: Node, files: Files, addon: Addon, placement: Placement) -> _Folder:
     """Return an addon's objects by file name, with the placement set on every workload."""
     network = addon.pod_settings(node).cni
     tolerated, selector, removed = placement
     folder = build.manifests(node, files, addon, tolerations=tolerated, node_selector=selector)
-    for workload in build.workloads(item for objects in folder.values() for item in objects):
+    for workload in build.workloads(_objects_in(folder)):
         pod = build.pod_template(workload)
         spec = pod["spec"]
         own = [item for item in spec.pop("tolerations", None) or () if item.get("key") not in removed]
@@ -89,18 +93,15 @@ def _placed(node: Node, files: Files, addon: Addon, placement: Placement) -> _Fo
 
 def _with_namespaces(node: Node, folders: dict[str, _Folder]) -> dict[str, _Folder]:
     """Add each addon's Namespace to its folder, unless Kubernetes or another manifest creates it."""
-    every = [item for folder in folders.values() for objects in folder.values() for item in objects]
-    existing = {
-        *SYSTEM_NAMESPACES,
-        *(item["metadata"]["name"] for item in every if item["kind"] == "Namespace"),
-    }
+    declared = (item for item in _objects_in(*folders.values()) if item["kind"] == "Namespace")
+    existing = {*SYSTEM_NAMESPACES, *(item["metadata"]["name"] for item in declared)}
     addons = catalog.by_name(node)
     for addon_name, folder in folders.items():
         name = addons[addon_name].namespace(node)
         if folder and name and name not in existing:
             existing.add(name)
             folder[_NAMESPACE] = [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}]
-    for item in (item for folder in folders.values() for objects in folder.values() for item in objects):
+    for item in _objects_in(*folders.values()):
         metadata = item["metadata"]
         if item["kind"] == "Namespace" and (labels := pod_security.namespace_labels(node, metadata["name"])):
             metadata["labels"] = {**labels, **(metadata.get("labels") or {})}

@@ -58,17 +58,13 @@ def with_replicas(node: Node, server: PodSettings) -> dict[str, object]:
     }
 
 
-def _scales_coredns(node: Node) -> bool:
-    return cluster_dns.server(node) == cluster_dns.COREDNS
-
-
 def _settings(node: Node) -> dict[str, object]:
-    namespace = node.addons.coredns.namespace if _scales_coredns(node) else node.addons.dns.namespace
+    namespace = node.addons.coredns.namespace if cluster_dns.is_coredns(node) else node.addons.dns.namespace
     return {**Settings.of(node), "namespace": namespace}
 
 
 def _values(node: Node) -> dict[str, object]:
-    return {"image": IMAGE.default(node), "target": "coredns" if _scales_coredns(node) else "kube-dns"}
+    return {"image": IMAGE.default(node), "target": "coredns" if cluster_dns.is_coredns(node) else "kube-dns"}
 
 
 def _check(node: Node) -> None:

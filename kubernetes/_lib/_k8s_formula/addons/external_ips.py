@@ -63,7 +63,7 @@ def plugins(node: Node) -> list[str]:
 
 
 def check(node: Node) -> None:
-    """Warn if the pillar's addresses leave all others open too, or are deprecated."""
+    """Warn if the pillar uses externalIPs on a release that cannot limit them, or deprecates them."""
     if node.release.has("external IPs deprecated") and _is_wanted(node):
         cause = "externalIPs are deprecated, and Kubernetes plans to turn them off in 1.40"
         node.findings.warn(_KEY, f"{cause}; give the pillar's Services a load balancer, such as MetalLB")

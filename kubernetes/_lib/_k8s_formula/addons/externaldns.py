@@ -6,6 +6,7 @@ import hashlib
 import re
 
 from _k8s_formula.addons import coredns_etcd
+from _k8s_formula.addons.framework import build
 from _k8s_formula.addons.framework.addon import Addon, AddonSection
 from _k8s_formula.addons.framework.images import Image
 from _k8s_formula.api.completion import KEEPS_FLAG
@@ -118,8 +119,7 @@ def _arguments(node: Node) -> list[str]:
         "--source=service",
         "--source=ingress",
         *(["--publish-internal-services"] if internal else []),
-        # The kubelet would expand $(NAME).
-        *(f"--{flag}={value}".replace("$", "$$") for flag, value in flags.items() if value),
+        *build.arguments({flag: value for flag, value in flags.items() if value}),
     ]
 
 

@@ -24,7 +24,7 @@ def with_numbers(item: Object) -> Object:
 
 
 def mistakes(item: Object) -> Iterator[tuple[str, str]]:
-    """Yield the path of each mode that has lost its leading zero, and a message about it."""
+    """Yield the path of each mode that was meant as octal but read as decimal, and a message about it."""
     for path, holder, name in _modes(item, ""):
         mode = holder[name]
         if isinstance(mode, int) and _MEANT_AS_OCTAL.fullmatch(str(mode)):

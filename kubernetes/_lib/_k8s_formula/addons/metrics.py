@@ -38,7 +38,6 @@ def _check(node: Node) -> None:
 ADDON = Addon(
     "metrics",
     enabled=lambda node: node.common.metrics.enabled,
-    settings=lambda node: {},
     templates=lambda node: ["metrics.yaml"],
     values=_values,
     check=_check,

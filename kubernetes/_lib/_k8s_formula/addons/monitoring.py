@@ -32,7 +32,6 @@ ADDON = Addon(
     "monitoring",
     keys=Settings.declaration(),
     enabled=_is_enabled,
-    settings=lambda node: {},
     templates=lambda node: ["prometheus.yaml"],
     values=lambda node: {"through_proxy": node.conventions.prometheus_uses_api_proxy},
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from _k8s_formula.addons import node_ports
+from _k8s_formula.addons.framework import build
 from _k8s_formula.addons.framework.addon import Addon, AddonSection
 from _k8s_formula.addons.framework.images import Image
 from _k8s_formula.addons.networks import calico_common, cni
@@ -37,12 +38,12 @@ class Settings(AddonSection, PodSettings):
     )
     namespace = namespace_key()
     enforced_elsewhere = Key(
-        t.boolean, "You run a controller of your own, so the formula starts none and does not miss it.", False
+        t.boolean, "You run a controller of your own, so the formula starts none and does not warn.", False
     )
 
 
 def cure(node: Node) -> str | None:
-    """Return what to set so that NetworkPolicy is enforced, or None if it may already be."""
+    """Return what to do so that NetworkPolicy is enforced, or None unless it is known not to be."""
     network = _default_network(node)
     if Settings.of(node).enforced_elsewhere or _is_deployed(node):
         return None
@@ -84,7 +85,7 @@ def _values(node: Node) -> dict[str, object]:
     }
     return {
         "image": IMAGE.default(node),
-        "arguments": [f"--{name}={value}" for name, value in flags.items()],
+        "arguments": build.arguments(flags),
         "awaited_label": None if Settings.of(node).enabled else AWAITS_POLICY,
     }
 

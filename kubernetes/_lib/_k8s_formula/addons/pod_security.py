@@ -67,7 +67,7 @@ def namespace_labels(node: Node, name: str) -> dict[str, str]:
 
 
 def is_privileged(node: Node, namespace: str) -> bool:
-    """Return whether the pillar singles a namespace out for pods that reach into their node."""
+    """Return whether the pillar labels a namespace privileged, or exempts it from Pod Security."""
     is_labelled = namespace_labels(node, namespace).get(ENFORCE) == "privileged"
     return is_labelled or namespace in _exempt_namespaces(node)
 
@@ -99,7 +99,7 @@ def check(node: Node) -> None:
 
 
 def rejections(node: Node, client: Client, objects: list[Object]) -> Iterator[str]:
-    """Name the workloads that reach into their node, in a namespace that does not let them.
+    """Yield a message for each workload whose pods use host access that their namespace forbids.
 
     The API server accepts such a workload, and then rejects each of its pods.
     """

@@ -241,7 +241,6 @@ ADDON = Addon(
     "storageclass",
     keys={_BRANCH: MapOf(Group(StorageClassEntry), "These are the cluster's storage classes.", names=t.line)},
     enabled=_entries,
-    settings=lambda node: {},
     objects=lambda node, files: _objects(node),
     check=_check,
 )

@@ -162,8 +162,7 @@ def _arguments(ours: dict[str, str], settings: Settings) -> list[str]:
     for name, value in settings.daemon_opts.items():
         if value or not any(f"{other}.".startswith(f"{name.lower()}.") for other in flags):
             flags[name.lower()] = (name, value or "true")
-    # Kubernetes would expand $(NAME) in an argument, unless the dollar sign is doubled.
-    return [f"--{name}={value}".replace("$", "$$") for name, value in flags.values()]
+    return build.arguments(dict(flags.values()))
 
 
 def _check(node: Node) -> None:

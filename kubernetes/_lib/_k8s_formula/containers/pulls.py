@@ -7,7 +7,7 @@ import tempfile
 
 from _k8s_formula.containers import registries, runtime
 from _k8s_formula.containers.retired import docker
-from _k8s_formula.core import disk, programs
+from _k8s_formula.core import disk, locations, programs
 from _k8s_formula.downloads import proxy, registry
 from _k8s_formula.pillar.node import Node
 
@@ -37,7 +37,7 @@ def pull(node: Node, image: str) -> None:
         if not text:
             raise
         with tempfile.TemporaryDirectory() as hosts:
-            disk.write(f"{hosts}/{registry.in_full(image).partition('/')[0]}/hosts.toml", text)
+            disk.write(f"{hosts}/{locations.split_image(image)[0]}/hosts.toml", text)
             _pull(node, image, hosts)
 
 

@@ -6,7 +6,7 @@ import base64
 import urllib.parse
 from typing import Any
 
-from _k8s_formula.core import formats
+from _k8s_formula.core import formats, locations
 from _k8s_formula.core.parts import File
 from _k8s_formula.credentials import pki
 from _k8s_formula.downloads import proxy, registry
@@ -22,11 +22,16 @@ def access(node: Node) -> Access:
     return Access(proxy.environment(node), mirrors(node), logins)
 
 
+def lacks_tls(node: Node) -> bool:
+    """Return whether common:registry is reached with plain HTTP."""
+    return str(node.common.registry).startswith("http://")
+
+
 def mirrors(node: Node) -> dict[str, list[str]]:
     """Return the URLs that are tried before each registry. A registry without TLS is its own mirror."""
     found = dict(node.common.containerd.mirrors)
-    if node.common.registry and node.common.registry.startswith("http://"):
-        host = node.common.registry.split("/")[2]
+    if lacks_tls(node):
+        host = str(node.common.registry).split("/")[2]
         found.setdefault(host, [f"http://{host}"])
     return found
 
@@ -44,8 +49,8 @@ def hosts_files(node: Node) -> list[File]:
 
 def hosts_with_tokens(node: Node, image: str) -> str | None:
     """Return a hosts.toml with the tokens that the logins get for an image, or None if they get none."""
-    host, tables = registry.in_full(image).partition("/")[0], {}
-    for url in [*_mirrors_of(node, host), _origin(host)]:
+    host, tables = locations.split_image(image)[0], {}
+    for url in [*registry.mirrors_of(host, mirrors(node)), _origin(host)]:
         if _login(node, _host(url)) and (token := registry.authorization(api_root(url), image, access(node))):
             tables[url] = {**_table(node, url), "header": {"Authorization": token}}
     return formats.as_toml({"host": tables}) if tables else None
@@ -54,7 +59,7 @@ def hosts_with_tokens(node: Node, image: str) -> str | None:
 def cri_logins(node: Node) -> dict[str, Any]:
     """Return the logins for config.toml. containerd sends these only when and where a registry asks."""
     return {
-        _origin(host).partition("://")[2]: {"auth": {"username": item.username, "password": item.password}}
+        registry.server(host): {"auth": {"username": item.username, "password": item.password}}
         for host, item in _registries(node).items()
         if item.username
     }
@@ -90,7 +95,7 @@ def _hosts(node: Node, host: str) -> dict[str, Any]:
     logins of config.toml.
     """
     tables = {}
-    for url in _mirrors_of(node, host):
+    for url in registry.mirrors_of(host, mirrors(node)):
         tables[url] = _table(node, url)
         if login := _login(node, _host(url)):
             tables[_respelt(url)] = {**tables[url], **login}
@@ -99,13 +104,8 @@ def _hosts(node: Node, host: str) -> dict[str, Any]:
     return {**_ca(node, host.lower()), **login, "host": tables}
 
 
-def _mirrors_of(node: Node, host: str) -> list[str]:
-    urls = mirrors(node)
-    return urls.get(host) or urls.get("_default", [])
-
-
 def _origin(host: str) -> str:
-    return f"https://{'registry-1.docker.io' if host == 'docker.io' else host}"
+    return f"https://{registry.server(host)}"
 
 
 def _host(url: str) -> str:

@@ -31,9 +31,7 @@ def part(node: Node, files: Files) -> Part:
     reads = [CONFIG, *(file.path for file in proxied)]
     written = Part(
         files=[
-            File(
-                CONFIG, formats.as_toml(_config(node)), secret=True
-            ),  # its diff could show registry passwords
+            File(CONFIG, formats.as_toml(_config(node)), secret=True),  # A diff could show passwords.
             File("/etc/crictl.yaml", formats.as_yaml({"runtime-endpoint": SOCKET}), mode="0644"),
             *(() if predates_1_3(node) else registries.hosts_files(node)),
             *proxied,
@@ -167,9 +165,8 @@ def _check_configuration(node: Node) -> None:
 
 def _below(table: Any, *names: str) -> dict[str, Any]:
     """Return a nested table of containerd's configuration, or an empty one if it is not there."""
-    for name in names:
-        table = table[name] if isinstance(table.get(name), dict) else {}
-    return dict(table)
+    found = formats.below(table, *names)
+    return found if isinstance(found, dict) else {}
 
 
 def pause_image(node: Node) -> str:
@@ -216,6 +213,6 @@ def _version_1_config(node: Node) -> dict[str, Any]:
 
 
 def predates_1_3(node: Node) -> bool:
-    """containerd 1.3 introduced version 2 of config.toml, and containerd-shim-runc-v2."""
+    """Return whether containerd is before 1.3, which added config.toml's version 2 and shim-runc-v2."""
     known, has = containerd.version(node), node.facts.has_command
     return known < (1, 3) if known else has("containerd") and not has("containerd-shim-runc-v2")

@@ -23,7 +23,7 @@ def tables(node: Node) -> dict[str, Any]:
 
 
 def inherit_systemd_cgroups(runtimes: dict[str, Any]) -> dict[str, Any]:
-    """Return the runtimes of runc's type, with the kubelet's cgroup driver. No pod starts with another."""
+    """Return the runc runtimes that name no cgroup driver, with systemd's, which the kubelet uses."""
     return {
         name: {**table, "options": {"SystemdCgroup": True, **(table.get("options") or {})}}
         for name, table in runtimes.items()
@@ -60,7 +60,7 @@ def imports(node: Node, config: str) -> list[str]:
 
 
 def check_imports(node: Node, config: str) -> None:
-    """Refuse a drop-in of a later layout than that of `config`, with which containerd would not start."""
+    """Refuse an imported file with a higher `version` than `config`, because containerd would not start."""
     patterns = (os.path.join(os.path.dirname(config), item) for item in imports(node, config))
     for path in (path for pattern in patterns for path in node.facts.glob(pattern) if path != config):
         if re.search(r"(?m)^\s*version\s*=\s*[3-9]", node.facts.read(path) or ""):

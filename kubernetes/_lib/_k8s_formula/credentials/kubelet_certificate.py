@@ -60,7 +60,7 @@ def _with_join_token(node: Node, timeout: float) -> Client:
 
 
 def replace_expired(node: Node) -> None:
-    """Ask for a new certificate with the join token, and leave the kubelet stopped.
+    """Replace the kubelet's expired certificate by using the join token, and leave the kubelet stopped.
 
     The request is signed with the key of the expired certificate, which shows that it comes from this node.
     """

@@ -174,7 +174,7 @@ class OwnTrust:
 
 
 def server_cas(node: Node) -> str:
-    """Return the file with which programs verify the API server, if they need every CA up to a root."""
+    """Return the CA file for programs that need the whole chain, up to a root, to verify the API server."""
     own = node.secrets.cluster if node.trust == "own" else None
     has_chain = own and (own.ca_chain or (own.rotation and own.rotation.standby_ca_chain))
     return f"{SSL}/ca-chain.pem" if has_chain else node.ca_file

@@ -20,7 +20,6 @@ from _k8s_formula.pillar.schema.secrets import (
     EncryptionKey,
     MasterSecrets,
     Secrets,
-    Standby,
 )
 
 
@@ -41,11 +40,6 @@ def masters(node: Node) -> MasterSecrets:
 def encryption_keys(node: Node) -> list[EncryptionKey]:
     """Return the keys that encrypt Secrets at rest. With MCP's trust, a master may have none."""
     return node.secrets.masters.encryption_keys if node.secrets.masters else []
-
-
-def standby(node: Node) -> Standby:
-    """Return the credentials that a master also accepts during a rotation. Otherwise all are None."""
-    return masters(node).standby
 
 
 def trusted_cas(node: Node, with_chains: bool = False) -> str:
@@ -70,7 +64,7 @@ def kubelet_cas(node: Node) -> str:
     """Return the CA that signs only the kubelets' serving certificates and the one on standby, if any."""
     if not (node.trust == "own" and node.is_master):
         return ""
-    return (cluster(node).kubelet_ca_crt or "") + (standby(node).kubelet_ca_crt or "")
+    return (cluster(node).kubelet_ca_crt or "") + (masters(node).standby.kubelet_ca_crt or "")
 
 
 def as_generated(bundle: Secrets) -> dict[str, Any]:

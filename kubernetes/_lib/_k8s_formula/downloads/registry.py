@@ -21,6 +21,7 @@ from _k8s_formula.core import http, locations
 from _k8s_formula.core.errors import FormulaError
 
 SCHEME = "image+"
+_DOCKER_HUB = "registry-1.docker.io"
 _CHUNK = 1 << 20
 _PROGRAM_DIRECTORIES = ("", "bin", "usr/local/bin", "usr/bin", "opt/cni/bin")
 _MANIFEST_TYPES = (
@@ -60,10 +61,27 @@ def in_full(image: str) -> str:
 def address(image: str, plain: bool = False) -> str:
     """Return the address of an image's manifest, with SCHEME before it. `plain` means HTTP without TLS."""
     name, _, digest = in_full(image).partition("@")
-    host, _, path = name.partition("/")
+    host, path = locations.split_image(name)
     repository, _, tag = path.partition(":")
-    host = "registry-1.docker.io" if host == "docker.io" else host
-    return f"{SCHEME}{'http' if plain else 'https'}://{host}/v2/{repository}/manifests/{digest or tag}"
+    return (
+        f"{SCHEME}{'http' if plain else 'https'}://{server(host)}/v2/{repository}/manifests/{digest or tag}"
+    )
+
+
+def server(host: str) -> str:
+    """Return the server that answers for a registry. Only Docker Hub's has another name than its images."""
+    return _DOCKER_HUB if host == "docker.io" else host
+
+
+def host_of(url: str) -> str:
+    """Return the registry or mirror at a URL, by the name that it has in the pillar."""
+    host = urllib.parse.urlsplit(url).netloc.lower()
+    return "docker.io" if host == _DOCKER_HUB else host
+
+
+def mirrors_of(host: str, mirrors: Mapping[str, Sequence[str]]) -> Sequence[str]:
+    """Return the URLs that are tried before a registry."""
+    return mirrors.get(host) or mirrors.get("_default") or ()
 
 
 def api_root(mirror: str) -> str:
@@ -79,17 +97,16 @@ def program(url: str, target: Path, access: Access) -> Iterator[bytes]:
     """
     origin, _, path = url[len(SCHEME) :].partition("/v2/")
     name, _, reference = path.rpartition("/manifests/")
-    host = _host(origin)
-    mirrors = access.mirrors.get(host) or access.mirrors.get("_default") or ()
+    host = host_of(origin)
     faults = []
-    for root in dict.fromkeys([*map(api_root, mirrors), f"{origin}/v2"]):
+    for root in dict.fromkeys([*map(api_root, mirrors_of(host, access.mirrors)), f"{origin}/v2"]):
         repository = f"{root}/{name}"
         with _session(root, host, access) as session:
             try:
                 with _explained():
                     layers = _layers(session, repository, reference)
             except ImageError as error:
-                faults.append(f"{error} at the mirror {root}" if _host(root) != host else str(error))
+                faults.append(f"{error} at the mirror {root}" if host_of(root) != host else str(error))
                 continue
             with _explained():
                 yield from _from_layers(session, repository, layers, target)
@@ -100,15 +117,10 @@ def program(url: str, target: Path, access: Access) -> Iterator[bytes]:
 def authorization(root: str, image: str, access: Access) -> str | None:
     """Return the header with which the registry or mirror at `root` hands out an image, if it does."""
     origin, _, path = address(image)[len(SCHEME) :].partition("/v2/")
-    with contextlib.suppress(ImageError), _session(root, _host(origin), access) as session, _explained():
+    with contextlib.suppress(ImageError), _session(root, host_of(origin), access) as session, _explained():
         answer = _get(session, f"{root}/{path}")
         return [*answer.history, answer][0].request.headers.get("Authorization")
     return None
-
-
-def _host(url: str) -> str:
-    host = urllib.parse.urlsplit(url).netloc.lower()
-    return "docker.io" if host == "registry-1.docker.io" else host
 
 
 class _Session(NamedTuple):
@@ -121,7 +133,7 @@ class _Session(NamedTuple):
 
 @contextlib.contextmanager
 def _session(root: str, registry: str, access: Access) -> Iterator[_Session]:
-    user, password, ca = access.logins.get(_host(root), Login())
+    user, password, ca = access.logins.get(host_of(root), Login())
     with http.download_session(access.proxy) as session, tempfile.NamedTemporaryFile("w") as trusted:
         if ca:  # The registry may send its layers from a public server.
             public = (
@@ -132,7 +144,7 @@ def _session(root: str, registry: str, access: Access) -> Iterator[_Session]:
             session.verify = trusted.name
         login = requests.auth.HTTPBasicAuth(user.encode(), password.encode()) if user and password else None
         # With this, one mirror can serve several registries.
-        yield _Session(session, login, {"ns": registry} if _host(root) != registry else {})
+        yield _Session(session, login, {"ns": registry} if host_of(root) != registry else {})
 
 
 @contextlib.contextmanager

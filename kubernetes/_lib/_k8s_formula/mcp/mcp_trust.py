@@ -15,12 +15,13 @@ from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.parts import File, Part
 from _k8s_formula.core.paths import SSL
 from _k8s_formula.core.templates import Files
+from _k8s_formula.credentials import pki_paths
 from _k8s_formula.mcp import conventions, inherited
 from _k8s_formula.mcp.spellings import Tree
 from _k8s_formula.pillar.node import Node
 
-SERVER_KEY = f"{SSL}/kubernetes-server.key"
-_FRONT_PROXY_CERTIFICATE = f"{SSL}/kube-aggregator-proxy-client.crt"
+SERVER_KEY = f"{pki_paths.SERVER}.key"
+_FRONT_PROXY_CERTIFICATE = f"{pki_paths.FRONT_PROXY_CLIENT}.crt"
 
 
 class McpTrust:
@@ -69,7 +70,7 @@ class McpTrust:
         shared = node.foreign("haproxy:proxy:enabled") and "\nhaproxy:" in groups
         copies = [
             File(
-                f"{SSL}/kubernetes-server.{extension}",
+                f"{pki_paths.SERVER}.{extension}",
                 source=_file_server_url(node, extension),
                 mode="0640" if shared else "0600",
                 group="haproxy" if shared else "root",
@@ -224,7 +225,7 @@ def _check_master(node: Node) -> None:
 def _node_certificate(node: Node) -> str:
     """Return the kubelet's client certificate. Late models issue a second one, for the node's full name."""
     by_fqdn = "." in node.name and node.name != node.own.host.name
-    return f"{SSL}/kubelet-client-fqdn" if by_fqdn else f"{SSL}/kubelet-client"
+    return f"{pki_paths.KUBELET_CLIENT}-fqdn" if by_fqdn else pki_paths.KUBELET_CLIENT
 
 
 def _has_front_proxy(node: Node) -> bool:

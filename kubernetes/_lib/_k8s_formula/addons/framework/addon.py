@@ -54,14 +54,14 @@ class Pin(NamedTuple):
 
 
 class Addon(NamedTuple):
-    """The definition of an addon. Only the first three fields are required."""
+    """The definition of an addon. Only the first two fields are required."""
 
     # The addon's folder has this name, below both kubernetes/files/kube-addons and /etc/kubernetes/addons.
     name: str
     # Returns a true value if the addon is deployed.
     enabled: Callable[[Node], object]
     # Returns `namespace` and the keys of PodSettings; any may be missing. Templates get them as `addon`.
-    settings: Callable[[Node], Mapping[str, Any]]
+    settings: Callable[[Node], Mapping[str, Any]] = lambda node: {}
     # These declarations are added to the pillar, each at its path.
     keys: Mapping[str, Declaration[object]] = {}
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, Iterable, TypeVar
+from typing import Any, Iterable, Mapping, TypeVar
 
 from _k8s_formula.addons.framework import published
 from _k8s_formula.addons.framework.addon import Addon
@@ -100,10 +100,16 @@ def resources(settings: Resources) -> dict[str, dict[str, str]]:
     return {kind: amounts for kind, amounts in given.items() if amounts}
 
 
-def priority_class(node: Node, namespace: str) -> str | None:
+def arguments(flags: Mapping[str, object]) -> list[str]:
+    """Return the field `args` of a container. A flag whose value is None is passed without a value."""
+    words = (f"--{name}" if value is None else f"--{name}={value}" for name, value in flags.items())
+    return [word.replace("$", "$$") for word in words]  # Otherwise Kubernetes would expand $(NAME).
+
+
+def priority_class(node: Node, namespace: str, name: str = "system-cluster-critical") -> str | None:
     """Return the priority class for a pod that the cluster needs, if the release allows it in `namespace`."""
     allowed = namespace == "kube-system" or node.release.has("critical pods anywhere")
-    return "system-cluster-critical" if allowed and node.release.has("priority classes") else None
+    return name if allowed and node.release.has("priority classes") else None
 
 
 def without_repeats(items: list[_Item]) -> list[_Item]:

@@ -20,3 +20,8 @@ def server(node: Node) -> str | None:
         chosen = coredns is False and not node.conventions.dns_key_asks_for_any_dns
         return KUBE_DNS if chosen or node.release.has("kube-dns by default") else COREDNS
     return COREDNS if coredns is None else None
+
+
+def is_coredns(node: Node) -> bool:
+    """Return whether CoreDNS serves DNS."""
+    return server(node) == COREDNS

@@ -31,12 +31,12 @@ def objects(node: Node, files: Files, pin: Pin) -> list[Object] | None:
     if not pin.is_trusted:
         raise Unavailable(f"{installer.shown(url)} needs a hash in the pillar")
     if not pin.hash:
-        return _parsed(_read(node, files, url), url)
+        return _fetched(node, files, url, None)
     cached = Path(CACHE, f"{pin.hash.replace('=', '-')}.v2.json")
     parsed = _cached(node, cached)
     if parsed is not None or (not pin.is_local and (node.facts.noservices or not node.facts.on_disk)):
         return parsed
-    parsed = _parsed(_checked(_read(node, files, url), url, pin.hash), url)
+    parsed = _fetched(node, files, url, pin.hash)
     if node.facts.on_disk:
         disk.write(str(cached), json.dumps(parsed))
     return parsed
@@ -72,26 +72,14 @@ def _cached(node: Node, path: Path) -> list[Object] | None:
         return None
 
 
-def _checked(content: bytes, url: str, wanted: str) -> bytes:
-    kind = wanted.partition("=")[0]
-    found = f"{kind}={hashlib.new(kind, content).hexdigest()}"
-    if found != wanted:
-        raise Unavailable(f"{installer.shown(url)} has the hash {found}, not {wanted}")
-    return content
-
-
-def _read(node: Node, files: Files, url: str) -> bytes:
+def _fetched(node: Node, files: Files, url: str, wanted: str | None) -> list[Object]:
     try:
-        return manifest_files.collected(installer.chunks(url, files.locate, proxy.environment(node)))
+        content = manifest_files.collected(installer.chunks(url, files.locate, proxy.environment(node)))
+        kind = (wanted or "").partition("=")[0]
+        if wanted and (found := f"{kind}={hashlib.new(kind, content).hexdigest()}") != wanted:
+            raise Unavailable(f"{installer.shown(url)} has the hash {found}, not {wanted}")
+        return manifest_files.parse(manifest_files.decoded(content))
     except (OSError, DownloadError) as cause:
         raise Unavailable(str(cause)) from None
     except ValueError as cause:
         raise Unavailable(f"{installer.shown(url)}: {cause}") from None
-
-
-def _parsed(content: bytes, url: str) -> list[Object]:
-    shown = installer.shown(url)
-    try:
-        return manifest_files.parse(manifest_files.decoded(content))
-    except ValueError as cause:
-        raise Unavailable(f"{shown}: {cause}") from None

@@ -56,13 +56,7 @@ def _has_ipv4(node: Node) -> bool:
 
 def given_images(node: Node) -> dict[ImageKey, str | None]:
     """Return the images as the pillar gives them."""
-    calico = node.network.calico
-    return {
-        "image": calico.image,
-        "cni_image": calico.cni_image,
-        "calicoctl_image": calico.calicoctl_image,
-        "kube_controllers_image": calico.kube_controllers_image,
-    }
+    return {key: node.network.calico[key] for key in _REPOSITORIES}
 
 
 def image(node: Node, key: ImageKey) -> str:

@@ -6,6 +6,7 @@ import hashlib
 import os
 from typing import Mapping
 
+from _k8s_formula.containers import registries
 from _k8s_formula.core import formats
 from _k8s_formula.core.parts import Download, File, Object, Part
 from _k8s_formula.core.paths import RELEASES
@@ -17,6 +18,7 @@ MULTUS_CONF = "/etc/cni/multus/net.d"
 SYSTEM = "kube-system"
 # This is the newest version of the CNI specification that CNI-Genie and MCP's plugins all support.
 OLD_CNI_VERSION = "0.3.0"
+_NETWORKS = ("calico", "bridge", "opencontrail", "flannel", "sriov")
 
 
 def multus_is_enabled(node: Node) -> bool:
@@ -33,14 +35,7 @@ def runs_multus(node: Node) -> bool:
 def networks(node: Node) -> list[str]:
     """Return the enabled networks that give pods an interface. The first is the default network."""
     network = node.network
-    switches = {
-        "calico": network.calico.enabled,
-        "bridge": network.bridge.enabled,
-        "opencontrail": network.opencontrail.enabled,
-        "flannel": network.flannel.enabled,
-        "sriov": network.sriov.enabled,
-    }
-    chosen = [name for name, is_enabled in switches.items() if is_enabled]
+    chosen = [name for name in _NETWORKS if network[name].enabled]
     # With Multus, SR-IOV alone is not taken as the default network.
     lacks_default = not chosen or (chosen == ["sriov"] and multus_is_enabled(node))
     if lacks_default and network.bridge.enabled is None and not network.none.enabled:
@@ -85,20 +80,9 @@ def program(
     if source:
         download = Download(node.url(source), directory, {path: name}, digest)
     else:
-        download = Download(
-            registry.address(node.image(origin), registry_lacks_tls(node)), directory, {path: name}
-        )
+        url = registry.address(node.image(origin), registries.lacks_tls(node))
+        download = Download(url, directory, {path: name})
     return Part(downloads=[download], adopted=[path])
-
-
-def registry_lacks_tls(node: Node) -> bool:
-    """Return whether common:registry is reached with plain HTTP."""
-    return str(node.common.registry).startswith("http://")
-
-
-def priority_class(node: Node, name: str) -> str:
-    """Return a priorityClassName, or empty text if the Kubernetes release has no priority classes."""
-    return name if node.release.has("priority classes") else ""
 
 
 def on_masters(node: Node) -> Object:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Mapping
 
+from _k8s_formula.addons.framework import build
 from _k8s_formula.addons.framework.addon import Addon
 from _k8s_formula.addons.framework.images import is_at_least
 from _k8s_formula.addons.networks import cni
@@ -78,11 +79,7 @@ def _values(node: Node) -> dict[str, object]:
     has_readyz = is_at_least(_image(node), 0, 28, 9)
     if has_readyz and "healthz-port" not in options:
         options.update({flag: options.get(flag, value) for flag, value in _HEALTH.items()})
-    # Kubernetes would expand $(NAME) in an argument, unless the dollar sign is doubled.
-    arguments = [
-        f"--{flag}" if value is None else f"--{flag}={value.replace('$', '$$')}"
-        for flag, value in options.items()
-    ]
+    arguments = build.arguments(options)
     # Without --iface, flannel uses the interface of the default route.
     if node.conventions.flannel_uses_node_address and not any(flag.startswith("iface") for flag in options):
         arguments.append("--iface=$(NODE_ADDRESS)")
@@ -91,7 +88,7 @@ def _values(node: Node) -> dict[str, object]:
         "arguments": arguments,
         "probed": _probed(options) if has_readyz else None,
         "network": formats.as_json({**network, "Backend": {"Type": flannel.backend}}),
-        "priority": cni.priority_class(node, "system-node-critical"),
+        "priority": build.priority_class(node, cni.SYSTEM, "system-node-critical"),
     }
 
 

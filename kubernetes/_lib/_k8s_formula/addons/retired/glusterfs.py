@@ -57,7 +57,6 @@ ADDON = Addon(
     "glusterfs",
     keys=Settings.declaration(),
     enabled=lambda node: node.is_master and Settings.of(node).engine == "glusterfs",
-    settings=lambda node: {},
     templates=lambda node: ["glusterfs.yaml"],
     values=_values,
     check=_check,

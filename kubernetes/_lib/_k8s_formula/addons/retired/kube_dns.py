@@ -9,9 +9,7 @@ from _k8s_formula.addons.framework.images import Image
 from _k8s_formula.pillar import types as t
 from _k8s_formula.pillar.declarations import Key, MapOf
 from _k8s_formula.pillar.node import Node
-from _k8s_formula.pillar.schema.addons import (
-    Dns,
-)
+from _k8s_formula.pillar.schema.addons import Dns
 
 KUBEDNS_IMAGE = Image(
     "registry.k8s.io/k8s-dns-kube-dns-amd64:1.14.13",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from _k8s_formula.containers import registries
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.parts import Download
 from _k8s_formula.core.paths import CONFIG
@@ -19,8 +20,8 @@ def download(node: Node, directory: str) -> Download:
         return found._replace(any_origin="kubernetes" in node.replaced)
     if not hyperkube.image:
         raise Refused("kubernetes:common:hyperkube: has neither a source nor an image; set one of them")
-    plain = (node.common.registry or "").startswith("http://")
-    return Download(registry.address(node.image(hyperkube.image), plain), directory, links, reports=reports)
+    url = registry.address(node.image(hyperkube.image), registries.lacks_tls(node))
+    return Download(url, directory, links, reports=reports)
 
 
 def check(node: Node) -> None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 
+from _k8s_formula.addons.framework import build
 from _k8s_formula.addons.networks import calico_common, cni
-from _k8s_formula.containers import containerd, runtime
+from _k8s_formula.containers import containerd, registries
 from _k8s_formula.core import formats
 from _k8s_formula.core.addresses import endpoint
 from _k8s_formula.core.parts import File, Part, join
@@ -67,7 +68,7 @@ def controller_values(node: Node) -> dict[str, object]:
         "directories": _tls_directories(node),
         "policy_groups": ["networking.k8s.io", *(["extensions"] if version < (3, 10) else [])],
         "reads_workloads": version >= (3, 32),
-        "priority": cni.priority_class(node, "system-cluster-critical"),
+        "priority": build.priority_class(node, cni.SYSTEM),
     }
 
 
@@ -201,5 +202,5 @@ def _unit(node: Node, files: Files) -> Part:
 
 def _pull_options(node: Node) -> list[str]:
     if node.common.containerd.mirrors and node.release.has("cri-v1"):  # older containerd lacks the option
-        return ["--hosts-dir", runtime.HOSTS]
-    return ["--plain-http"] if cni.registry_lacks_tls(node) else []
+        return ["--hosts-dir", registries.HOSTS]
+    return ["--plain-http"] if registries.lacks_tls(node) else []

@@ -69,13 +69,8 @@ rabbitmqctl set_policy ha-all . '{"ha-mode": "all", "ha-sync-mode": "automatic"}
 
 def _images(node: Node) -> dict[str, str | None]:
     """Return the pillar's image for each service, by its key under common:addons:opencontrail."""
-    services = node.addons.opencontrail
-    return {
-        "controller": services.controller.image,
-        "analytics": services.analytics.image,
-        "analyticsdb": services.analyticsdb.image,
-        "kube_manager": services.kube_manager.image,
-    }
+    names = ("controller", "analytics", "analyticsdb", "kube_manager")
+    return {name: node.addons.opencontrail[name].image for name in names}
 
 
 def _has_services(node: Node) -> bool:
@@ -202,7 +197,6 @@ def _daemon_set(node: Node, name: str, services: tuple[str, ...], *others: Objec
 ADDON = Addon(
     "contrail",
     enabled=lambda node: opencontrail.runs(node, 4),
-    settings=lambda node: {},
     objects=_objects,
     check=_check,
 )
