@@ -23,12 +23,8 @@ def run(name: str, branch: str | None = None) -> dict[str, Any]:
     branch = branch or name
     options, faults = _options(branch)
     if faults:
-        return {
-            "name": name,
-            "result": False,
-            "changes": {},
-            "comment": "\n".join(["Nothing was done.", *faults]),
-        }
+        comment = "\n".join(["Nothing was done.", *faults])
+        return {"name": name, "result": False, "changes": {}, "comment": comment}
     if __opts__["test"]:
         options = {**{key: value for key, value in options.items() if key.lower() != "test"}, "test": True}
     user = {"__pub_user": __opts__["user"]}

@@ -21,10 +21,8 @@ def step(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         for tag, done in __running__.items()
         if done["changes"] or done["result"] is not True
     ]
-    return {
-        "name": name,
-        **__salt__["k8s_sls.call"]("steps.run", name, arguments, before, bool(__opts__["test"])),
-    }
+    result = __salt__["k8s_sls.call"]("steps.run", name, arguments, before, bool(__opts__["test"]))
+    return {"name": name, **result}
 
 
 def cleaned(name: str, options: Any) -> dict[str, Any]:

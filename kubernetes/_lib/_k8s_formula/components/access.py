@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Iterator
 
 from _k8s_formula.addons import external_ips, pod_security
 from _k8s_formula.addons.networks import pod_networks
@@ -23,8 +23,8 @@ def part(node: Node, files: Files) -> Part:
     secrets = [(item.enabled, _pull_secret(name, item)) for name, item in node.master.registry.secret.items()]
     wanted = [item for enabled, item in namespaces + secrets if enabled]
     absent = [item for enabled, item in namespaces + secrets if not enabled]
-    ours = [*_credentials(node), *_node_list_access(node), *_route_access(node), *encryption.record(node)]
-    ours += [*_identity_access(), *_joining_access(node), *external_ips.objects(node)]
+    ours = [*_credentials(node), *_node_agent_access(node), *encryption.record(node)]
+    ours += [*_joining_access(node), *external_ips.objects(node)]
     wanted += [*single_sign_on.bindings(node), *runtime_handlers.runtime_classes(node)]
     return Part(objects=[ObjectSet("cluster", [*ours, *wanted], absent)])
 
@@ -44,47 +44,24 @@ def _credentials(node: Node) -> list[Object]:
     ]
 
 
-def _identity_access() -> list[Object]:
-    """Let the nodes read the cluster's identity."""
-    name, namespace = "read-identity", identity.NAMESPACE
-    return [
-        rbac.namespace_reader(name, namespace),
-        rbac.binding(name, rbac.own_name(name), "Group", "system:nodes", namespace, role_kind="Role"),
-    ]
+def _node_agent_access(node: Node) -> Iterator[Object]:
+    """Let kube-proxy's credential, which the node agent uses, list the nodes and the bridge's routes."""
+    subject = trust.source(node).kube_proxy_subject
+    if not node.release.has("kube-proxy lists nodes"):
+        yield from rbac.grant("list-nodes", rbac.rule("nodes", "list", "watch"), subject)
+    if pod_networks.bridge_settings(node):
+        routes = rbac.rule("configmaps", "list", "watch")
+        yield from rbac.grant("read-routes", routes, subject, route_records.NAMESPACE)
 
 
-def _joining_access(node: Node) -> list[Object]:
-    """Let kube-proxy's credential introduce a minion, and read whether a node was removed."""
-    subject, name = trust.source(node).kube_proxy_subject, "read-roster"
-    found = [
-        rbac.config_map_reader(name, "kube-system", roster.NAME),
-        rbac.binding(name, rbac.own_name(name), *subject, "kube-system", role_kind="Role"),
-    ]
+def _joining_access(node: Node) -> Iterator[Object]:
+    """Let nodes read the cluster's identity and the list of removed nodes, and ask for a join token."""
+    nodes, proxy = ("Group", "system:nodes"), trust.source(node).kube_proxy_subject
+    yield from rbac.grant("read-identity", rbac.rule("namespaces", "get"), nodes, identity.NAMESPACE)
+    yield from rbac.grant("read-roster", rbac.rule("configmaps", "get", only=roster.NAME), proxy, "kube-system")
     if secrets_bundle.join_keys(node):
-        found += [
-            rbac.requester("introduce"),
-            rbac.binding("introduce", rbac.own_name("introduce"), *subject),
-        ]
-    return found
-
-
-def _node_list_access(node: Node) -> list[Object]:
-    """Let kube-proxy's credential list the nodes on old releases too. The node agent needs that."""
-    if node.release.has("kube-proxy lists nodes"):
-        return []
-    name, subject = "list-nodes", trust.source(node).kube_proxy_subject
-    return [rbac.lister(name, "nodes"), rbac.binding(name, rbac.own_name(name), *subject)]
-
-
-def _route_access(node: Node) -> list[Object]:
-    """Let kube-proxy's credential, which the node agent uses, read the routes of the bridge network."""
-    if not pod_networks.bridge_settings(node):
-        return []
-    name, namespace, subject = "read-routes", route_records.NAMESPACE, trust.source(node).kube_proxy_subject
-    return [
-        rbac.lister(name, "configmaps", namespace),
-        rbac.binding(name, rbac.own_name(name), *subject, namespace, role_kind="Role"),
-    ]
+        requests = rbac.rule("certificatesigningrequests", "create", group="certificates.k8s.io")
+        yield from rbac.grant("introduce", requests, proxy)
 
 
 def _pull_secret(name: str, secret: PullSecret) -> Object:

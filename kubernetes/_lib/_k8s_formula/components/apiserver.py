@@ -231,10 +231,8 @@ def _encryption(node: Node) -> tuple[dict[str, Any], list[File]]:
         "kind": kind,
         "resources": [{"resources": ["secrets"], "providers": providers}],
     }
-    flags = dict.fromkeys(
-        ("encryption-provider-config", "experimental-encryption-provider-config"), ENCRYPTION
-    )
-    return dict(flags), [File(ENCRYPTION, formats.as_yaml(config), secret=True)]
+    flags = {"encryption-provider-config": ENCRYPTION, "experimental-encryption-provider-config": ENCRYPTION}
+    return flags, [File(ENCRYPTION, formats.as_yaml(config), secret=True)]
 
 
 def _standby_signing_key(node: Node) -> tuple[dict[str, Any], list[File]]:

@@ -37,6 +37,7 @@ def part(node: Node, files: Files) -> Part:
         f"{haproxy} -Ws -f {_CONFIG}",
         config=[File(_CONFIG, config, secret=bool(token), settings={"servers": list(servers.values())})],
         reads=[_PROGRAM, ca_file],
+        reloads=[_CONFIG, ca_file],
         service=[
             ("Type", "notify"),
             ("KillMode", "mixed"),
@@ -45,8 +46,7 @@ def part(node: Node, files: Files) -> Part:
             ("ExecReload", "/bin/kill -USR2 $MAINPID"),
         ],
     )
-    reloading = [unit._replace(reloads=[_CONFIG, ca_file]) for unit in daemon.units]
-    return daemon._replace(units=reloading, packages=system.packages_for(node, "haproxy"))
+    return daemon._replace(packages=system.packages_for(node, "haproxy"))
 
 
 def preference(node: Node) -> list[str]:

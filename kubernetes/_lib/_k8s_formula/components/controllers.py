@@ -79,10 +79,8 @@ def _controller(
     reads: list[str],
     config: list[File],
 ) -> Part:
-    kubeconfig, opts = (
-        trust.kubeconfig_path(name),
-        with_gates(node.common.feature_gates, settings.daemon_opts),
-    )
+    kubeconfig = trust.kubeconfig_path(name)
+    opts = with_gates(node.common.feature_gates, settings.daemon_opts)
     address, has_tls = node.metrics_address, node.release.has(f"{name} --bind-address")
     shared = {
         "kubeconfig": kubeconfig,

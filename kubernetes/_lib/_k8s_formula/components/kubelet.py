@@ -135,13 +135,9 @@ def part(node: Node, files: Files) -> Part:
 
 def _flags_file(files: Files, name: str, words: Sequence[str]) -> File:
     placed = list(itertools.takewhile(lambda word: _flag_of(word) in _PLACED, words))
-    flags, further = (
-        running.as_flags(map(unit_files.quoted, placed)),
-        map(unit_files.quoted, words[len(placed) :]),
-    )
-    file = unit_files.flags_file(
-        files, name, words, "kubelet/default.jinja", flags=flags, further=list(further)
-    )
+    flags = running.as_flags(map(unit_files.quoted, placed))
+    further = [unit_files.quoted(word) for word in words[len(placed) :]]
+    file = unit_files.flags_file(files, name, words, "kubelet/default.jinja", flags=flags, further=further)
     addresses = running.as_flags(words).get("node-ip", "").split(",")
     return file._replace(settings={**file.settings, "addresses": list(filter(None, addresses))})
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from _k8s_formula.core import durations, kubeconfigs, paths
+from _k8s_formula.core import durations, formats, kubeconfigs, paths
 from _k8s_formula.core.parts import File, Link, Part, Unit
 from _k8s_formula.core.paths import CONFIG
 from _k8s_formula.core.templates import Files
@@ -16,6 +16,7 @@ from _k8s_formula.units import unit_files
 
 _UNIT = "kube-maintenance"
 _LAUNCHER = f"{paths.LIBRARY}/upkeep/k8s_upkeep.py"
+_COPIES = f"{CONFIG}/backup-copies.json"
 _BOOT_CHECK = "kube-history-check.service"
 _PERIODS = (3600, 600, 60)  # seconds
 
@@ -27,11 +28,7 @@ def part(node: Node, files: Files) -> Part:
     if not certificates and not node.runs_etcd:
         return Part()
     place = copy_place(node)
-    secret = (
-        [unit_files.json_file(f"{CONFIG}/backup-copies.json", place._asdict())._replace(secret=True)]
-        if place
-        else []
-    )
+    secret = [File(_COPIES, formats.as_json(place._asdict()), secret=True)] if place else []
     config = unit_files.json_file(
         paths.MAINTENANCE,
         {
@@ -40,7 +37,7 @@ def part(node: Node, files: Files) -> Part:
             "admin": f"{pki_paths.EXPORTED_ADMIN}.crt",
             "backups": backups(node)._asdict() if backs_up else None,
             "etcd": backups(node)._asdict() if node.runs_etcd else None,
-            "copies": secret[0].path if secret else None,
+            "copies": _COPIES if place else None,
             # The other members come from etcd itself, so that a pillar which has lost them changes nothing.
             "member": etcd_unit.local_member(node)._replace(others={})._asdict() if node.runs_etcd else None,
             "patience": 60,  # how many seconds to wait for etcd to have a quorum

@@ -50,6 +50,10 @@ def part(node: Node, files: Files) -> Part:
             "certificate": pki_paths.KUBELET_ROTATED,
         }
     file = unit_files.json_file(f"{CONFIG}/node-agent.json", config)
+    # A reload is enough for new labels and taints, but not for another network.
+    started = records.parse(running.text(node.facts, "kube-node-agent", file.path)) or {}
+    wanted = json.loads(file.contents)
+    restarts = any(started.get(key) != wanted[key] for key in wanted.keys() - {"labels", "taints"})
     agent = unit_files.daemon(
         files,
         "kube-node-agent",
@@ -57,12 +61,7 @@ def part(node: Node, files: Files) -> Part:
         unit_files.python_command(node, _LAUNCHER, file),
         config=[*unit_files.program_files("node_agent", _LAUNCHER), file],
         reads=[KUBECONFIG, *([trust.kubeconfig_path("kube-proxy")] if config["bridge"] else [])],
+        reloads=() if restarts else [file.path],
         service=[("ExecReload", "/bin/kill -HUP $MAINPID")],
     )
-    agent = join(agent, Part(files=[_HOLD]))
-    # A reload is enough for new labels and taints, but not for another network.
-    started = records.parse(running.text(node.facts, "kube-node-agent", file.path)) or {}
-    wanted = json.loads(file.contents)
-    if any(started.get(key) != wanted[key] for key in wanted.keys() - {"labels", "taints"}):
-        return agent
-    return agent._replace(units=[unit._replace(reloads=[file.path]) for unit in agent.units])
+    return join(agent, Part(files=[_HOLD]))

@@ -79,10 +79,9 @@ def _openings(node: Node, pods: list[str], masters: list[str]) -> Iterator[Openi
         yield from (Opening(*each, source) for each in (*shared, *_of_networks(node)))
     yield from (Opening(*each, source) for source in pods for each in shared)
     yield from (Opening(*each, source) for source in _scrapers(node) for each in scraped)
+    etcd = Ports()
     for address in masters if node.runs_etcd else ():
-        yield from (
-            Opening("tcp", str(port), address) for port in (Ports().client, Ports().peer, Ports().claim)
-        )
+        yield from (Opening("tcp", str(port), address) for port in (etcd.client, etcd.peer, etcd.claim))
     for address in masters if node.master.apiserver.vip_managed else ():
         yield Opening("vrrp", "", address)
 

@@ -7,28 +7,16 @@ from _k8s_formula.core.parts import Object
 _GROUP = "rbac.authorization.k8s.io"
 
 
-def lister(name: str, resource: str, namespace: str = "") -> Object:
-    """Return a role that may list and watch a core resource, in a namespace or else in the cluster."""
-    rule = {"apiGroups": [""], "resources": [resource], "verbs": ["list", "watch"]}
-    return {**_header("Role", name, namespace), "rules": [rule]}
+def rule(resource: str, *verbs: str, group: str = "", only: str = "") -> Object:
+    """Return a role's rule for one resource of an API group. `only` limits it to the object of that name."""
+    names = {"resourceNames": [only]} if only else {}
+    return {"apiGroups": [group], "resources": [resource], **names, "verbs": list(verbs)}
 
 
-def namespace_reader(name: str, namespace: str) -> Object:
-    """Return a role that may read the object of its own namespace, and nothing in it."""
-    rule = {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get"]}
-    return {**_header("Role", name, namespace), "rules": [rule]}
-
-
-def config_map_reader(name: str, namespace: str, config_map: str) -> Object:
-    """Return a role that may read one ConfigMap."""
-    rule = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [config_map], "verbs": ["get"]}
-    return {**_header("Role", name, namespace), "rules": [rule]}
-
-
-def requester(name: str) -> Object:
-    """Return a role that may create certificate requests, and read none."""
-    rule = {"apiGroups": ["certificates.k8s.io"], "resources": ["certificatesigningrequests"]}
-    return {**_header("Role", name, ""), "rules": [{**rule, "verbs": ["create"]}]}
+def grant(name: str, allowed: Object, subject: tuple[str, str], namespace: str = "") -> list[Object]:
+    """Return a role with one rule, and its binding to a subject such as ("Group", "system:nodes")."""
+    role = {**_header("Role", name, namespace), "rules": [allowed]}
+    return [role, binding(name, role["metadata"]["name"], *subject, namespace, role["kind"])]
 
 
 def binding(
@@ -42,13 +30,8 @@ def binding(
     }
 
 
-def own_name(name: str) -> str:
-    """Return the full name of one of the formula's roles or bindings."""
-    return f"salt-formula-kubernetes:{name}"
-
-
 def _header(kind: str, name: str, namespace: str) -> Object:
-    metadata = {"name": own_name(name), **({"namespace": namespace} if namespace else {})}
+    metadata = {"name": f"salt-formula-kubernetes:{name}", **({"namespace": namespace} if namespace else {})}
     return {
         "apiVersion": f"{_GROUP}/v1",
         "kind": kind if namespace else f"Cluster{kind}",

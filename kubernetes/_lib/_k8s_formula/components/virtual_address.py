@@ -56,6 +56,7 @@ def part(node: Node, files: Files) -> Part:
         f"{keepalived} --dont-fork --log-console --no-syslog --vrrp {own_files}",
         config=[File(_CONFIG, config), _probe(node)],
         reads=[_PROGRAM],
+        reloads=[_CONFIG, _PROBE],
         after=["kube-apiserver.service"],
         service=[
             ("KillMode", "mixed"),
@@ -63,10 +64,8 @@ def part(node: Node, files: Files) -> Part:
             ("ExecStopPost", f"-/usr/bin/env ip address delete {held}"),  # A killed keepalived leaves it.
         ],
     )
-    reloading = [unit._replace(reloads=[_CONFIG, _PROBE]) for unit in daemon.units]
     return daemon._replace(
         files=[*daemon.files, *unit_files.program_files("vip_candidacy", _LAUNCHER)],
-        units=reloading,
         packages=system.packages_for(node, "keepalived", "curl"),
     )
 

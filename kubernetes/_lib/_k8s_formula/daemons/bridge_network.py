@@ -16,6 +16,7 @@ from _k8s_formula.core import disk, paths, programs, records
 from _k8s_formula.core.parts import Object
 from _k8s_formula.core.programs import ProgramError
 from _k8s_formula.host.iptables import Chains
+from _k8s_formula.host.openings import of_family
 
 log = logging.getLogger(__name__)
 
@@ -75,11 +76,8 @@ def routes(own_name: str, nodes: Mapping[str, NodeNetwork], pod_ranges: list[str
     cluster's pod ranges, or overlaps this node's own.
     """
     ranges = [ipaddress.ip_network(each) for each in pod_ranges]
-    own = (
-        [ipaddress.ip_network(cidr, strict=False) for cidr in nodes[own_name]["cidrs"]]
-        if own_name in nodes
-        else []
-    )
+    own_cidrs = nodes[own_name]["cidrs"] if own_name in nodes else []
+    own = [ipaddress.ip_network(cidr, strict=False) for cidr in own_cidrs]
     found: dict[str, str] = {}
     for name in sorted(nodes.keys() - {own_name}):
         try:
@@ -146,7 +144,7 @@ def converge(config: BridgeConfig, own_name: str, nodes: Mapping[str, NodeNetwor
     _store(state_file, state)
     try:
         for family in _families(ranges):
-            _set_rules(family, [each for each in ranges if _families([each]) == {family}])
+            _set_rules(family, of_family(family, ranges))
         if state["cidrs"]:
             _store(Path(state["conflist"]), conflist(config, state["cidrs"]))
     finally:
@@ -162,7 +160,7 @@ def remove(state_file: str = STATE) -> None:
         _set_routes({})
         for family in _families(state["pod_ranges"]):
             _remove_rules(family)
-        if _output("ip", "link", "show", DEVICE) is not None:
+        if programs.run("ip", "link", "show", DEVICE, check=False).status == 0:
             programs.run("ip", "link", "delete", DEVICE)
         Path(state_file).unlink()
         log.info("removed the bridge network")
@@ -185,9 +183,8 @@ def _store(path: Path, content: Mapping[str, object]) -> None:
 def _set_routes(wanted: dict[str, str]) -> None:
     present = {}
     for family in ("-4", "-6"):
-        for line in (
-            _output("ip", family, "-oneline", "route", "show", "proto", PROTOCOL) or ""
-        ).splitlines():
+        shown = programs.run("ip", family, "-oneline", "route", "show", "proto", PROTOCOL, check=False)
+        for line in () if shown.status else shown.stdout.splitlines():
             destination, *words = line.split()
             if destination != "default" and "via" in words:
                 present[str(ipaddress.ip_network(destination))] = words[words.index("via") + 1]
@@ -221,9 +218,3 @@ def _set_rules(family: int, ranges: list[str]) -> None:
 def _remove_rules(family: int) -> None:
     for table, hook in _HOOKS.items():
         Chains(family, table, {CHAIN: hook}).remove()
-
-
-def _output(*command: str) -> str | None:
-    """Return a command's output, or None if it fails."""
-    done = programs.run(*command, check=False)
-    return None if done.status else done.stdout

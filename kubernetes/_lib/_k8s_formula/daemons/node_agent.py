@@ -56,9 +56,8 @@ def labels_task(config: AgentConfig) -> Task:
 
     def step() -> None:
         node = (follower.items() or {}).get(name)
-        if node and (
-            patch := node_labels.own_patch(node, config.get("labels") or {}, config.get("taints") or [])
-        ):
+        patch = node and node_labels.own_patch(node, config.get("labels") or {}, config.get("taints") or [])
+        if patch:
             client.patch(f"{node_labels.NODES}/{name}", patch)
             log.info("node %s: %s", name, patch["metadata"])
 

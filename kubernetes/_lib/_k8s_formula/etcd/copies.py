@@ -151,9 +151,8 @@ def _send(place: Place, directory: str, there: list[dict[str, Any]]) -> list[str
         for name in (snapshots.expired(names, place.keep, place.keep_daily) if cluster in ours else ())
     }
     for key in key_names(records.load(KEPT_BUNDLE)) if place.sends_bundle and here else ():
-        if not any(
-            _bundles(place, place.master, f"{key}.")
-        ):  # One under a former password stays, for its copies.
+        # A bundle under a former password stays, for the copies under that password.
+        if not any(_bundles(place, place.master, f"{key}.")):
             _upload(place, KEPT_BUNDLE, f"{place.master}/secrets-{key}.{time.time_ns()}.json")
     due = sorted(here.keys() - present - expired)
     damaged = [name for name in due if snapshots.sha256(f"{directory}/{name}") != here[name]["sha256"]]

@@ -24,6 +24,7 @@ _CLAIM_SERVICE = "/etc/systemd/system/etcd-claim@.service"
 # This socket shows the other masters that an etcd cluster exists, even while etcd is stopped.
 CLAIM = Unit("etcd-claim.socket", [_CLAIM_SOCKET, _CLAIM_SERVICE])
 CORRUPTION_CHECKS = "/etc/systemd/system/etcd.service.d/50-corruption-checks.conf"
+_CLIENT_TLS = Tls(f"{ETCD_CA}.crt", f"{ETCD_CLIENT}.crt", f"{ETCD_CLIENT}.key")
 _METRICS = f"http://127.0.0.1:{ETCD_METRICS_PORT}"
 _NO_MEMBER = "(a listed master, but no member)"
 OLDEST = "3.5.10"  # the first release that can raise the revision when it restores a snapshot
@@ -127,7 +128,7 @@ def local_member(node: Node) -> LocalMember:
         node.master.etcd.data_dir,
         record=ETCD_MEMBER_RECORD,
         first_start="/run/etcd-first-start",
-        tls=Tls(f"{ETCD_CA}.crt", f"{ETCD_CLIENT}.crt", f"{ETCD_CLIENT}.key"),
+        tls=_CLIENT_TLS,
         ports=Ports(api=node.api_port),
     )
 
@@ -169,7 +170,7 @@ def client_flags(node: Node) -> dict[str, Any]:
     If the formula runs etcd, they name only the local member, so a change of members needs no restart.
     """
     if node.runs_etcd:
-        files = (f"{ETCD_CA}.crt", f"{ETCD_CLIENT}.crt", f"{ETCD_CLIENT}.key")
+        files = _CLIENT_TLS
         servers = [url("127.0.0.1", Ports().client)]
     else:
         etcd = node.master.etcd
@@ -181,7 +182,7 @@ def client_flags(node: Node) -> dict[str, Any]:
         servers = sorted(f"{'https' if tls else 'http'}://{endpoint(*member)}" for member in members)
         if not tls:
             return {"etcd-servers": servers}
-        files = (etcd.ssl.ca_file, etcd.ssl.cert_file, etcd.ssl.key_file)
+        files = Tls(etcd.ssl.ca_file, etcd.ssl.cert_file, etcd.ssl.key_file)
     return {"etcd-servers": servers, **dict(zip(("etcd-cafile", "etcd-certfile", "etcd-keyfile"), files))}
 
 
@@ -198,12 +199,11 @@ def check(node: Node) -> None:
             f"master:etcd:daemon_opts:{flag}",
             "would interfere with the etcd membership, which the formula manages; remove it",
         )
-    is_there = node.facts.exists(f"{etcd.data_dir}/member/wal")
     fault = version_fault(None if node.goes_back else node.etcd_running, node.etcd_version)
     if fault:
         error("master:etcd:version", fault)
     former = (records.parse(node.facts.read(ETCD_MEMBER_RECORD)) or {}).get("data_dir")
-    if former and not is_there and node.facts.exists(f"{former}/member/wal"):
+    if former and lacks_data(node) and node.facts.exists(f"{former}/member/wal"):
         error("master:etcd:data_dir", f"has no data; stop etcd and move {former}/member there first")
 
 
@@ -229,10 +229,8 @@ def vanished_backups(node: Node) -> list[tuple[str, str]]:
     lost = "has vanished from the pillar, so nothing is changed; put it back or, to"
     if applied.get("copies") and not backup.copy_to:
         return [("master:backup:copy_to", f"{lost} end the copies, set its key enabled to false")]
-    before, usual = (
-        applied.get("backups") or {},
-        {**defaults, "interval": durations.seconds(defaults.interval)},
-    )
+    before = applied.get("backups") or {}
+    usual = {**defaults, "interval": durations.seconds(defaults.interval)}
     if not backup.given and any(before[key] != usual[key] for key in before.keys() & usual.keys()):
         return [("master:backup", f"{lost} go back to the defaults, set its key enabled to true")]
     return []

@@ -21,7 +21,7 @@ from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.programs import ProgramError
 from _k8s_formula.etcd import database
 from _k8s_formula.etcd.client import Etcd, EtcdError, Tls
-from _k8s_formula.host import facts
+from _k8s_formula.host import facts, upgrades
 
 SCHEDULED = "scheduled"
 UPGRADE = "upgrade"
@@ -62,7 +62,7 @@ def take(backups: Backups, label: str = SCHEDULED) -> dict[str, Any]:
             "taken": taken.isoformat(timespec="seconds"),
             "cluster": contents.cluster or UNKNOWN,
             "history": f"{int(history):x}",
-            "release": facts.installed_version(),
+            "release": facts.installed_version(upgrades.load()),
             "etcd": etcd.status()["version"],
             "objects": contents.objects,
             **totals,
@@ -103,7 +103,7 @@ def take_outside(flags: Mapping[str, Any], directory: str) -> None:
             except EtcdError as cause:
                 causes.append(f"{url}: {cause}")
             else:
-                os.replace(draft, f"{directory}/outside-etcd-at-{facts.installed_version()}.db")
+                os.replace(draft, f"{directory}/outside-etcd-at-{facts.installed_version(upgrades.load())}.db")
                 return
     raise Refused(f"Nothing was upgraded, because no snapshot of etcd could be taken: {'; '.join(causes)}")
 

@@ -16,8 +16,7 @@ from _k8s_formula.pillar.node import Node
 
 
 def members() -> list[dict[str, Any]]:
-    node = _etcd_master()
-    return etcd_unit.cluster(node).health()
+    return etcd_unit.cluster(_etcd_master()).health()
 
 
 def remove(name: str, confirm: bool = False, test: bool = False) -> str:
@@ -39,8 +38,7 @@ def snapshot(label: str = "manual") -> dict[str, Any]:
 
 
 def snapshots() -> list[dict[str, Any]]:
-    node = _etcd_master()
-    return etcd_snapshots.described(node.master.backup.directory)
+    return etcd_snapshots.described(_etcd_master().master.backup.directory)
 
 
 def copies(detail: bool = False) -> list[Any]:

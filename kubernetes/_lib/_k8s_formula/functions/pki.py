@@ -108,16 +108,9 @@ def rotate(
     return rotated_bundle.advance(directory, options.only, ca, options.back, to)
 
 
-def leave_mcp(
-    directory: str,
-    ca: str = "/etc/pki/ca/salt_master_ca",
-    server_key: str = "/srv/salt/env/prd/_certs/kubernetes/kubernetes-server.key",
-) -> dict[str, str]:
-    former, key, paths = (
-        secrets_bundle.read_ca(ca),
-        Path(server_key).read_text(),
-        bundle_files.paths(directory),
-    )
+def leave_mcp(directory: str, ca: str, server_key: str) -> dict[str, str]:
+    former, key = secrets_bundle.read_ca(ca), Path(server_key).read_text()
+    paths = bundle_files.paths(directory)
     if not any(map(os.path.lexists, paths.values())):
         return bundle_files.create(directory, phases.leaving_mcp(secrets_bundle.generate(), former, key))
     bundle_files.save_both(directory, phases.leaving_mcp(bundle_files.read_both(directory), former, key))

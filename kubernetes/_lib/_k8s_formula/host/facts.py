@@ -119,6 +119,7 @@ def gather(grains: Mapping[str, Any], cachedir: str) -> Facts:
     noservices = str(grains.get("noservices")).lower() in ("true", "yes", "on", "1")
     containerd = _containerd_version(Path(cachedir, "kubernetes-containerd.json"))
     kubelet = re.fullmatch(rf"{RELEASES}/v([^/]+)/kubelet", os.path.realpath("/usr/bin/kubelet"))
+    upgrade = upgrades.load()
     return Facts(
         minion_id=str(grains["id"]),
         noservices=noservices,
@@ -134,10 +135,10 @@ def gather(grains: Mapping[str, Any], cachedir: str) -> Facts:
         proxy={} if noservices else http.proxies_in_environment(),
         is_salt_call=any(os.path.basename(word) == "salt-call" for word in sys.argv[:1]),
         python=_python(),
-        installed_version=installed_version(),
+        installed_version=installed_version(upgrade),
         kubelet_version=kubelet[1] if kubelet else None,
-        upgrade=upgrades.load(),
-        emulation=upgrades.emulation(),
+        upgrade=upgrade,
+        emulation=upgrades.emulation(upgrade),
         kernel=os.uname().release,
         containerd=containerd,
         offered_containerd=None if containerd or noservices else _offered_version("containerd"),
@@ -213,30 +214,24 @@ def _probe(ipv6: bool) -> socket.socket:
 def _python() -> str:
     """Return the path of Salt's Python, if possible as python3, a name that survives upgrades of Salt."""
     unversioned = os.path.join(os.path.dirname(sys.executable), "python3")
-    return (
-        unversioned
-        if os.path.exists(unversioned) and os.path.samefile(unversioned, sys.executable)
-        else sys.executable
-    )
+    is_same = os.path.exists(unversioned) and os.path.samefile(unversioned, sys.executable)
+    return unversioned if is_same else sys.executable
 
 
 def _interface_with_advertised_route() -> str | None:
-    routes = [row.split() for row in _text("/proc/net/ipv6_route").splitlines()]
+    advertised = (row[9] for row in _default_ipv6_routes() if int(row[8], 16) & _RTF_ADDRCONF)
     return next(
-        (
-            row[9]
-            for row in routes
-            if row[1] == "00"
-            and int(row[8], 16) & _RTF_ADDRCONF
-            and _text(f"/proc/sys/net/ipv6/conf/{row[9]}/accept_ra").strip() != "0"
-        ),
-        None,
+        (name for name in advertised if _text(f"/proc/sys/net/ipv6/conf/{name}/accept_ra").strip() != "0"), None
     )
 
 
-def installed_version() -> str | None:
-    """Return the Kubernetes release that is installed on this machine, if any."""
-    if emulation := upgrades.emulation():
+def _default_ipv6_routes() -> list[list[str]]:
+    return [row for row in map(str.split, _text("/proc/net/ipv6_route").splitlines()) if row[1] == "00"]
+
+
+def installed_version(upgrade: Upgrade) -> str | None:
+    """Return the Kubernetes release that is installed on this machine, if any, given its upgrade record."""
+    if emulation := upgrades.emulation(upgrade):
         return emulation["emulated"]
     # On a master the API server decides, because a kubelet whose upgrade was undone is older.
     for program in ("/usr/bin/kube-apiserver", "/usr/bin/kubelet", "/usr/bin/hyperkube"):
@@ -250,10 +245,8 @@ def installed_version() -> str | None:
 
 def reported_version(program: str) -> str | None:
     """Run a Kubernetes program, and return the version that it reports, such as 1.34.3."""
-    name = os.path.basename(program)
-    arguments = {"kubectl": ["version", "--client"], "hyperkube": ["kubelet", "--version"]}.get(
-        name, ["--version"]
-    )
+    special = {"kubectl": ["version", "--client"], "hyperkube": ["kubelet", "--version"]}
+    arguments = special.get(os.path.basename(program), ["--version"])
     answer = programs.run(program, *arguments, timeout=60, check=False)
     found = re.search(r"\bv([0-9]+\.[0-9]+\.[0-9]+)", answer.stdout)
     return found[1] if found else None
@@ -261,9 +254,8 @@ def reported_version(program: str) -> str | None:
 
 def _default_route_addresses(grains: Mapping[str, Any]) -> tuple[str, ...]:
     v4 = [row.split() for row in _text("/proc/net/route").splitlines()[1:]]
-    v6 = [row.split() for row in _text("/proc/net/ipv6_route").splitlines()]
     devices = [row[0] for row in v4 if row[1] == row[7] == "00000000"]
-    devices += [row[9] for row in v6 if row[1] == "00" and row[9] != "lo"]
+    devices += [row[9] for row in _default_ipv6_routes() if row[9] != "lo"]
     if not devices:
         return ()
     found = [grains.get(family, {}).get(devices[0], []) for family in ("ip4_interfaces", "ip6_interfaces")]

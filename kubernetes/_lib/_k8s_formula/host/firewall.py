@@ -124,13 +124,13 @@ def _of_ufw(active: Sequence[str]) -> list[Opening]:
 
 
 def _load() -> _Rules | None:
-    record = records.load(f"{RECORD}.json", needs=dict, registered=list)
+    record = records.load(f"{RECORD}.json", needs=dict, registered=list) or {}
     try:
-        needs = Needs(**(record or {})["needs"])
+        needs = Needs(**record["needs"])
         needs = needs._replace(openings=[Opening(*each) for each in needs.openings])
     except (KeyError, TypeError):
         return None
-    return _Rules(needs, (record or {})["registered"])
+    return _Rules(needs, record["registered"])
 
 
 def _store(rules: _Rules) -> None:

@@ -58,9 +58,9 @@ def save(record: Upgrade) -> None:
     disk.write(RECORD, json.dumps(record))
 
 
-def emulation() -> Emulation | None:
-    """Return the emulation that is under way on this machine. A change that was undone has none."""
-    found = load().get("emulation")
+def emulation(record: Upgrade) -> Emulation | None:
+    """Return the record's emulation if it is under way on this machine. A change that was undone has none."""
+    found = record.get("emulation")
     return (
         found if found and f"/v{found['version']}/" in os.path.realpath("/usr/bin/kube-apiserver") else None
     )

@@ -35,6 +35,7 @@ def daemon(
     flags: Mapping[str, Any] | None = None,
     config: Sequence[File] = (),
     reads: Sequence[str] = (),
+    reloads: Sequence[str] = (),
     named: Iterable[str] = (),
     after: Sequence[str] = (),
     service: Sequence[tuple[str, str]] = (),
@@ -45,7 +46,7 @@ def daemon(
 
     The unit restarts when its program changes, or its own two files, a file of `config` (which the formula
     writes) or a path in `reads` (which something else writes). `service` adds lines to the [Service]
-    section. `named` adds paths that the pillar names. It and `ready` are those of `Unit`.
+    section. `named` adds paths that the pillar names. It, `reloads` and `ready` are those of `Unit`.
     `as_file` makes the file of flags.
     """
     written = list(config)
@@ -61,8 +62,7 @@ def daemon(
     written.append(File(f"/etc/systemd/system/{name}.service", unit))
     inputs = [command.split()[0], *(file.path for file in written), *reads]
     further = [path for path in dict.fromkeys(named) if path not in inputs]
-    started = Unit(name, [*inputs, *further], ready, named=further)
-    return Part(files=written, units=[started])
+    return Part(files=written, units=[Unit(name, [*inputs, *further], ready, reloads, further)])
 
 
 def component(

@@ -155,11 +155,8 @@ def _pod_ranges_in_use(node: Node) -> str:
 
 def _covers(old: str, new: Sequence[str]) -> bool:
     """Return whether each new range lies within the old one in the same position."""
-    try:
-        wide = [ipaddress.ip_network(item.strip(), strict=False) for item in old.split(",")]
-    except ValueError:
-        return False
-    return len(wide) == len(new) and _fits({"spec": {"podCIDRs": list(new)}}, list(map(str, wide)))
+    wide = _networks(old.split(","))
+    return bool(wide) and len(wide) == len(new) and _fits({"spec": {"podCIDRs": list(new)}}, wide)
 
 
 def _pods_key(node: Node) -> str:
@@ -170,14 +167,16 @@ def _pods_key(node: Node) -> str:
 
 def _differ(old: str, new: Sequence[str]) -> bool:
     """Return whether two lists of ranges are both known, and are not the same."""
+    before, after = _networks(old.split(",")), _networks(new)
+    return bool(before and after) and before != after
+
+
+def _networks(ranges: Sequence[str]) -> list[str]:
+    """Return the ranges in their canonical spelling, or none if one of them is malformed."""
     try:
-        before, after = (
-            [ipaddress.ip_network(item.strip(), strict=False) for item in ranges]
-            for ranges in (old.split(","), new)
-        )
+        return [str(ipaddress.ip_network(item.strip(), strict=False)) for item in ranges]
     except ValueError:
-        return False
-    return bool(after) and before != after
+        return []
 
 
 def _fits(registered: Any, ranges: Sequence[str]) -> bool:
@@ -216,12 +215,11 @@ def _check_etcd_servers(node: Node) -> None:
     raw = node.master.apiserver.daemon_opts.get("etcd-servers")
     new = raw or ",".join(etcd_unit.client_flags(node)["etcd-servers"])
     ours = {"127.0.0.1", "localhost", *node.masters, *node.masters.values()}
-    has_member = running.has_started(node.facts, "etcd") or node.facts.exists(
-        f"{node.master.etcd.data_dir}/member/wal"
-    )
+    has_started = running.has_started(node.facts, "etcd")
+    has_member = has_started or node.facts.exists(f"{node.master.etcd.data_dir}/member/wal")
     was_ours = has_member and bool(ours & _hosts(old))
     if old != new and was_ours != (node.runs_etcd and bool(ours & _hosts(new))):
-        if was_ours and not running.has_started(node.facts, "etcd"):
+        if was_ours and not has_started:
             return  # The data is that of the etcd formula, which may use the same directory.
         key = "master:etcd:members" if node.master.etcd.managed is None else "master:etcd:managed"
         key = "master:apiserver:daemon_opts:etcd-servers" if raw else key

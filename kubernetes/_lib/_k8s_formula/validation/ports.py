@@ -56,6 +56,7 @@ def _needs(node: Node) -> Iterator[_Need]:
     """Yield the ports of the units that have not run yet, and those that the pillar may have changed."""
     facts, kubelet, apiserver = node.facts, node.own.kubelet, node.master.apiserver
     is_new = not running.has_joined(facts, node.is_master)
+    address = kubelet.daemon_opts.get("address") or kubelet.configuration.get("address") or kubelet.address
     for flag, field, default, fixed_address in _KUBELET_PORTS:
         given = {
             f"kubelet:daemon_opts:{flag}": kubelet.daemon_opts.get(flag),
@@ -63,9 +64,6 @@ def _needs(node: Node) -> Iterator[_Need]:
             "enabled": default,
         }
         key, port = next((key, str(port)) for key, port in given.items() if port is not None)
-        address = (
-            kubelet.daemon_opts.get("address") or kubelet.configuration.get("address") or kubelet.address
-        )
         if is_new or port != default:
             yield _Need(f"{node.role}:{key}", "kubelet", fixed_address or address or "::", port)
     if node.is_master and running.flags(facts, "kube-apiserver").get("secure-port") != str(node.api_port):

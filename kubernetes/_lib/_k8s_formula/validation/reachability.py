@@ -82,14 +82,8 @@ def _check_api_address(node: Node) -> None:
 def _is_elsewhere(node: Node, host: str, old: set[str]) -> bool:
     """Return whether a master's API host is new, and is no master, on which this run might open the port."""
     held = node.master.apiserver.vip_address if node.master.apiserver.vip_managed else None
-    return host not in {
-        held,
-        "127.0.0.1",
-        "localhost",
-        *node.masters,
-        *node.masters.values(),
-        *map(_host, old),
-    }
+    own = {held, "127.0.0.1", "localhost", *node.masters, *node.masters.values()}
+    return host not in {*own, *map(_host, old)}
 
 
 def _host(url: str) -> str:
