@@ -179,3 +179,11 @@ def test_a_bundle_that_the_user_has_made_their_own_is_left_asingle(tmp_path, edi
     with pytest.raises(Refused, match="change encryption_keys in it yourself"):
         k8s_pki.add_key(str(tmp_path))
     assert file.read_text() == text
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"cluster": {}}'])
+def test_a_damaged_bundle_is_not_exported(text, tmp_path, monkeypatch):
+    (tmp_path / "kept").write_text(text)
+    monkeypatch.setattr(k8s_pki, "KEPT_BUNDLE", str(tmp_path / "kept"))
+    with pytest.raises(Refused, match="is damaged; restore it from a backup"):
+        k8s_pki.export(str(tmp_path / "pillar"))

@@ -290,6 +290,11 @@ def test_a_resolver_that_pods_cannot_reach_is_a_warning():
     assert warning.startswith("kubernetes:pool:kubelet:configuration:resolvConf: ")
 
 
+def test_the_kubelets_flag_may_name_another_resolver():
+    pillar = {"pool": {"kubelet": {"daemon_opts": {"resolv-conf": "/etc/pods-resolv.conf"}}}}
+    assert build("pool", pillar, resolver_is_local=True).findings.warnings == []
+
+
 def test_an_empty_role_gets_a_warning():
     (warning,) = loader.build({"kubernetes": {"Pool": None}}).findings.warnings
     assert warning == "kubernetes:pool: is empty, so this node lacks the role; set enabled: true"

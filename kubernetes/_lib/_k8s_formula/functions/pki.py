@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import os
 from pathlib import Path
 from typing import Any, Mapping
 
 from _k8s_formula import minion
+from _k8s_formula.core import records
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.paths import KEPT_BUNDLE
 from _k8s_formula.credentials import secrets_bundle
@@ -28,10 +28,8 @@ def export(directory: str) -> dict[str, str]:
         raise Refused(
             f"{KEPT_BUNDLE} does not exist. Only a single master without a bundle in its pillar has one."
         )
-    try:
-        bundle = json.loads(Path(KEPT_BUNDLE).read_text())
-    except ValueError:
-        raise Refused(f"{KEPT_BUNDLE} is damaged; restore it from a backup.") from None
+    if not (bundle := records.load(KEPT_BUNDLE, cluster=dict, masters=dict)):
+        raise Refused(f"{KEPT_BUNDLE} is damaged; restore it from a backup.")
     if "join_key" not in bundle["masters"]:  # An older formula made it, and no worker has had its token.
         bundle = secrets_bundle.with_new_join_key(bundle)
     return bundle_files.create(directory, bundle)

@@ -166,7 +166,9 @@ def _check_labels(node: Node) -> None:
 
 
 def _check_resolver(node: Node) -> None:
-    if node.facts.resolver_is_local and "resolvConf" not in node.own.kubelet.configuration:
+    kubelet = node.own.kubelet
+    is_named = "resolvConf" in kubelet.configuration or kubelet.daemon_opts.get("resolv-conf")
+    if node.facts.resolver_is_local and not is_named:
         cause = "is unset, and pods cannot reach the loopback resolver in /etc/resolv.conf; name another file"
         node.findings.warn(f"{node.role}:kubelet:configuration:resolvConf", cause)
 
