@@ -44,7 +44,7 @@ def test_members_that_missed_a_restore_leave_and_join_again(tmp_path):
         assert second.leave_if_superseded(as_daemon=True, patience=1) is None
         holder.converge()
         assert holder.leave_if_superseded() is None
-        assert "of another history" in etcd_unit.faults(etcd_unit.health(second.local))[0]
+        assert "its data predates a restore" in etcd_unit.faults(etcd_unit.health(second.local))[0]
 
         assert "would be set aside" in second.leave_if_superseded(test=True)
         assert second.get("later") == "yes"
@@ -69,7 +69,7 @@ def test_a_cluster_that_a_rebuilt_master_founded_alone_gives_way_and_a_separate_
             whole = third.local
             third.rebuild()
             third.local = whole._replace(others={})
-            assert third.converge() == "founds a cluster"
+            assert third.converge() == "creates a cluster"
             third.local = whole
 
         found_alone()
@@ -90,7 +90,7 @@ def test_a_master_of_another_cluster_at_a_dead_members_address_stops_nobody(tmp_
         first, _, third = converged(made)
         third.rebuild()
         third.local = third.local._replace(name="other1", others={})
-        assert third.converge() == "founds a cluster"
+        assert third.converge() == "creates a cluster"
         for _ in range(5):
             third.etcdctl("put", "busy", "")
 

@@ -50,7 +50,7 @@ def ids(master):
 
 
 def test_of_three_that_start_at_once_exactly_one_founds(founded, three):
-    assert sorted(way.split()[0] for way in founded[1]) == ["founds", "joins", "joins"]
+    assert sorted(way.split()[0] for way in founded[1]) == ["creates", "joins", "joins"]
     assert [master.converge() for master in three] == [None] * 3
     assert not any(os.path.exists(master.local.first_start) for master in three)
     health = three[0].etcd.health()
@@ -130,9 +130,9 @@ def test_a_second_machine_cannot_take_a_working_members_name(three, tmp_path):
 
 def test_one_grows_to_two_moves_and_shrinks_to_one(bare):
     _, second, third = bare
-    assert third.admit(test=True) == "founds a cluster"
+    assert third.admit(test=True) == "creates a cluster"
     assert not membership.listens(third.local.address, third.local.ports.claim)
-    assert third.converge() == "founds a cluster"
+    assert third.converge() == "creates a cluster"
     third.stop_etcd()
     third.local = third.local._replace(address=third.local.address.rpartition(".")[0] + ".250")
     third.converge()
@@ -168,7 +168,8 @@ def test_closed_ports_beside_an_api_server_are_a_firewall(bare):
 def test_a_master_that_founded_alone_finds_the_others_missing(bare):
     bare[0].converge()
     assert etcd_unit.faults(etcd_unit.health(bare[0].local)) == [
-        f"the etcd member {name} is not healthy (a listed master, but no member)"
+        f"the etcd member {name} is not healthy "
+        "(the pillar lists this master, but etcd does not; apply the formula to it)"
         for name in ("ctl21", "ctl22")
     ]
 

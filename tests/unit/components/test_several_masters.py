@@ -46,7 +46,7 @@ def test_the_balancers_token_stays_out_of_states():
 
 def test_two_masters_get_a_warning():
     (warning,) = master(dict(list(THREE.items())[:2])).findings.warnings
-    assert "survive the loss of neither" in warning
+    assert "loses its quorum if either of them fails" in warning
     assert master().findings.warnings == []
 
 

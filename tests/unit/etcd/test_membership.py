@@ -1,4 +1,4 @@
-"""When a master founds a cluster, joins one, or is refused."""
+"""When a master creates a cluster, joins one, or is refused."""
 
 import json
 import time
@@ -57,7 +57,7 @@ def first_start(local):
 
 
 def test_a_master_founds_a_cluster_of_itself_alone_and_claims_it(local, services):
-    assert admit(local, services) == "founds a cluster"
+    assert admit(local, services) == "creates a cluster"
     assert first_start(local)["ETCD_INITIAL_CLUSTER"] == "ctl01=https://192.0.2.1:2380"
     assert first_start(local)["ETCD_INITIAL_CLUSTER_STATE"] == "new"
     assert services.claims

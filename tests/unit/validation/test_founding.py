@@ -156,7 +156,7 @@ def test_a_worker_may_not_hold_a_masters_key():
     node = on({**disk_of("pool"), "/etc/kubernetes/ssl/ca-kubernetes.key": "key"}, "pool")
 
     assert keys(node) == ["master:enabled"]
-    assert "ca-kubernetes.key; give it its master's pillar back, or" in node.findings.errors[0]
+    assert "ca-kubernetes.key; give it a master's pillar again, or" in node.findings.errors[0]
 
 
 def test_another_ca_is_refused_under_another_file_name_too():

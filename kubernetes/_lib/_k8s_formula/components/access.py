@@ -58,7 +58,9 @@ def _joining_access(node: Node) -> Iterator[Object]:
     """Let nodes read the cluster's identity and the list of removed nodes, and ask for a join token."""
     nodes, proxy = ("Group", "system:nodes"), trust.source(node).kube_proxy_subject
     yield from rbac.grant("read-identity", rbac.rule("namespaces", "get"), nodes, identity.NAMESPACE)
-    yield from rbac.grant("read-roster", rbac.rule("configmaps", "get", only=roster.NAME), proxy, "kube-system")
+    yield from rbac.grant(
+        "read-roster", rbac.rule("configmaps", "get", only=roster.NAME), proxy, "kube-system"
+    )
     if secrets_bundle.join_keys(node):
         requests = rbac.rule("certificatesigningrequests", "create", group="certificates.k8s.io")
         yield from rbac.grant("introduce", requests, proxy)

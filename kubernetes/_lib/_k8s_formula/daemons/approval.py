@@ -309,7 +309,7 @@ def _serving(request: Request, policy: Policy, nodes: Mapping[str, RegisteredNod
     ):
         return Verdict(
             DENY,
-            f"the root above the cluster's CA would vouch for {dotted[0]}; "
+            f"whoever trusts the root above the cluster's CA would accept this node as {dotted[0]}; "
             "rotate the CA, which gives the kubelets one of their own from Kubernetes 1.19 on",
         )
     # Another node cannot block a name or address that is known to be this node's by reporting it too.

@@ -16,7 +16,6 @@ from _k8s_formula.core import disk, paths, programs, records
 from _k8s_formula.core.parts import Object
 from _k8s_formula.core.programs import ProgramError
 from _k8s_formula.host.iptables import Chains
-from _k8s_formula.host.openings import of_family
 
 log = logging.getLogger(__name__)
 
@@ -144,7 +143,7 @@ def converge(config: BridgeConfig, own_name: str, nodes: Mapping[str, NodeNetwor
     _store(state_file, state)
     try:
         for family in _families(ranges):
-            _set_rules(family, of_family(family, ranges))
+            _set_rules(family, [each for each in ranges if _families([each]) == {family}])
         if state["cidrs"]:
             _store(Path(state["conflist"]), conflist(config, state["cidrs"]))
     finally:

@@ -119,7 +119,8 @@ class Granter:
         with self._for_one_node(404, 409):  # Another master has been quicker.
             if not join_tokens.answer(self._client, introduction, self._policy.join_keys) and is_new:
                 log.warning(
-                    "%s: the join key gives its minion another token", introduction["metadata"]["name"]
+                    "%s: the minion's join token is not from this master's key; apply the formula to both",
+                    introduction["metadata"]["name"],
                 )
 
     def _client_verdict(

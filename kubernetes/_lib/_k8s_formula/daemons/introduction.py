@@ -1,4 +1,4 @@
-"""Gets a worker's join token made valid, for as long as its kubelet has no certificate."""
+"""Asks the masters to accept a worker's join token, for as long as its kubelet has no certificate."""
 
 from __future__ import annotations
 

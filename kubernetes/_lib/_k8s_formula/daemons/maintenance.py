@@ -1,7 +1,7 @@
 """The program that kube-maintenance.timer starts. It renews certificates, and looks after etcd.
 
 It runs without Salt, and renewal works while the API server is down. With the argument `boot`, it only checks
-that the master has the cluster's history.
+that the other masters have not been restored without this one.
 """
 
 from __future__ import annotations
@@ -91,4 +91,4 @@ def main() -> None:
         sys.exit(run(config))
     local = membership.from_json(config["member"])
     done = history.leave_if_superseded(local, restore.stop_control_plane, patience=_BOOT_SECONDS)
-    print(done or "This master holds no data that a restore is known to have replaced.")
+    print(done or "No other master was seen to have restored data that replaces this master's.")

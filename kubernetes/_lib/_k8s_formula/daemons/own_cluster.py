@@ -1,4 +1,4 @@
-"""Keeps a node to its own cluster, and a master to the cluster's history, between Salt runs."""
+"""Between Salt runs, stops a kubelet that meets another cluster, and a master that has missed a restore."""
 
 from __future__ import annotations
 

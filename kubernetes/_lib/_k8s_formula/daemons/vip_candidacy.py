@@ -1,4 +1,4 @@
-"""Tells keepalived whether this master may stand for the API's virtual address.
+"""Tells keepalived whether this master may compete for the API's virtual address.
 
 The holder sends its VRRP adverts only to the masters in its own configuration. A master that it does not
 know yet hears none, and would take the address too.
@@ -19,7 +19,7 @@ _VRRP = 112
 
 
 def main() -> None:
-    """Exit with 0 if this master may stand, and leave a mark that spares keepalived further calls."""
+    """Exit with 0 if this master may compete, and leave a mark that spares keepalived further calls."""
     mark, own, address, port, router_id = sys.argv[1:]
     if not may_stand(own, address, int(port), int(router_id)):
         sys.exit(f"{address} is held by a machine that sends no adverts to {own}")

@@ -31,7 +31,7 @@ def explained(errors: Iterable[str]) -> list[str]:
     kinds = sorted(set(re.findall(r"alarm:\s*([A-Z]+)", " ".join(errors))))
     return [
         f"etcd has the alarm {kind} and refuses writes, because "
-        f"{_CURES.get(kind, 'of a fault that its journal names. Mend that')}, {_RUNBOOK}"
+        f"{_CURES.get(kind, 'of a fault that its journal names. Correct that')}, {_RUNBOOK}"
         for kind in kinds
     ]
 

@@ -48,7 +48,7 @@ class MemberList(NamedTuple):
 
 
 class Position(NamedTuple):
-    """The history that a member has, which is named by etcd's cluster ID, and its revision in it."""
+    """A member's etcd cluster ID, which each restore changes, and its revision."""
 
     history: str
     revision: int
@@ -113,7 +113,7 @@ class Etcd:
             status = {}
         alarms = [error for error in status.get("errors", ()) if "alarm" in error]
         if status and status["header"]["cluster_id"] != cluster:
-            alarms.append("(its data is of another history or another cluster)")
+            alarms.append("(its cluster ID differs, so its data predates a restore or is another cluster's)")
         return {
             "name": str(member),
             "id": f"{int(member.id):x}",

@@ -160,7 +160,7 @@ def _send(place: Place, directory: str, there: list[dict[str, Any]]) -> list[str
         for file in (name, f"{name}.json"):  # A copy counts once it has its metadata.
             _upload(place, f"{directory}/{file}", f"{place.master}/{file}")
     if damaged:
-        raise CopyError(f"{directory}/{damaged[0]} is damaged, so it replaces no copy; delete it")
+        raise CopyError(f"{directory}/{damaged[0]} is damaged, so it was not copied; delete it")
     for name in sorted(present & expired):
         for file in (f"{name}.json", name):
             _rclone(place, "deletefile", f"copies:{place.master}/{file}")

@@ -26,11 +26,11 @@ CLAIM = Unit("etcd-claim.socket", [_CLAIM_SOCKET, _CLAIM_SERVICE])
 CORRUPTION_CHECKS = "/etc/systemd/system/etcd.service.d/50-corruption-checks.conf"
 _CLIENT_TLS = Tls(f"{ETCD_CA}.crt", f"{ETCD_CLIENT}.crt", f"{ETCD_CLIENT}.key")
 _METRICS = f"http://127.0.0.1:{ETCD_METRICS_PORT}"
-_NO_MEMBER = "(a listed master, but no member)"
+_NO_MEMBER = "(the pillar lists this master, but etcd does not; apply the formula to it)"
 OLDEST = "3.5.10"  # the first release that can raise the revision when it restores a snapshot
 # For a minor release, the patch release that etcd must run before it is upgraded to the next minor release.
 _REQUIRED_PATCHES = {(3, 5): "3.5.26", (3, 6): "3.6.11"}
-NEWEST_PATCHES = ("3.5.33", "3.6.14")  # A walk passes a minor release of etcd at these.
+NEWEST_PATCHES = ("3.5.33", "3.6.14")  # An upgrade across several releases stops at these.
 _MEMBERSHIP_FLAGS = re.compile(
     "name|data-dir|wal-dir|config-file|force-new-cluster|enable-grpc-gateway"
     "|initial-(cluster.*|advertise-peer-urls)|discovery.*"
@@ -139,7 +139,7 @@ def cluster(node: Node) -> Etcd:
 
 
 def history(node: Node) -> str | None:
-    """Return the history that this master's data is of, as etcd's tools print a cluster ID."""
+    """Return the etcd cluster ID of this master's data, in hexadecimal as etcd's tools print it."""
     recorded = recorded_history(local_member(node)) if node.runs_etcd else None
     return f"{int(recorded):x}" if recorded else None
 

@@ -1,8 +1,8 @@
-"""Takes a master out of service if its data is of a history that the cluster has left behind.
+"""Takes a master out of service if the other masters have been restored without it.
 
 Each restore starts a new history, which is named by etcd's cluster ID. A restore also raises the revision
 above any earlier one, so of two histories, the one with the higher revision is the cluster's. The same rule
-prefers a cluster to an empty one that was founded beside it.
+prefers a cluster to an empty one that was created beside it.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ class _Own(NamedTuple):
 def leave_if_superseded(
     local: LocalMember, stop: Callable[[], None], test: bool = False, patience: float = 0
 ) -> str | None:
-    """If another master has the cluster's history and this one has not, call `stop` and set the data aside.
+    """If another master has restored data that replaces this one's, call `stop` and set the data aside.
 
     Return a sentence that says so, or None. The masters in `local.others` are asked, or else the members
     that this master's data lists. Those that are silent get `patience` seconds, and then do not count.
@@ -60,7 +60,9 @@ def leave_if_superseded(
             return None
         if not set(ahead) & set(own.members):
             _require_listed(local, Etcd(ahead, local.tls))
-        cause = f"{local.name} had other data than the cluster, whose etcd runs at {ahead[0]}."
+        cause = (
+            f"{local.name} had outdated data: the etcd at {ahead[0]} has another cluster ID and later data."
+        )
         if test:
             return f"{cause} Its data would be set aside."
         stop()

@@ -1,11 +1,11 @@
-"""Makes a master a member of etcd: it joins the cluster that is running, or else founds one.
+"""Makes a master a member of etcd: it joins the cluster that is running, or else creates one.
 
-Founding is safe only if no cluster exists, not even a stopped one. So every master that has ever held data
-listens on the claim port, even while its etcd is stopped. A master founds a cluster only if all the other
+Creating is safe only if no cluster exists, not even a stopped one. So every master that has ever held data
+listens on the claim port, even while its etcd is stopped. A master creates a cluster only if all the other
 masters are up and refuse connections to that port. It opens its own claim port before it checks them for
 the last time, so of two masters that try at once, at most one goes ahead.
 
-The flags that found or join a cluster are in a file that is deleted after the first start. Without that
+The flags that create or join a cluster are in a file that is deleted after the first start. Without that
 file, an etcd that has no data fails to start.
 """
 
@@ -47,7 +47,7 @@ class LocalMember(NamedTuple):
     others: Mapping[str, str]  # the other masters' addresses, by name
     data_dir: str
     record: str  # a file outside the data directory, which records that this master was in a cluster
-    first_start: str  # an environment file of etcd's unit, which holds the flags that found or join
+    first_start: str  # an environment file of etcd's unit, which holds the flags of its first start
     tls: Tls
     ports: Ports = Ports()
 
@@ -116,7 +116,7 @@ def recorded_history(local: LocalMember) -> str | None:
 
 
 def admit(local: LocalMember, services: Services, test: bool, timeout: float = 90) -> str | None:
-    """Prepare the first start of a member that has no data, and return whether it joins or founds.
+    """Prepare the first start of a member without data, and return whether it joins or creates a cluster.
 
     The result is a phrase for the state's comment. It is None for a member that has data, which is refused
     if the running cluster does not list it.
@@ -147,7 +147,7 @@ def make_voter(local: LocalMember, timeout: float = 120) -> None:
 
 
 def forget_member_id(local: LocalMember) -> None:
-    """Remove the member's ID from the record. The record stays, so this master never founds a cluster."""
+    """Remove the member's ID from the record. The record stays, so this master never creates a cluster."""
     disk.write(local.record, json.dumps({"data_dir": local.data_dir}))
 
 
@@ -203,7 +203,7 @@ def _admit(local: LocalMember, services: Services, test: bool) -> str:
             raise
         services.stop_etcd()
         _prepare_first_start(local, "new", {local.name: local.peer_url})
-    return "founds a cluster"
+    return "creates a cluster"
 
 
 def _require_no_claims(local: LocalMember) -> None:
@@ -331,5 +331,5 @@ def _retry(step: Callable[[], _Result], timeout: float) -> _Result:
             return waiting.retry(step, EtcdError, _QUICK_RETRY_SECONDS, pause=0.2)
         timeout -= _QUICK_RETRY_SECONDS
     # The pauses are random. They must vary by more than it takes to open the claim port, or two masters
-    # that both try to found the cluster would keep seeing each other's claim.
+    # that both try to create the cluster would keep seeing each other's claim.
     return waiting.retry(step, EtcdError, timeout, pause=0.7)

@@ -1,7 +1,7 @@
 """Takes snapshots of etcd, verifies them, and deletes old ones.
 
 A snapshot gets its file name only after a trial restore has succeeded. A JSON file beside it holds its
-metadata, such as its hash, its revision, and the cluster and the history that it is of.
+metadata, such as its hash, its revision, the cluster's identity and etcd's cluster ID.
 """
 
 from __future__ import annotations
@@ -103,7 +103,9 @@ def take_outside(flags: Mapping[str, Any], directory: str) -> None:
             except EtcdError as cause:
                 causes.append(f"{url}: {cause}")
             else:
-                os.replace(draft, f"{directory}/outside-etcd-at-{facts.installed_version(upgrades.load())}.db")
+                os.replace(
+                    draft, f"{directory}/outside-etcd-at-{facts.installed_version(upgrades.load())}.db"
+                )
                 return
     raise Refused(f"Nothing was upgraded, because no snapshot of etcd could be taken: {'; '.join(causes)}")
 
@@ -119,7 +121,7 @@ def _require_no_corruption(etcd: Etcd) -> None:
 
 
 def expired(paths: Iterable[str], keep: int, keep_daily: int) -> list[str]:
-    """Return those to delete of some snapshots that have one cluster and one label."""
+    """Return the snapshots to delete, among some that have the same cluster and the same label."""
     ordered = sorted(paths, key=os.path.basename)
     scheduled = (path for path in ordered if path.endswith(f"Z-{SCHEDULED}.db"))
     last_of_day = {os.path.basename(path).partition("T")[0]: path for path in scheduled}

@@ -38,7 +38,7 @@ class _Master:
 
 @minion.state
 def admitted(pending: Sequence[str], test: bool, unchanged: bool) -> StateResult:
-    """Prepare a member without the cluster's data to join or found one.
+    """Prepare a member that lacks the cluster's data to join the cluster, or to create one.
 
     `pending` holds the paths that a test run would have changed by this point. `unchanged` says that no
     state of the run has changed anything yet.

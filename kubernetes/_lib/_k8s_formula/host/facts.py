@@ -221,7 +221,8 @@ def _python() -> str:
 def _interface_with_advertised_route() -> str | None:
     advertised = (row[9] for row in _default_ipv6_routes() if int(row[8], 16) & _RTF_ADDRCONF)
     return next(
-        (name for name in advertised if _text(f"/proc/sys/net/ipv6/conf/{name}/accept_ra").strip() != "0"), None
+        (name for name in advertised if _text(f"/proc/sys/net/ipv6/conf/{name}/accept_ra").strip() != "0"),
+        None,
     )
 
 

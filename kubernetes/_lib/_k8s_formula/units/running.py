@@ -1,4 +1,4 @@
-"""Tells what a node's units were last started with, and so what its cluster was founded with.
+"""Tells what a node's units were last started with, and so what its cluster was created with.
 
 A unit's start record has the digest of each file that it read. A file that is only data is read again, unless
 it has changed since. A file from a template is never parsed: its `settings` are recorded under its digest, so

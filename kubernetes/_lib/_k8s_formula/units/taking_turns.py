@@ -1,4 +1,7 @@
-"""Decides when a master may restart a unit: in its turn, and only if the other masters can stand in."""
+"""Decides when a master may restart a unit: in its turn, and only if the other masters can stand in.
+
+A turn is a master's hold on the cluster-wide lock for restarts.
+"""
 
 from __future__ import annotations
 
@@ -91,7 +94,10 @@ class Turns:
         try:
             attempts = turn.take()
         except ApiError as error:
-            self.warnings.append(f"This master took no turn, because the cluster could not store it: {error}")
+            self.warnings.append(
+                "This master went ahead without the lock that makes masters restart one at a time, "
+                f"because the cluster could not store it: {error}"
+            )
             return
         self._turn = turn
         self._others = {name: attempt for name, attempt in attempts.items() if name in self.node.masters}

@@ -27,7 +27,7 @@ def check(node: Node) -> None:
 
 
 def warn_of_shared_token(node: Node) -> None:
-    """Tell the masters of a running cluster that its bundle predates the tokens of the single minions."""
+    """Tell the masters of a running cluster that its bundle has one join token for all workers."""
     masters = node.secrets.masters
     if node.trust == "own" and masters and not masters.join_key and not secrets_bundle.is_kept(node):
         node.findings.warn(

@@ -145,7 +145,7 @@ def _check_etcd_owner(node: Node) -> None:
 def _warn_of_masters(node: Node) -> None:
     """Warn of two etcd members, and of the restart when a node first uses its own load balancer."""
     if node.runs_etcd and len(node.masters) == 2 and not node.findings.has_error("common:masters"):
-        cause = "lists two masters, which survive the loss of neither, because etcd needs both; add a third"
+        cause = "lists two masters, so etcd loses its quorum if either of them fails; add a third"
         node.findings.warn("common:masters", cause)
     kubeconfig = node.facts.read(trust.kubeconfig_path("kubelet")) if node.balanced else None
     if kubeconfig and node.api_url not in kubeconfig:

@@ -106,7 +106,7 @@ def _check_authorization_file(node: Node) -> None:
             cause = "cannot be used with authorization-config; move the setting into that file"
             node.findings.error(f"{branch}:{flag}", cause)
     if node.master.auth.mode:
-        node.findings.warn("master:auth:mode", f"gives way to kubernetes:{branch}:authorization-config")
+        node.findings.warn("master:auth:mode", f"is overridden by kubernetes:{branch}:authorization-config")
     authorizers = access_files.named_by(node, "authorization-config").get("authorizers")
     if node.trust == "own" and isinstance(authorizers, list):
         types = [item.get("type") for item in authorizers if isinstance(item, dict)]

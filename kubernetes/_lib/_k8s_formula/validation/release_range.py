@@ -51,7 +51,7 @@ def end_of_life(node: Node) -> list[str]:
 def check_upgrade(node: Node) -> None:
     """Refuse to skip a minor release, or to take a master back to an earlier one.
 
-    Only a walk lets a worker skip, because it drains the worker first.
+    Only `salt-run k8s.upgrade` lets a worker skip, because it drains the worker first.
     """
     installed = node.facts.installed_version
     if not installed:

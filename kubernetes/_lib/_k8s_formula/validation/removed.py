@@ -13,7 +13,7 @@ from _k8s_formula.units import running
 
 
 def check_live(node: Node) -> None:
-    """Ask the cluster before the node joins it or its etcd. The masters keep a Node out, but no member."""
+    """Ask the cluster before the node joins. The masters delete a removed Node, but no etcd member."""
     if running.has_joined(node.facts, node.is_master) and not etcd_unit.lacks_data(node):
         return
     with api_servers.listening(node) as clients, contextlib.suppress(ApiError):

@@ -59,7 +59,7 @@ def _check_former_master(node: Node) -> None:
         node.findings.error(
             "master:enabled",
             f"is not true, but this node holds what only a master may: {', '.join(held)}; "
-            f"give it its master's pillar back, or {REJOIN} (see {RUNBOOK})",
+            f"give it a master's pillar again, or {REJOIN} (see {RUNBOOK})",
         )
 
 
@@ -79,13 +79,13 @@ def _check_ca(node: Node) -> None:
 
 
 def _check_new_master(node: Node) -> None:
-    """Let a worker become a master only beside the masters that it has. Alone, it would found a cluster."""
+    """Let a worker become a master only beside the masters that it has. Alone, it would create a cluster."""
     others = {address for name, address in node.masters.items() if name != node.name}
     known = {str(urllib.parse.urlsplit(url).hostname) for url in api_servers_in_use(node)}
     if not others or (known and not known & {*others, node.pool.apiserver.host}):
         node.findings.error(
             "master:enabled",
-            f"would found a second cluster on a worker that has joined {', '.join(sorted(known)) or 'one'}; "
+            f"would create a second cluster on a worker that has joined {', '.join(sorted(known)) or 'one'}; "
             "give it a worker's pillar, list its cluster's masters in kubernetes:common:masters too, "
             f"or {REJOIN} (see {RUNBOOK})",
         )

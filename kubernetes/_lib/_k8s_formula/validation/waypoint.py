@@ -1,6 +1,6 @@
-"""Reads a pillar as it holds for other releases than its own.
+"""Replaces the pillar's releases of Kubernetes and etcd, for one state run, with those of a waypoint.
 
-An operation gives such a waypoint in the inline pillar, for a hop of an upgrade or for a rollback. In any
+An operation gives a waypoint in the inline pillar, for a hop of an upgrade or for a rollback. In any
 other run, validation/held_release.py may give one.
 """
 
