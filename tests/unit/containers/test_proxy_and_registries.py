@@ -160,3 +160,12 @@ def test_a_value_that_cannot_work_is_refused_by_its_key(key, value, blamed):
     node = build("pool", at(f"common:{key}", value))
     assert keys(node) == [f"common:{key}{blamed}"]
     assert "hunter2" not in node.findings.errors[0]
+
+
+def test_a_mirror_whose_name_starts_like_docker_hubs_gets_its_login_and_ca():
+    host = "registry-1.docker.io.cache.example.org"
+    mirrors = {"docker.io": [f"https://{host}"]}
+    node = worker({"registries": {host: LOGIN}, "containerd": {"mirrors": mirrors}}, containerd="2.1.9")
+    plain, with_login = hosts(node, "docker.io")["host"].values()
+    assert plain["ca"] == f"{runtime.HOSTS}/{host}/salt-ca.crt"
+    assert with_login["header"]["Authorization"].startswith("Basic ")

@@ -108,11 +108,11 @@ def _check(node: Node) -> None:
     for key, servers in forwarded.items():
         for server in servers or ():
             if server == endpoint(node.dns_address, 53) or re.fullmatch(r"(127\..*|\[::1\]):\d+", server):
-                cause = f"has {server}, at which CoreDNS would ask its own pod"
+                cause = f"has {server}, so CoreDNS would forward queries to itself; name another server"
                 node.findings.error(f"{Settings.branch}:{key}", cause)
     for zone in settings.zones:
         if f".{node.dns_domain}".endswith(f".{zone}"):
-            cause = f"would hide the cluster's own domain, {node.dns_domain}"
+            cause = f"would hide the cluster's own domain, {node.dns_domain}; name a narrower zone"
             node.findings.error(f"{Settings.branch}:zones:{zone}", cause)
     if settings.server not in (None, node.dns_address):
         cause = f"is not used: pods send their queries to {node.dns_address}, which dns:server sets"

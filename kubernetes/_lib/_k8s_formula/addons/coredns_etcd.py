@@ -143,9 +143,10 @@ def _check(node: Node) -> None:
         cause = "is not used: etcd-operator is archived, so etcd runs without it"
         warn(f"{Settings.branch}:operator_image", cause)
     if _uses_operator(node):
-        cause = "is unset, so etcd-operator runs an etcd to which any pod can write; set it to replace that"
-        warn(f"{Settings.branch}:image", f"{cause}, for example to {IMAGE.default(node)}")
-    if cluster_dns.server(node) != cluster_dns.COREDNS:
+        cause = "is unset, so etcd-operator runs an etcd to which any pod can write"
+        advice = f"for one that needs a client certificate, set it to an image such as {IMAGE.default(node)}"
+        warn(f"{Settings.branch}:image", f"{cause}; {advice}")
+    if not cluster_dns.is_coredns(node):
         warn("common:addons:coredns:enabled", "is off, so nothing serves the records in its etcd")
 
 

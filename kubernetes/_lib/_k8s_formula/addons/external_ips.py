@@ -68,10 +68,8 @@ def check(node: Node) -> None:
         cause = "externalIPs are deprecated, and Kubernetes plans to turn them off in 1.40"
         node.findings.warn(_KEY, f"{cause}; give the pillar's Services a load balancer, such as MetalLB")
     if node.release.has("external IPs plugin") and _is_wanted(node):
-        cause = (
-            "the pillar gives Services external addresses, so until Kubernetes 1.30 any Service can take any"
-        )
-        node.findings.warn(_KEY, f"cannot be enforced: {cause}")
+        cause = "the pillar uses externalIPs, so every Service may set any address there"
+        node.findings.warn(_KEY, f"cannot be enforced before Kubernetes 1.30: {cause}")
 
 
 def _is_wanted(node: Node) -> bool:

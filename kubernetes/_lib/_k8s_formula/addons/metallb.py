@@ -143,7 +143,7 @@ def _check(node: Node) -> None:
     if not settings.addresses:
         warn(f"{key}:addresses", "is empty, so no Service gets an address until you add a range")
     if (settings.protocol == "bgp") != bool(settings.peers):
-        warn(f"{key}:peers", "and protocol: bgp need each other; with only one, no BGP session starts")
+        warn(f"{key}:peers", "no BGP session starts unless peers is set and protocol is bgp; set both")
     taken = dict.fromkeys(
         (*pod_networks.known_pod_ranges(node), *node.service_ranges), "a range for pods or Services"
     )

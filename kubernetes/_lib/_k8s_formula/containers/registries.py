@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import base64
-import urllib.parse
 from typing import Any
 
 from _k8s_formula.core import formats, locations
 from _k8s_formula.core.parts import File
 from _k8s_formula.credentials import pki
 from _k8s_formula.downloads import proxy, registry
-from _k8s_formula.downloads.registry import Access, Login, api_root
+from _k8s_formula.downloads.registry import Access, Login, api_root, host_of
 from _k8s_formula.pillar.node import Node
 
 HOSTS = "/etc/containerd/certs.d"
@@ -51,7 +50,9 @@ def hosts_with_tokens(node: Node, image: str) -> str | None:
     """Return a hosts.toml with the tokens that the logins get for an image, or None if they get none."""
     host, tables = locations.split_image(image)[0], {}
     for url in [*registry.mirrors_of(host, mirrors(node)), _origin(host)]:
-        if _login(node, _host(url)) and (token := registry.authorization(api_root(url), image, access(node))):
+        if _login(node, host_of(url)) and (
+            token := registry.authorization(api_root(url), image, access(node))
+        ):
             tables[url] = {**_table(node, url), "header": {"Authorization": token}}
     return formats.as_toml({"host": tables}) if tables else None
 
@@ -97,7 +98,7 @@ def _hosts(node: Node, host: str) -> dict[str, Any]:
     tables = {}
     for url in registry.mirrors_of(host, mirrors(node)):
         tables[url] = _table(node, url)
-        if login := _login(node, _host(url)):
+        if login := _login(node, host_of(url)):
             tables[_respelt(url)] = {**tables[url], **login}
     if login := _login(node, host.lower()):
         tables.setdefault(_origin(host), _table(node, _origin(host)))
@@ -106,10 +107,6 @@ def _hosts(node: Node, host: str) -> dict[str, Any]:
 
 def _origin(host: str) -> str:
     return f"https://{registry.server(host)}"
-
-
-def _host(url: str) -> str:
-    return urllib.parse.urlsplit(url).netloc.lower().replace("registry-1.docker.io", "docker.io")
 
 
 def _respelt(url: str) -> str:
@@ -123,7 +120,7 @@ def _table(node: Node, url: str) -> dict[str, Any]:
     return {
         "capabilities": ["pull", "resolve"],
         "override_path": has_own_path or None,
-        **_ca(node, _host(url)),
+        **_ca(node, host_of(url)),
     }
 
 

@@ -134,7 +134,7 @@ def check(node: Node) -> None:
             {"registries": node.common.registries, "containerd:runtimes": runtime_handlers.tables(node)}
         )
     for key in filter(lacking.get, lacking):
-        cause = "does not reach this node's container runtime, which is too old or not the formula's"
+        cause = "is not applied, because the formula configures only the containerd it manages, from 1.3 on"
         node.findings.warn(f"common:{key}", f"{cause}; configure the runtime yourself")
 
 

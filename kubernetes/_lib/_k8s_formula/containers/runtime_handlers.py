@@ -64,10 +64,9 @@ def check_imports(node: Node, config: str) -> None:
     patterns = (os.path.join(os.path.dirname(config), item) for item in imports(node, config))
     for path in (path for pattern in patterns for path in node.facts.glob(pattern) if path != config):
         if re.search(r"(?m)^\s*version\s*=\s*[3-9]", node.facts.read(path) or ""):
-            cause = (
-                f"is in layout 2, but imports {path}, which is in a later one; have its tool write layout 2"
-            )
-            node.findings.error("common:containerd:configuration", cause)
+            cause = f"containerd would not start: {config} has `version = 2`, and imports {path}, whose"
+            advice = "make the tool that wrote that file write version 2"
+            node.findings.error("common:containerd:configuration", f"{cause} version is higher; {advice}")
 
 
 def check(node: Node) -> None:
@@ -75,7 +74,7 @@ def check(node: Node) -> None:
     for name, item in node.common.containerd.runtimes.items():
         key = f"common:containerd:runtimes:{name}"
         if name == "runc":
-            cause = "is the formula's own; change it in kubernetes:common:containerd:configuration"
+            cause = "is defined by the formula; change it in kubernetes:common:containerd:configuration"
             node.findings.error(key, cause)
         elif not node.release.has("runtime classes"):
             node.findings.error(key, "needs Kubernetes 1.20 or later")

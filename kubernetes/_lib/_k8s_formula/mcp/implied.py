@@ -167,7 +167,7 @@ def _prefer_pool_networks(tree: Tree, findings: Findings) -> None:
             value, masters = tree.get(key), tree.get(twin)
             if masters is not None and str(masters).lower() != str(value).lower() and not is_for_addon:
                 tree.put(twin, value)
-                cause = f"is not used: in an MCP model, kubernetes:{key} decides, and has another value"
+                cause = f"is not used: kubernetes:{key} has another value, which an MCP model prefers"
                 findings.warn(twin, cause)
 
 

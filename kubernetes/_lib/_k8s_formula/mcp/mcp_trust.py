@@ -182,7 +182,7 @@ def _check_move(node: Node) -> None:
         cause = f"salt.minion.cert would overwrite the formula's files in {SSL}"
         error("secrets:cluster:rotation", f"{cause}; remove those certificates from this node's model")
     if f"{SSL}/" in str(node.foreign("haproxy:proxy:listen")):
-        cause = f"haproxy ends TLS with a certificate in {SSL}, which will go"
+        cause = f"haproxy terminates TLS with a certificate in {SSL}, which the rotation removes"
         error("secrets:cluster:rotation", f"{cause}; make it pass TCP through to the API servers")
     if node.is_master and not {"Node", "RBAC"} <= set(node.authorization_modes):
         error("master:auth:mode", "must include Node and RBAC before the cluster moves to a secrets bundle")
@@ -199,7 +199,8 @@ def _check_master(node: Node) -> None:
     if not node.master.auth.mode and "AlwaysAllow" in node.authorization_modes:
         warn(
             "master:auth:mode",
-            "is unset, and this master keeps AlwaysAllow, which a new one may not get; name the mode",
+            "is unset, so this master keeps AlwaysAllow, but a new master may get Node and RBAC; "
+            "set it, so that all masters agree",
         )
     if not source.verifies_kubelets:
         warn(

@@ -155,7 +155,7 @@ TABLE = (
         "kubernetes:common:cloudprovider:params:region names the region",
         _drop,
     ),
-    Spelling(f"{_NETWORK}:enabled", "each network has a key enabled of its own", _drop),
+    Spelling(f"{_NETWORK}:enabled", "the key network:<name>:enabled turns each network on", _drop),
     Spelling("pool:allow_privileged", "the key is kubernetes:pool:kubelet:allow_privileged", _drop),
     Spelling("common:network:engine", "kubernetes:pool:network:<name>:enabled chooses the network", _drop),
     Spelling(
