@@ -68,7 +68,7 @@ def verify(timeout: float = 180, nodes: int = 0) -> Any:
     exec``.
 
     timeout
-        How many seconds to wait, in all, for the checks to pass.
+        How long to wait, in all, for the checks to pass: whole seconds, or a duration such as ``5m``.
 
     nodes
         How many nodes must be Ready before the test begins.

@@ -112,7 +112,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.node }} sees signs that the cluster was founded in the place of another."
+          summary: "{{ $labels.node }} sees signs that the cluster was created in the place of another."
           runbook_url: docs/runbooks/backup.rst#when-the-masters-are-reinstalled
       - alert: KubernetesOperationFailed
         expr: max without (instance, node) (kubernetes_status_operation_unfinished{result="failed"}) == 1

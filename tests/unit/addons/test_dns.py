@@ -105,3 +105,10 @@ def test_externaldns_keeps_reading_the_old_annotations(tag, named):
     master = node({"externaldns": {"enabled": True, "image": f"external-dns:{tag}"}})
     arguments = pod(master, "externaldns")["containers"][0]["args"]
     assert ("--annotation-prefix=external-dns.alpha.kubernetes.io/" in arguments) == named
+
+
+def test_kubernetes_expands_no_variable_in_an_option_of_dnsmasq():
+    given = {"enabled": True, "dnsmasq": {"txt-record": "a.test,$(HOME)"}}
+    containers = pod(node({"dns": given, "coredns": {"enabled": False}}), "dns")["containers"]
+    (dnsmasq,) = (container for container in containers if container["name"] == "dnsmasq")
+    assert "--txt-record=a.test,$$(HOME)" in dnsmasq["args"]

@@ -74,6 +74,10 @@ def test_cgroup_v1_goes_on_to_1_38_only_by_name(installed, version, fails, error
     assert all(FAIL in line and "with cgroup v2" in line for line in (*found.errors, *found.warnings))
 
 
+def test_the_kubelets_flag_also_allows_cgroup_v1():
+    assert node(at("pool:kubelet:daemon_opts:fail-cgroupv1", False), cgroup_v1=True).findings.errors == []
+
+
 def test_a_walk_knows_of_both_before_its_first_step():
     far = node(installed_version="1.34.3", containerd="1.7.28", cgroup_v1=True)
     errors = {each["minor"]: each["errors"] for each in outlook.of(far, None)["minors"] if each["errors"]}

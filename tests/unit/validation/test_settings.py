@@ -345,6 +345,19 @@ def test_a_master_may_go_one_minor_up_and_a_worker_back(role, installed):
     assert build(role, installed_version=installed).findings.errors == []
 
 
+@pytest.mark.parametrize(
+    ("kubelet", "is_refused"),
+    [
+        ({"configuration": {"failSwapOn": "false"}}, False),
+        ({"daemon_opts": {"fail-swap-on": "No"}}, False),
+        ({"fail_on_swap": False, "configuration": {"failSwapOn": True}}, True),
+        ({"configuration": {"failSwapOn": False}, "daemon_opts": {"fail-swap-on": None}}, True),
+    ],
+)
+def test_swap_is_judged_by_the_setting_that_the_kubelet_obeys(kubelet, is_refused):
+    assert bool(build("pool", at("pool:kubelet", kubelet), swap=True).findings.errors) == is_refused
+
+
 def test_swap_stops_the_run_unless_the_kubelet_accepts_it():
     (error,) = build("pool", swap=True).findings.errors
     assert error.startswith("kubernetes:pool:kubelet:fail_on_swap: ")

@@ -25,7 +25,7 @@ class Identity(NamedTuple):
     """The UID of a cluster, and the time at which it was created."""
 
     cluster: str
-    founded: str
+    created: str
 
 
 def served(client: Client) -> Identity:

@@ -175,12 +175,19 @@ def rewrite(client: Client, masters: Collection[str], test: bool = False) -> tup
 
 
 def _secrets(client: Client) -> Iterator[Object]:
-    query = {"limit": _PAGE, "continue": ""}
+    """Yield each Secret once. A list expires after some minutes, and is then begun again."""
+    token, seen = "", set()
     while True:
-        page = client.get("/api/v1/secrets", **query)
-        yield from page.get("items") or ()
-        query["continue"] = page["metadata"].get("continue")
-        if not query["continue"]:
+        try:
+            page = client.get("/api/v1/secrets", limit=_PAGE, **{"continue": token})
+        except ApiError as error:
+            if error.status != 410 or not token:
+                raise
+            token = ""
+            continue
+        yield from (item for item in page.get("items") or () if item["metadata"]["uid"] not in seen)
+        seen.update(item["metadata"]["uid"] for item in page.get("items") or ())
+        if not (token := page["metadata"].get("continue")):
             return
 
 

@@ -8,10 +8,14 @@ from _k8s_formula import minion
 from _k8s_formula.api import held_objects, pruned_copies
 from _k8s_formula.api.client import Client, Outcome
 from _k8s_formula.components import addon_manager
+from _k8s_formula.core import durations
 from _k8s_formula.core.errors import Refused
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG
 from _k8s_formula.credentials import encryption
 from _k8s_formula.etcd import etcd_unit
+from _k8s_formula.operations.options import read_options
+from _k8s_formula.pillar import types as t
+from _k8s_formula.pillar.declarations import Key, Section
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.status import bug_report, cluster_status, smoke_test
 from _k8s_formula.units import running
@@ -40,10 +44,17 @@ def rewrite_secrets(test: bool = False) -> dict[str, Any]:
     return result
 
 
-def verify(timeout: float = 180, nodes: int = 0) -> dict[str, Any]:
+class _VerifyOptions(Section):
+    timeout = Key(t.duration, "How long to wait for the checks to pass.", "3m")
+    nodes = Key(t.integer, "How many nodes must be Ready first.", 0)
+
+
+def verify(timeout: object = None, nodes: object = None) -> dict[str, Any]:
+    options = read_options(_VerifyOptions, {"timeout": timeout, "nodes": nodes})
     node = _master("verify")
     image = node.image(node.common.verify_image)
-    result = smoke_test.run(ADMIN_KUBECONFIG, image, node.dns_domain, float(timeout), int(nodes))
+    seconds = durations.seconds(options.timeout)
+    result = smoke_test.run(ADMIN_KUBECONFIG, image, node.dns_domain, seconds, options.nodes)
     if not result["ok"]:
         minion.fail_job()
     verified = "kubelet-certificate-authority" in running.flags(node.facts, "kube-apiserver")

@@ -47,11 +47,7 @@ def part(node: Node, files: Files) -> Part:
         if uplink and "." not in uplink:
             sysctls[f"net.ipv6.conf.{uplink}.accept_ra"] = "2"
         sysctls.update({"net.ipv6.conf.all.forwarding": "1", "net.bridge.bridge-nf-call-ip6tables": "1"})
-    kubelet = node.own.kubelet
-    if (
-        kubelet.configuration.get("protectKernelDefaults")
-        or kubelet.daemon_opts.get("protect-kernel-defaults") == "true"
-    ):
+    if node.own.kubelet.switch("protect-kernel-defaults", "protectKernelDefaults"):
         sysctls.update(_OF_KUBELET)
     written = [File("/etc/modules-load.d/kubernetes.conf", HEADER + "\n".join(_MODULES) + "\n", mode="0644")]
     if node.common.logrotate:

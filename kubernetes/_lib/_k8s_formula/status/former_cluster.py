@@ -93,7 +93,7 @@ def problems(node: Node, client: Client) -> list[str]:
     known = [item for item in known if item.get("cluster", snapshots.UNKNOWN) != snapshots.UNKNOWN]
     if node.runs_etcd and (backups := _newest_of_each(node, known)):
         own = identity.served(client)
-        created = durations.since_epoch(own.founded)
+        created = durations.since_epoch(own.created)
         found += [
             f"This cluster was created after the cluster {name}, whose backup is {item['path']}. Bring that "
             f"one back with `{_RESTORE}`, or add {name} to kubernetes:master:backup:ignore_clusters "

@@ -199,7 +199,9 @@ def _warn_of_retired_keys(node: Node) -> None:
 
 
 def _check_swap(node: Node) -> None:
-    if node.facts.swap and node.own.kubelet.fail_on_swap and not node.facts.noservices:
+    fails = node.own.kubelet.switch("fail-swap-on", "failSwapOn")
+    fails = node.own.kubelet.fail_on_swap if fails is None else fails
+    if node.facts.swap and fails and not node.facts.noservices:
         cause = "swap is on; turn it off, in /etc/fstab too, or set this to false"
         node.findings.error(f"{node.role}:kubelet:fail_on_swap", cause)
 

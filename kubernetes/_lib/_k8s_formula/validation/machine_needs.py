@@ -29,8 +29,8 @@ def _report(node: Node) -> Callable[[str, str], None]:
 
 
 def _check_cgroup_v1(node: Node) -> None:
-    kubelet, key = node.own.kubelet, f"{node.role}:kubelet:configuration:failCgroupV1"
-    fails = kubelet.configuration.get("failCgroupV1")
+    key = f"{node.role}:kubelet:configuration:failCgroupV1"
+    fails = node.own.kubelet.switch("fail-cgroupv1", "failCgroupV1")
     advice = "boot the machine with cgroup v2 (systemd.unified_cgroup_hierarchy=1)"
     if fails is True and node.release.has("cgroup v1 deprecated"):
         node.findings.error(key, f"is true, so the kubelet would not start on cgroup v1; {advice}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from _k8s_formula.addons import dns_autoscaler
-from _k8s_formula.addons.framework import cluster_dns
+from _k8s_formula.addons.framework import build, cluster_dns
 from _k8s_formula.addons.framework.addon import Addon, AddonSection
 from _k8s_formula.addons.framework.images import Image
 from _k8s_formula.pillar import types as t
@@ -63,7 +63,7 @@ def _values(node: Node) -> dict[str, object]:
         # MCP's models name an image that starts dnsmasq directly, and not through dnsmasq-nanny.
         "has_nanny": "nanny" in dnsmasq_image,
         "options": [
-            *(f"--{name}" if value is None else f"--{name}={value}" for name, value in options.items()),
+            *build.arguments(options),
             *(f"--server=/{zone}/127.0.0.1#10053" for zone in zones),
         ],
         "address": node.dns_address,

@@ -40,3 +40,9 @@ class Kubelet(Section):
     daemon_opts = program_options.daemon_opts("the kubelet")
     files = program_options.files("the kubelet")
     config = Unread()
+
+    def switch(self, flag: str, field: str) -> bool | None:
+        """Return a setting that is both a flag and a field, or None if it is unset. The flag wins."""
+        if flag in self.daemon_opts:
+            return self.daemon_opts[flag] != "false"
+        return None if self.configuration.get(field) is None else bool(self.configuration[field])
