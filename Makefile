@@ -75,9 +75,10 @@ test: setup ## every test but the slow ones [ARGS= for pytest]
 test-slow: setup ## the slow scenarios [ARGS=]
 	@tools/run-tests $(PYTHON) 'slow and not soak' $(value ARGS)
 
-# The tests of a file run in order on one lab, so this takes whole files.
-test-soak: setup ## the scenarios that are too long for CI [ARGS=]
-	@$(PYTHON) -m pytest $$(grep -l mark.soak tests/api/*.py tests/live/*.py) $(value ARGS)
+FILES ?= $(shell grep -l mark.soak tests/api/*.py tests/live/*.py)
+
+test-soak: setup ## the scenarios that are too long for CI, without the files that have passed [FILES= ARGS=]
+	@tools/run-soak $(PYTHON) "$(CACHE)/soak" '$(FILES)' $(value ARGS)
 
 bench: setup ## measure against kubeadm and an empty run [RUNS=5 ROWS='bring-up other worker control master masters upgrade model planning scale']
 	@$(PYTHON) -m tools.bench --runs $(RUNS) $(ROWS)
