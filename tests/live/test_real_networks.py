@@ -10,10 +10,6 @@ from tests.support.cluster import pod_on, reaches
 
 pytestmark = [pytest.mark.slow, pytest.mark.soak]
 
-CALICO = (
-    *(f"quay.io/calico/{name}:v3.32.1" for name in ("node", "cni", "kube-controllers", "ctl")),
-    "https://raw.githubusercontent.com/projectcalico/calico/v3.32.1/manifests/calico.yaml",
-)
 FLANNEL = ("ghcr.io/flannel-io/flannel:v0.28.9", "ghcr.io/flannel-io/flannel-cni-plugin:v1.9.1-flannel3")
 MULTUS = (
     "ghcr.io/k8snetworkplumbingwg/multus-cni:v4.3.0-thick",
@@ -40,8 +36,8 @@ def assert_pods_reach_hosts_outside_the_cluster(lab):
 
 
 def test_calico_with_the_kubernetes_datastore(boot_lab):
-    real_software.require(*CALICO)
-    # The default, IP in IP, needs a kernel module that the host may lack.
+    real_software.require(*real_software.CALICO)
+    # The default, IP in IP, needs a kernel module that the host may lack; see test_real_ip_in_ip.py.
     lab = cluster_with(boot_lab, {"calico": {"enabled": True, "network_backend": "vxlan"}})
     assert_pods_reach_hosts_outside_the_cluster(lab)
     real_software.assert_policy_denies_then_allows(lab)
@@ -61,7 +57,7 @@ def test_flannel(boot_lab):
 
 
 def test_multus_puts_a_pod_on_calico_flannel_and_a_network_of_the_pillar(boot_lab):
-    real_software.require(*CALICO, *FLANNEL, *MULTUS)
+    real_software.require(*real_software.CALICO, *FLANNEL, *MULTUS)
     storage = {"name": "storage", "type": "macvlan", "phy_interface": "eth0", "ipam": {"type": "static"}}
     network = {
         "pod_addresses": "10.244.0.0/16",

@@ -35,7 +35,7 @@ def invocations(lab, nodes):
     return found
 
 
-def pod_on(lab, node, name=None, annotations=None):
+def pod_on(lab, node, name=None, annotations=None, timeout=120):
     """Starts a pod, by default on-<node>, which serves its name on port 8080, and returns its address."""
     name = name or f"on-{node}"
     container = {
@@ -46,7 +46,7 @@ def pod_on(lab, node, name=None, annotations=None):
     spec = {"nodeName": node, "containers": [container], "terminationGracePeriodSeconds": 0}
     metadata = {"name": name, "annotations": annotations or {}}
     lab.kubectl("apply -f-", stdin={"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
-    lab.wait_for(lambda: lab.kubectl("get", "pod", name)["status"]["phase"] == "Running", timeout=120)
+    lab.wait_for(lambda: lab.kubectl("get", "pod", name)["status"]["phase"] == "Running", timeout)
     return lab.kubectl("get", "pod", name)["status"]["podIP"]
 
 

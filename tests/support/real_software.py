@@ -9,6 +9,10 @@ from lab import extras
 from tests.support.cluster import pod_on, reaches
 
 PATIENCE = 300
+CALICO = (
+    *(f"quay.io/calico/{name}:v3.32.1" for name in ("node", "cni", "kube-controllers", "ctl")),
+    "https://raw.githubusercontent.com/projectcalico/calico/v3.32.1/manifests/calico.yaml",
+)
 NETCHECKER = tuple(f"docker.io/mirantis/k8s-netchecker-{name}:v1.2.2" for name in ("server", "agent"))
 _DESCRIBE_PODS = """
 kubectl get pods -A -o wide; kubectl get events -A --field-selector type=Warning
