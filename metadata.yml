@@ -1,3 +1,3 @@
 name: kubernetes
-version: 2026.12.0
+version: 2027.1.0
 source: file:///usr/share/salt-formulas/env/_formulas/kubernetes # where MCP clones a formula
