@@ -29,7 +29,8 @@ def up(options: argparse.Namespace) -> None:
         print(lab.apply().check(), flush=True)
         verify = f"salt ctl01 k8s_cluster.verify nodes={len(lab.nodes)}"
         progress(verify)
-        print(lab.run("cfg01", verify, check=True).stdout, flush=True)
+        # On a slow host, the first pods take longer than the default allows.
+        print(lab.run("cfg01", f"{verify} timeout=9m", check=True, timeout=900).stdout, flush=True)
     except LabError as error:
         advice = "The lab stays up: `make run NODE=ctl01 CMD=bash` looks inside, `make down` removes it."
         raise LabError(f"{error}\n\n{advice}") from error

@@ -4,11 +4,12 @@ Usage: python -I watch.py PID MARK NODE. It imports nothing of the lab, because 
 """
 
 import os
-import select
 import sys
+import time
 
 if __name__ == "__main__":
     pid, mark, node = sys.argv[1:]
-    select.select([os.pidfd_open(int(pid))], [], [])
+    while os.path.exists(f"/proc/{pid}/ns/net"):  # A zombie has no namespaces.
+        time.sleep(0.25)
     if os.path.exists(mark):
         os.execv(sys.executable, [sys.executable, "-m", "lab", "rebooted", node])

@@ -8,7 +8,7 @@ import shutil
 
 import pytest
 
-from lab import cache, system
+from lab import LabError, cache, system
 from lab.artifacts import VERSIONS
 from lab.host import CHECKOUT, call
 from lab.machine import RUN
@@ -40,7 +40,8 @@ def on_host(lab, command):
     function.append(f'env={{"HOME": "/root", "XDG_CACHE_HOME": "{cache.CACHE.parents[1]}"}}')
     salt = ["salt", "--out=json", f"--timeout={PATIENCE}", HOST, *function]
     done = lab.run("cfg01", salt, timeout=PATIENCE).json()[HOST]
-    assert done["retcode"] == 0, done["stdout"]
+    if done["retcode"]:
+        raise LabError(f"`{command}` failed:\n{done['stdout']}")
     return done["stdout"]
 
 
@@ -58,11 +59,10 @@ def test_make_cluster_builds_a_cluster_that_works(lab):
 
 def test_a_node_that_reboots_comes_back_with_its_pods(lab):
     in_master(lab, "kubectl run kept --image=busybox:1.37 -- sleep infinity")
-    in_pod = "kubectl exec kept -- cat /proc/1/stat"
-    wait = "until make -s run NODE=ctl01 CMD='{}' 2>/dev/null; do sleep 20; done"
-    on_host(lab, wait.format(in_pod))
+    in_master(lab, "kubectl wait --for=condition=Ready --timeout=5m pod/kept")
     on_host(lab, "make -s run NODE=ctl01 CMD='touch /run/first-boot; systemctl reboot' || true")
-    assert "sleep" in on_host(lab, wait.format(f"test ! -e /run/first-boot && {in_pod}"))
+    second_boot = "test ! -e /run/first-boot && kubectl exec kept -- cat /proc/1/comm"
+    assert lab.wait_for(lambda: in_master(lab, second_boot), 600, "the pod", every=20) == "sleep"
 
 
 def test_make_down_leaves_no_process(lab):

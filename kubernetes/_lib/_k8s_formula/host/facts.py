@@ -111,10 +111,18 @@ class Facts(NamedTuple):
         return not self.exists(path) or os.access(path, os.W_OK)
 
 
+def may_tune_conntrack(sysctls: Path) -> bool:
+    """Return whether kube-proxy may set the size of the conntrack table, which a container may not.
+
+    Until the module is loaded, another setting tells, which only the host's network namespace has.
+    """
+    size = sysctls / "netfilter/nf_conntrack_max"
+    return os.access(size if size.exists() else sysctls / "core/netdev_max_backlog", os.W_OK)
+
+
 def gather(grains: Mapping[str, Any], cachedir: str) -> Facts:
     """Return the facts about the machine on which this code runs. `cachedir` is Salt's."""
     capabilities = re.search(r"CapBnd:\s*(\w+)", _text("/proc/self/status"))
-    conntrack = Path("/proc/sys/net/netfilter/nf_conntrack_max")
     resolv_conf = resolver(_text("/etc/resolv.conf"), os.path.exists(RESOLVED))
     noservices = str(grains.get("noservices")).lower() in ("true", "yes", "on", "1")
     containerd = _containerd_version(Path(cachedir, "kubernetes-containerd.json"))
@@ -149,7 +157,7 @@ def gather(grains: Mapping[str, Any], cachedir: str) -> Facts:
         uplink_takes_adverts=_interface_with_advertised_route(),
         cgroup_v1=not os.path.exists("/sys/fs/cgroup/cgroup.controllers"),
         may_lower_oom_score=not capabilities or bool(int(capabilities[1], 16) >> _CAP_SYS_RESOURCE & 1),
-        may_tune_conntrack=not conntrack.exists() or os.access(conntrack, os.W_OK),
+        may_tune_conntrack=may_tune_conntrack(Path("/proc/sys/net")),
         on_disk=True,
         may_connect=True,
     )

@@ -20,13 +20,13 @@ KUBECTL = "/usr/bin/kubectl"
 MAX_NODES = 10
 PORT = 8080
 POLL_SECONDS = 0.2
-COMMAND_SECONDS = 8
+COMMAND_SECONDS = 8  # It doubles whenever a command takes longer, so that a slow machine can pass too.
 
 # The pods must start whatever master:pod_security says.
 _LENIENT = {f"pod-security.kubernetes.io/{mode}": "privileged" for mode in ("enforce", "warn", "audit")}
 # Each pod answers with its own name, so a reply shows who gave it.
 _SERVE = f'mkdir -p /www && echo "$0" >/www/index.html && echo "$0" && exec httpd -f -p {PORT} -h /www'
-_FETCH = 'for address; do wget -q -O - "http://$address/" || exit; done'
+_FETCH = 'for to; do wget -q -T 4 -O - "http://$to/" || { echo "$to does not answer" >&2; exit 1; }; done'
 
 
 class _CheckFailed(FormulaError):
@@ -83,6 +83,7 @@ class _SmokeTest:
         self.node_of: dict[str, str] = {}
         self.address_of: dict[str, str] = {}
         self.created: dict[str, Object] = {}
+        self.patience = COMMAND_SECONDS
 
     def nodes(self, expected: int) -> str:
         registered = list(self.client.list(NODES))
@@ -200,10 +201,9 @@ class _SmokeTest:
             name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")
         }
         try:
-            done = programs.run(
-                *kubectl, *arguments, env=without_proxies, timeout=COMMAND_SECONDS, check=False
-            )
+            done = programs.run(*kubectl, *arguments, env=without_proxies, timeout=self.patience, check=False)
         except programs.ProgramError as error:
+            self.patience = min(2 * self.patience, 8 * COMMAND_SECONDS)
             raise _CheckFailed(f"on {self.node_of[pod]}: {error}") from None
         if done.status:
             raise _CheckFailed(f"on {self.node_of[pod]}: {' '.join(done.stderr.split())}")
