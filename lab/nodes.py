@@ -124,7 +124,7 @@ class Nodes:
     def start(self, *nodes: str) -> None:
         """Power on, and wait until the nodes' minions answer."""
         in_parallel(partial(self._power_on, node) for node in nodes)
-        self._wait_for_minions(nodes)
+        self.wait_for_minions(nodes)
 
     def reboot(self, *nodes: str) -> None:
         self.stop(*nodes)
@@ -201,7 +201,7 @@ class Nodes:
             )
         node.start()
 
-    def _wait_for_minions(self, nodes: Sequence[str]) -> None:
+    def wait_for_minions(self, nodes: Sequence[str]) -> None:
         # Watching for the subscription costs nothing, while each `salt` command takes a core for a second.
         for node in nodes:
             if node in self.record.emulated:

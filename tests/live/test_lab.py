@@ -130,7 +130,7 @@ def test_a_node_that_reboots_comes_back_by_itself_and_one_that_halts_does_not(la
     lab.run("ctl01", "systemctl poweroff")
     lab.run("cmp01", "systemctl reboot")
     lab.wait_for(lambda: lab.read("cmp01", boot_id) != before, 60, "the next boot")
-    lab.wait_for(lambda: lab.salt("cmp01", "test.ping", "--timeout=2"), 60, "the minion")
+    lab.wait_for_minions(["cmp01"])
     assert not lab.is_running("ctl01")
     lab.reboot("ctl01")
 
