@@ -88,7 +88,7 @@ def fill_disk(machine: Machine) -> None:
 
 
 def carry(machine: Machine, files: Mapping[str, Path]) -> None:
-    """Put files and folders of the host on a disk, at the paths that are their keys. They share their data."""
+    """Link files and folders of the host into a disk, at the paths that are their keys."""
     for path, source in files.items():
         target = machine.upper / path.lstrip("/")
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""The default releases of containerd and runc: on a new node, and in place of a package's under running pods."""
+"""The default releases of containerd and runc, on a new node and under running pods."""
 
 import pytest
 

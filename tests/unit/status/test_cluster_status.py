@@ -56,6 +56,27 @@ def test_a_section_that_cannot_be_read_is_a_problem_and_hides_no_other(api):
     assert status["certificate_days"] == {"/server.crt": 300}
 
 
+def test_an_api_that_is_down_is_looked_for_and_reported_once(api, monkeypatch):
+    searches = []
+
+    def find_none(node):
+        searches.append(node)
+        raise ApiError(0, "no API server is ready")
+
+    monkeypatch.setattr(cluster_status.api_servers, "admin", find_none)
+    assert cluster_status.gather(master())["problems"] == ["nodes: no API server is ready"]
+    assert len(searches) == 1
+
+
+@pytest.mark.parametrize(("reason", "count"), [("ReplicaSetUpdated", 0), ("ProgressDeadlineExceeded", 1)])
+def test_a_rollout_that_is_stuck_is_a_problem_although_the_former_pods_are_ready(api, reason, count):
+    status = {"readyReplicas": 2, "conditions": [{"type": "Progressing", "reason": reason}]}
+    labels = {"labels": {SET_LABEL: "addons"}}
+    api.add(manifest("Deployment", "dns", metadata=labels, spec={"replicas": 2}, status=status))
+    problems = cluster_status.gather(master())["problems"]
+    assert ["the new ones do not start" in problem for problem in problems] == [True] * count
+
+
 @pytest.fixture
 def units(api, tmp_path, monkeypatch):
     """What systemd says of the units of a healthy master."""

@@ -130,7 +130,7 @@ def describe(context: StepContext) -> Mapping[str, Any]:
 
 def status(context: StepContext) -> Mapping[str, Any]:
     """Return this node's membership, with its health under the key "status"."""
-    node, member = context.node, locate(context)
+    node, member = context.node, membership(context.node)
     if not member:
         return {}
     if node.facts.installed_version:
@@ -141,6 +141,7 @@ def status(context: StepContext) -> Mapping[str, Any]:
     found["problems"] = [*node.findings.errors, *found["problems"]]
     return {
         **member,
+        "registered": list(found.get("nodes", ())),
         "status": {**found, "rotation": rotation.phase if rotation else None, "held": node.held},
     }
 

@@ -98,29 +98,29 @@ def gather(node: Node, checks: Checks | None = None) -> ClusterStatus:
     """Return the status of the cluster. A section that cannot be read is empty, and counts as a problem."""
     checks = checks or Checks()
     problems = checks.problems
+    client = checks.read("nodes", lambda: api_servers.admin(node), None)  # Looking for one can take a while.
     status: ClusterStatus = {
         "ok": False,
         "problems": problems,
         "cluster": identity.recorded(),
         "history": etcd_unit.history(node),
-        "nodes": checks.read("nodes", lambda: nodes(api_servers.admin(node), problems), {}),
+        "nodes": checks.read("nodes", lambda: nodes(client, problems), {}) if client else {},
         "api_servers": checks.read("api_servers", lambda: _api_servers(node, problems), {}),
         "units": checks.read("units", lambda: unit_status.gather(problems), {}),
         "etcd": checks.read("etcd", lambda: _etcd(node, problems), {}),
         "certificate_days": checks.read("certificates", lambda: _certificates(node, problems), {}),
         "backup": checks.read("backup", lambda: _backup(node, problems), {}),
-        "addons": checks.read("addons", lambda: addons(api_servers.admin(node), problems), {}),
+        "addons": checks.read("addons", lambda: addons(client, problems), {}) if client else {},
     }
     checks.add("copies", lambda: _copies(node))
     checks.add("records", unit_status.damaged_records)
-    checks.add("pruning", lambda: held_objects.problems(api_servers.admin(node)))
     checks.add("identity", former_cluster.held_kubelet)
-    checks.add("identity", lambda: former_cluster.problems(node, api_servers.admin(node)))
-    checks.add("policies", lambda: _policies(node))
+    if client:
+        checks.add("pruning", lambda: held_objects.problems(client))
+        checks.add("identity", lambda: former_cluster.problems(node, client))
+        checks.add("policies", lambda: _policies(node, client))
     if status["nodes"]:
-        checks.add(
-            "kubelets", lambda: serving_certificates.problems(api_servers.admin(node), status["nodes"])
-        )
+        checks.add("kubelets", lambda: serving_certificates.problems(client, status["nodes"]))
     status["ok"] = not problems
     return status
 
@@ -197,13 +197,19 @@ def addons(client: Client, problems: list[str]) -> dict[str, AddonStatus]:
             rows[name] = {"ready": ready, "wanted": wanted}
             if ready < wanted:
                 problems.append(f"the addon {name} has {ready} of {wanted} pods ready")
+            elif any(
+                each.get("reason") == "ProgressDeadlineExceeded" for each in status.get("conditions") or ()
+            ):
+                problems.append(
+                    f"the addon {name} still runs its former pods, because the new ones do not start"
+                )
     return rows
 
 
-def _policies(node: Node) -> Iterator[str]:
+def _policies(node: Node, client: Client) -> Iterator[str]:
     """Yield a message if there are NetworkPolicies that nothing enforces."""
     if cure := network_policies.cure(node):
-        found = api_servers.admin(node).list("/apis/networking.k8s.io/v1/networkpolicies")
+        found = client.list("/apis/networking.k8s.io/v1/networkpolicies")
         if names := sorted(map(draining.full_name, found)):
             yield f"nothing enforces the NetworkPolicy {listed(names, 5)}; {cure}"
 
