@@ -119,7 +119,7 @@ def test_a_finished_upgrade_is_taken_back_by_its_snapshot_although_the_run_is_ki
     def is_joining():
         output = lab.run("cfg01", "journalctl -u rollback -o cat").stdout
         assert lab.run("cfg01", "systemctl is-active rollback").ok, output
-        return "joining the other masters" in output
+        return "joining any other masters" in output
 
     lab.wait_for(is_joining, 300)
     lab.run("cfg01", "systemctl kill --signal=KILL rollback", check=True)

@@ -20,8 +20,8 @@ def test_nothing_stops_before_the_snapshot_is_unpacked_and_no_stop_can_leave_the
             ("stopping the control plane", both),
             ("putting the snapshot in place", holder),
             ("starting ctl02", holder),
-            ("joining the other masters", both),
-            ("removing the credentials that were rotated since", holder),
+            ("joining any other masters", both),
+            ("removing any credentials that were rotated since", holder),
         ],
     ]
     assert "discards every change" in planned.confirm

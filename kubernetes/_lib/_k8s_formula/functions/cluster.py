@@ -94,5 +94,8 @@ def _master(function: str) -> Node:
     """
     node = minion.node()
     if not node.is_master:
-        raise Refused(f"Run k8s_cluster.{function} on a master.")
+        raise Refused(
+            f"Run k8s_cluster.{function} on a master. If this minion has just become one, it still holds its "
+            "former pillar; run saltutil.refresh_pillar first."
+        )
     return node

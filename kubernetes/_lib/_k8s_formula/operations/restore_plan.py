@@ -93,7 +93,7 @@ def starting(
         StateJob(
             f"starting {holder['name']}", own, sls=["kubernetes.master.controller"], defers_failure=True
         ),
-        StateJob("joining the other masters", minions, sls=["kubernetes.master"], defers_failure=True),
-        StateJob("removing the credentials that were rotated since", own, request(rotation.purge)),
+        StateJob("joining any other masters", minions, sls=["kubernetes.master"], defers_failure=True),
+        StateJob("removing any credentials that were rotated since", own, request(rotation.purge)),
     ]
     return [job._replace(waypoint=waypoint) for job in jobs]
