@@ -206,7 +206,7 @@ class _SmokeTest:
             self.patience = min(2 * self.patience, 8 * COMMAND_SECONDS)
             raise _CheckFailed(f"on {self.node_of[pod]}: {error}") from None
         if done.status:
-            raise _CheckFailed(f"on {self.node_of[pod]}: {' '.join(done.stderr.split())}")
+            raise _CheckFailed(f"on {self.node_of[pod]}: {'; '.join(done.stderr.strip().splitlines())}")
         return done.stdout
 
 
