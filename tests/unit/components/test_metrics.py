@@ -42,7 +42,7 @@ def test_by_default_everything_stays_on_loopback_and_there_is_no_exporter():
     assert listeners(master) == ["http://127.0.0.1:2381", "127.0.0.1", "tcp://127.0.0.1:10257", None]
     assert not [path for path in master.files if "exporter" in path or "metrics" in path]
     off = build("master", on(enabled="false", scrapers="2001:db8::1"))
-    assert not (off.common.metrics.enabled or sls._has_had(off, "exporter"))
+    assert not (off.common.metrics.enabled or sls._has_files(off, "exporter"))
     assert open_ports.needs(off) == open_ports.needs(build("master"))
 
 

@@ -13,7 +13,7 @@ from _k8s_formula.addons.networks import pod_networks
 from _k8s_formula.addons.retired import virtlet
 from _k8s_formula.components import open_ports, plan
 from _k8s_formula.containers import runtime
-from _k8s_formula.core import formats
+from _k8s_formula.core import formats, records
 from _k8s_formula.core.paths import STATE
 from _k8s_formula.host import system
 from _k8s_formula.pillar.node import Node
@@ -42,9 +42,9 @@ def node(synced: bool) -> dict[str, Any]:
         "control": valid and settings.settings.control is not None,
         "client": valid and (settings.settings.client is not None or plan.applies(settings, "helm")),
         "services": enabled and not settings.facts.noservices,
-        "vip": enabled and (settings.master.apiserver.vip_managed or _has_had(settings, "vip")),
+        "vip": enabled and (settings.master.apiserver.vip_managed or _has_files(settings, "vip")),
         "firewall": enabled and open_ports.has_work(settings),
-        "exporter": enabled and (settings.common.metrics.enabled or _has_had(settings, "exporter")),
+        "exporter": enabled and (settings.common.metrics.enabled or _has_files(settings, "exporter")),
         "networks": pod_networks.with_an_sls(settings) if enabled else [],
         "virtlet_apparmor": enabled and virtlet.uses_apparmor(settings),
         "etcd_data_dir": enabled and settings.master.etcd.data_dir,
@@ -98,6 +98,6 @@ def pool_images() -> list[str]:
     return runtime.pool_images(minion.node())
 
 
-def _has_had(settings: Node, part: str) -> bool:
-    """Return whether an earlier run has had a part, so that this one may have to remove its files."""
-    return settings.facts.exists(f"{STATE}/owned/{part}.json")
+def _has_files(settings: Node, part: str) -> bool:
+    """Return whether an earlier run has left files or units of a part, which this one may have to remove."""
+    return any((records.parse(settings.facts.read(f"{STATE}/owned/{part}.json")) or {}).values())
