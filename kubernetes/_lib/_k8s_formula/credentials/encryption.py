@@ -176,7 +176,8 @@ def rewrite(client: Client, masters: Collection[str], test: bool = False) -> tup
 
 def _secrets(client: Client) -> Iterator[Object]:
     """Yield each Secret once. A list expires after some minutes, and is then begun again."""
-    token, seen = "", set()
+    token = ""
+    seen: set[str] = set()
     while True:
         try:
             page = client.get("/api/v1/secrets", limit=_PAGE, **{"continue": token})
