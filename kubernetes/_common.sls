@@ -8,11 +8,12 @@ include:
   - kubernetes.pool.virtlet-apparmor
 {%-   endif %}
   - kubernetes.pool.runtime
+{%-   if node.cni %}
   - kubernetes._cni
+{%-   endif %}
 {%-   for network in node.networks %}
   - kubernetes.pool.{{ network }}
 {%-   endfor %}
-  - kubernetes.pool.balancer
   - kubernetes.pool.service
   - kubernetes.pool.kube-proxy
   - kubernetes.pool.agent

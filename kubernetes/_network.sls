@@ -6,7 +6,9 @@ include:
   - kubernetes._check
 {%- if node.enabled %}
   - kubernetes.pool.runtime
+{%-   if node.cni %}
   - kubernetes._cni
+{%-   endif %}
 {%-   for network in node.networks %}
   - kubernetes.pool.{{ network }}
 {%-   endfor %}

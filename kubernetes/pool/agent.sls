@@ -16,7 +16,7 @@ kubernetes.agent:
     - name: agent
     - require:
       - kubernetes.base
-{%- if salt['k8s_sls.call']('sls.part', 'balancer').units %}
+{%- if node.balanced %}
       - kubernetes.balancer:kube-apiserver-proxy
 {%- endif %}
 

@@ -6,7 +6,9 @@ include:
   - kubernetes._check
 {%- if node.enabled %}
   - kubernetes._base
+{%- if node.balancer %}
   - kubernetes.pool.balancer
+{%- endif %}
 
 {%- set proxy = salt['k8s_sls.call']('sls.part', 'kube-proxy') %}
 
@@ -15,7 +17,7 @@ kubernetes.kube-proxy:
     - name: kube-proxy
     - require:
       - kubernetes.base
-{%- if salt['k8s_sls.call']('sls.part', 'balancer').units %}
+{%- if node.balanced %}
       - kubernetes.balancer:kube-apiserver-proxy
 {%- endif %}
 

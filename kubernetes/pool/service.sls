@@ -7,7 +7,9 @@ include:
 {%- if node.enabled %}
   - kubernetes._base
   - kubernetes.pool.runtime
+{%- if node.balancer %}
   - kubernetes.pool.balancer
+{%- endif %}
 
 {%- set kubelet = salt['k8s_sls.call']('sls.part', 'kubelet') %}
 
@@ -17,7 +19,7 @@ kubernetes.kubelet:
     - require:
       - kubernetes.base
       - kubernetes.runtime
-{%- if salt['k8s_sls.call']('sls.part', 'balancer').units %}
+{%- if node.balanced %}
       - kubernetes.balancer:kube-apiserver-proxy
 {%- endif %}
 

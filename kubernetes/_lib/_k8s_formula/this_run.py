@@ -40,8 +40,10 @@ def attempt(work: Callable[[], None], changes: Mapping[str, Any]) -> StateResult
 
 def status_cache() -> StatusCache:
     """Return the statuses of the units, which serve for as long as the run has changed nothing."""
-    claim = [etcd_unit.CLAIM for unit in units() if unit.name == "etcd"]
-    return minion.once("status_cache", lambda: StatusCache([*units(), *claim]))
+    return minion.once(
+        "status_cache",
+        lambda: StatusCache([*units(), *(etcd_unit.CLAIM for unit in units() if unit.name == "etcd")]),
+    )
 
 
 def ready_client() -> Client | None:

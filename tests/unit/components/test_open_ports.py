@@ -17,7 +17,7 @@ OURS = f" comment '{OWNER}'"
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
-    monkeypatch.setattr(firewall, "RECORD", str(tmp_path / "record"))
+    monkeypatch.setattr(firewall, "FIREWALL_RECORD", str(tmp_path / "record"))
     for module, name in ((firewalld, "HOME"), (firewalld, "STOCK"), (ufw, "HOME")):
         monkeypatch.setattr(module, name, str(tmp_path))
     for folder in ("zones", "services"):

@@ -67,7 +67,7 @@ def test_a_copy_with_one_altered_character_counts_as_missing(machine, tmp_path):
     assert kept(unit := machine.add("kubelet"))
     file = tmp_path / "state/working/kubelet.json"
     file.write_text(file.read_text().replace("Z29vZA==", "Z29vZQ=="))
-    assert (working.files("kubelet"), working.is_current(unit)) == ({}, False)
+    assert (working.files("kubelet"), working.started_with("kubelet")) == ({}, None)
 
 
 def test_a_program_that_cannot_be_put_back_is_named(machine, tmp_path):

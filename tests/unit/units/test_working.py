@@ -62,9 +62,10 @@ def test_only_its_owner_can_read_a_copy(machine, tmp_path):
 def test_a_damaged_copy_counts_as_none_until_it_is_made_again(machine, tmp_path, damage):
     unit = machine.units["daemon"]
     (tmp_path / "state/working/daemon.json").write_bytes(damage)
-    assert (working.files("daemon"), working.is_current(unit)) == ({}, False)
+    assert (working.files("daemon"), working.started_with("daemon")) == ({}, None)
     working.keep(unit)
-    assert (list(working.files("daemon")), working.is_current(unit)) == (unit.reads, True)
+    assert list(working.files("daemon")) == unit.reads
+    assert working.started_with("daemon") == systemd.recorded(unit)
 
 
 def test_one_change_has_the_same_digest_on_nodes_whose_other_lines_and_download_times_differ(machine):

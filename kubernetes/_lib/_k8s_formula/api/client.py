@@ -17,7 +17,7 @@ import yaml
 
 from _k8s_formula.api.backoff import Backoff
 from _k8s_formula.api.object_data import Change
-from _k8s_formula.core import http, waiting
+from _k8s_formula.core import formats, http, waiting
 from _k8s_formula.core.errors import FormulaError
 from _k8s_formula.core.parts import Object
 
@@ -86,8 +86,8 @@ class _Connection:
         self._folder = os.path.dirname(kubeconfig)
         self._versions = {kubeconfig: _file_version(kubeconfig)}
         self._embedded: list[IO[bytes]] = []
-        with open(kubeconfig, "rb") as file:
-            config = yaml.safe_load(file)
+        with open(kubeconfig, encoding="utf-8") as file:
+            (config,) = formats.documents(file.read())
         context = _named(config, "context", config.get("current-context"))
         cluster = _named(config, "cluster", context["cluster"])
         user = _named(config, "user", context["user"])

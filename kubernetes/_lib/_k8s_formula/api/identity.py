@@ -16,8 +16,9 @@ from _k8s_formula.core.paths import STATE
 
 NAMESPACE = "kube-system"
 RECORD = f"{STATE}/cluster.json"
-_EVENTS_NAMESPACE = "kube-public"  # It has few other events, so they are quick to list.
-_EVENTS = f"/api/v1/namespaces/{_EVENTS_NAMESPACE}/events"
+# Every release has it, a node agent may read its ConfigMaps, and its few events are quick to list.
+PUBLIC_NAMESPACE = "kube-public"
+_EVENTS = f"/api/v1/namespaces/{PUBLIC_NAMESPACE}/events"
 _REASON = "NodeOfAnotherCluster"
 
 
@@ -48,7 +49,7 @@ def report_stranger(client: Client, node: str, cluster: str) -> None:
     """Tell the cluster that a node belongs to another. A kubelet's credential may always create an event."""
     event = {
         "metadata": {"name": f"{node}.another-cluster"},
-        "involvedObject": {"kind": "Node", "name": node, "namespace": _EVENTS_NAMESPACE},
+        "involvedObject": {"kind": "Node", "name": node, "namespace": PUBLIC_NAMESPACE},
         "type": "Warning",
         "reason": _REASON,
         "message": f"{node} belongs to the cluster {cluster}.",

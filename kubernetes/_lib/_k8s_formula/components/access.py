@@ -7,12 +7,12 @@ from typing import Any, Iterator
 from _k8s_formula.addons import external_ips, pod_security
 from _k8s_formula.addons.networks import pod_networks
 from _k8s_formula.api import identity, join_tokens, roster
+from _k8s_formula.api.identity import PUBLIC_NAMESPACE
 from _k8s_formula.components import rbac, single_sign_on
 from _k8s_formula.containers import runtime_handlers
 from _k8s_formula.core.parts import Object, ObjectSet, Part
 from _k8s_formula.core.templates import Files
 from _k8s_formula.credentials import encryption, secrets_bundle, trust
-from _k8s_formula.daemons import route_records
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.pillar.schema.master_objects import PullSecret
 
@@ -51,7 +51,7 @@ def _node_agent_access(node: Node) -> Iterator[Object]:
         yield from rbac.grant("list-nodes", rbac.rule("nodes", "list", "watch"), subject)
     if pod_networks.bridge_settings(node):
         routes = rbac.rule("configmaps", "list", "watch")
-        yield from rbac.grant("read-routes", routes, subject, route_records.NAMESPACE)
+        yield from rbac.grant("read-routes", routes, subject, PUBLIC_NAMESPACE)
 
 
 def _joining_access(node: Node) -> Iterator[Object]:

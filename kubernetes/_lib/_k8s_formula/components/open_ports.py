@@ -11,9 +11,9 @@ from _k8s_formula.addons.networks import calico_common, cni, flannel
 from _k8s_formula.api import node_addresses
 from _k8s_formula.api.client import ApiError
 from _k8s_formula.api.node_labels import NODES as NODES_PATH
+from _k8s_formula.core.paths import FIREWALL_RECORD
 from _k8s_formula.credentials import api_servers
 from _k8s_formula.etcd.membership import Ports
-from _k8s_formula.host import firewall
 from _k8s_formula.host.openings import EVERYONE, NODES, Needs, Opening, family
 from _k8s_formula.pillar.node import Node
 
@@ -29,7 +29,7 @@ def is_managed(node: Node) -> bool:
 
 def has_work(node: Node) -> bool:
     """Return whether the formula manages a firewall of this node, or has rules to take back."""
-    return not node.facts.noservices and (is_managed(node) or node.facts.exists(firewall.RECORD))
+    return not node.facts.noservices and (is_managed(node) or node.facts.exists(FIREWALL_RECORD))
 
 
 def needs(node: Node) -> Needs:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Callable, Iterator
 
-from _k8s_formula.control import client_settings, other_formulas, validation
+from _k8s_formula.control import client_settings, other_formulas
 from _k8s_formula.control.manifests import BRANCHES, Manifest, config_map, is_enabled
 from _k8s_formula.core import formats
 from _k8s_formula.core.parts import File, Object, ObjectSet, Part
@@ -24,6 +24,8 @@ def check(node: Node) -> None:
     if node.findings.errors:
         return  # a required value may be None, which these checks do not expect
     if control := _enabled_control(node):
+        from _k8s_formula.control import validation
+
         validation.check(node, control)
     client_settings.check(node)
 

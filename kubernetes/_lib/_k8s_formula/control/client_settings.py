@@ -6,7 +6,6 @@ import re
 from typing import Callable
 
 from _k8s_formula.control.manifests import is_enabled
-from _k8s_formula.control.retired import helm2
 from _k8s_formula.core import releases
 from _k8s_formula.core.parts import Download, Part
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG
@@ -17,6 +16,7 @@ from _k8s_formula.pillar.schema.control import Chart, ClientHelm, ClientResource
 
 HELM = "/usr/local/bin/helm"
 HELM_VERSION = "3.22.1"
+_LAST_HELM_2 = "2.17.0"
 
 
 def kubeconfig(node: Node) -> str | None:
@@ -109,7 +109,7 @@ def helm_version(node: Node) -> str:
     helm = node.addons.helm
     # Helm 2 works only with a Tiller of its own minor release.
     image = (helm.image or helm.tiller_image) if helm.enabled else None
-    of_tiller = (releases.version_in(image) or helm2.LAST_VERSION) if image else None
+    of_tiller = (releases.version_in(image) or _LAST_HELM_2) if image else None
     # A hash or a source without a version was written for the default of its time.
     default = "3.19.0" if helm.client.hash or helm.client.source else HELM_VERSION
     return helm.client.version or releases.version_in(helm.client.source) or of_tiller or default

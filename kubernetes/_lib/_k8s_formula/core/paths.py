@@ -11,6 +11,8 @@ ADMIN_KUBECONFIG = f"{CONFIG}/admin.kubeconfig"
 KEPT_BUNDLE = f"{CONFIG}/secrets.json"
 MAINTENANCE = f"{CONFIG}/maintenance.json"
 ETCD_MEMBER_RECORD = f"{STATE}/etcd-member.json"
+# This names the firewalls that may hold rules of the formula, and is empty while a change is under way.
+FIREWALL_RECORD = f"{STATE}/firewall"
 ENCRYPTION = f"{CONFIG}/encryption.yaml"
 
 RELEASES = "/opt/kubernetes"  # has a directory for each release of a downloaded program

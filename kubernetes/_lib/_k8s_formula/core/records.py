@@ -36,7 +36,8 @@ def parse(text: str | bytes | None, **fields: type) -> dict[str, Any] | None:
 def load(path: str | Path, **fields: type) -> dict[str, Any] | None:
     """Return the record in a file, or None if the file is missing or damaged. `parse` explains `fields`."""
     try:
-        return parse(Path(path).read_bytes(), **fields)
+        with open(path, "rb", buffering=0) as file:
+            return parse(file.read(), **fields)
     except FileNotFoundError:
         return None
 

@@ -17,7 +17,7 @@ from _k8s_formula.api.client import ApiError, Client
 from _k8s_formula.core import disk, waiting
 from _k8s_formula.core.errors import FormulaError, Refused
 from _k8s_formula.credentials import api_servers, pki, pki_paths, secrets_bundle, trust
-from _k8s_formula.daemons import approval, introduction, renewal
+from _k8s_formula.daemons import introduction, renewal
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.units import running, systemd
 
@@ -64,6 +64,8 @@ def replace_expired(node: Node) -> None:
 
     The request is signed with the key of the expired certificate, which shows that it comes from this node.
     """
+    from _k8s_formula.daemons import approval
+
     text = node.facts.read(pki_paths.KUBELET_ROTATED) or ""
     key = next((block for block in pki.blocks(text) if "PRIVATE KEY" in block), "")
     try:
@@ -85,6 +87,8 @@ def replace_expired(node: Node) -> None:
 
 def issued(node: Node, client: Client, request: str, timeout: float, annotations: Mapping[str, str]) -> str:
     """Send a certificate signing request as a kubelet does, and return the certificate."""
+    from _k8s_formula.daemons import approval
+
     requests = join_tokens.requests_path(client)
     spec = {
         "request": base64.b64encode(request.encode()).decode(),

@@ -20,6 +20,7 @@ from typing import Any, Callable, Mapping
 
 from _k8s_formula.api import pod_cidrs
 from _k8s_formula.api.client import ApiError, Client
+from _k8s_formula.api.identity import PUBLIC_NAMESPACE
 from _k8s_formula.api.node_labels import NODES
 from _k8s_formula.api.watch import Follower, follow
 from _k8s_formula.core.parts import Object
@@ -28,8 +29,7 @@ from _k8s_formula.daemons.bridge_network import NodeNetwork
 
 log = logging.getLogger(__name__)
 
-NAMESPACE = "kube-public"  # Every release has it, and an agent may read all of its ConfigMaps.
-CONFIG_MAPS = f"/api/v1/namespaces/{NAMESPACE}/configmaps"
+CONFIG_MAPS = f"/api/v1/namespaces/{PUBLIC_NAMESPACE}/configmaps"
 LABEL = "salt-formula-kubernetes/routes"
 PULSE = "pod-routes-pulse"
 PULSE_SECONDS = 30
@@ -78,7 +78,7 @@ def _follow_records(client: Client, wake: threading.Event, if_forbidden: float |
         "ConfigMap",
         wake,
         view,
-        namespace=NAMESPACE,
+        namespace=PUBLIC_NAMESPACE,
         if_forbidden=if_forbidden,
         labelSelector=LABEL,
     )

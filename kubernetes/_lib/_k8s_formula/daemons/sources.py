@@ -19,26 +19,32 @@ def sources(module: str, script: str) -> dict[str, str]:
     found = {script: launcher}
     pending = [*_imported_by(launcher)]
     while pending:
-        path = pending.pop()
-        if path not in found and (text := _text(path)) is not None:
-            found[path] = text
-            pending += _imported_by(text)
+        if (path := pending.pop()) not in found:
+            found[path] = _text(path)
+            pending += _imported_by(found[path])
     return dict(sorted(found.items()))
 
 
 @functools.lru_cache(maxsize=None)
 def _imported_by(text: str) -> list[str]:
-    """Return every path that the imports may stand for. Parsing the files would take ten times as long."""
-    paths = []
-    for module, names in _IMPORT.findall(text):
-        folder = module.replace(".", "/")
-        paths += [f"{folder}.py", f"{folder}/__init__.py"]
-        paths += [f"{parent}/__init__.py" for parent in list(Path(folder).parents)[:-1]]
-        paths += [f"{folder}/{name}.py" for name in re.findall(r"\b[a-z]\w*", names)]
-    return paths
+    """Return the files that a text imports. Parsing it would take ten times as long."""
+    return [
+        path
+        for module, names in _IMPORT.findall(text)
+        for name in re.findall(r"\w+", names)
+        for path in _files_of(f"{module}.{name}")
+    ]
 
 
 @functools.lru_cache(maxsize=None)
-def _text(path: str) -> str | None:
-    file = _HOME / path
-    return file.read_text(encoding="utf-8") if file.is_file() else None
+def _files_of(name: str) -> list[str]:
+    """Return the files that Python reads for a dotted name. It may end with a name inside a module."""
+    parents, path = _files_of(name.rpartition(".")[0]) if "." in name else [], name.replace(".", "/")
+    if parents and not parents[-1].endswith("/__init__.py"):
+        return parents
+    return parents + [file for file in (f"{path}.py", f"{path}/__init__.py") if (_HOME / file).is_file()]
+
+
+@functools.lru_cache(maxsize=None)
+def _text(path: str) -> str:
+    return (_HOME / path).read_text(encoding="utf-8")

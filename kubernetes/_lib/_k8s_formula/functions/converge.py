@@ -26,7 +26,6 @@ from _k8s_formula.core.results import StateResult, state_result
 from _k8s_formula.credentials import kubelet_certificate, pki, trust
 from _k8s_formula.downloads import installer, proxy
 from _k8s_formula.etcd import etcd_unit
-from _k8s_formula.host import firewall as host_firewall
 from _k8s_formula.host import system
 from _k8s_formula.pillar import ciphertext
 from _k8s_formula.status import healthy as last_check
@@ -115,6 +114,8 @@ def image(name: str, test: bool) -> StateResult:
 @minion.state
 def firewall(test: bool) -> StateResult:
     """Make firewalld or ufw allow what the node needs."""
+    from _k8s_formula.host import firewall as host_firewall
+
     node = minion.valid_node()
     nodes = open_ports.registered(node) if open_ports.is_managed(node) and host_firewall.lacks_nodes() else []
     if nodes is None:

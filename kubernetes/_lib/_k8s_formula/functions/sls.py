@@ -14,9 +14,9 @@ from _k8s_formula.addons.retired import virtlet
 from _k8s_formula.components import open_ports, plan
 from _k8s_formula.containers import runtime
 from _k8s_formula.core import formats, records
-from _k8s_formula.core.paths import STATE
 from _k8s_formula.host import system
 from _k8s_formula.pillar.node import Node
+from _k8s_formula.units import owned
 
 _MACROS = "kubernetes/macros.jinja"
 
@@ -31,6 +31,7 @@ def node(synced: bool) -> dict[str, Any]:
     settings = minion.node()
     valid = not settings.findings.errors
     enabled = valid and settings.is_node
+    networks = pod_networks.with_an_sls(settings) if enabled else []
     return {
         # Salt would fetch and compile this file anew for each sls, which takes a fifth of a run.
         "macros": minion.files().template(f"salt://{_MACROS}") if enabled else _MACROS,
@@ -43,9 +44,12 @@ def node(synced: bool) -> dict[str, Any]:
         "client": valid and (settings.settings.client is not None or plan.applies(settings, "helm")),
         "services": enabled and not settings.facts.noservices,
         "vip": enabled and (settings.master.apiserver.vip_managed or _has_files(settings, "vip")),
+        "balancer": enabled and (settings.balanced or _has_files(settings, "balancer")),
+        "balanced": enabled and settings.balanced and not settings.facts.noservices,
+        "cni": bool(networks) or (enabled and _has_files(settings, "network")),
         "firewall": enabled and open_ports.has_work(settings),
         "exporter": enabled and (settings.common.metrics.enabled or _has_files(settings, "exporter")),
-        "networks": pod_networks.with_an_sls(settings) if enabled else [],
+        "networks": networks,
         "virtlet_apparmor": enabled and virtlet.uses_apparmor(settings),
         "etcd_data_dir": enabled and settings.master.etcd.data_dir,
         "images": enabled and bool(settings.pool.images),
@@ -99,5 +103,6 @@ def pool_images() -> list[str]:
 
 
 def _has_files(settings: Node, part: str) -> bool:
-    """Return whether an earlier run has left files or units of a part, which this one may have to remove."""
-    return any((records.parse(settings.facts.read(f"{STATE}/owned/{part}.json")) or {}).values())
+    """Return whether an earlier run may have left files or units of a part, which this one has to remove."""
+    text = settings.facts.read(owned.record_path(part))
+    return text is not None and records.parse(text) != {"paths": [], "units": []}

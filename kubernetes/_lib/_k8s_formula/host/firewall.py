@@ -14,16 +14,13 @@ from pathlib import Path
 from typing import Iterator, NamedTuple, Sequence
 
 from _k8s_formula.core import disk, records
-from _k8s_formula.core.paths import STATE
+from _k8s_formula.core.paths import FIREWALL_RECORD
 from _k8s_formula.host import facts, firewalld, openings, pod_guard, ufw
 from _k8s_formula.host.openings import Needs, Opening
 
-# This names the firewalls that may hold rules of the formula, and is empty while a change is under way.
-RECORD = f"{STATE}/firewall"
-
 
 class _Rules(NamedTuple):
-    """What the rules are made from. It is stored beside RECORD."""
+    """What the rules are made from. It is stored beside FIREWALL_RECORD."""
 
     needs: Needs = Needs()
     registered: Sequence[str] = ()  # the addresses of the cluster's nodes; none until the API has answered
@@ -39,7 +36,7 @@ class _Rules(NamedTuple):
 
 def lacks_nodes() -> bool:
     """Return whether the node has rules, but no record of the nodes to which they could be narrowed."""
-    return os.path.exists(RECORD) and _load() is None
+    return os.path.exists(FIREWALL_RECORD) and _load() is None
 
 
 def allow(
@@ -55,20 +52,20 @@ def allow(
         narrowed = openings.leaving_out(needs.openings, [each for each in of_site if each.ports])
         is_wanted = active and any(needs)
         rules = _Rules(needs._replace(openings=list(narrowed)), before.registered) if is_wanted else _Rules()
-        was_killed = os.path.exists(RECORD) and not Path(RECORD).read_text()
+        was_killed = os.path.exists(FIREWALL_RECORD) and not Path(FIREWALL_RECORD).read_text()
         changes = _set(active, before, rules, was_killed, test=True)
         if test:
             return changes
         if is_wanted:
             _store(rules)
         if changes:
-            disk.write(RECORD, "")
+            disk.write(FIREWALL_RECORD, "")
             _set(active, before, rules, was_killed, test=False)
         if not is_wanted:
-            Path(RECORD).unlink(missing_ok=True)
-            Path(f"{RECORD}.json").unlink(missing_ok=True)
-        elif disk.difference(RECORD, " ".join(active)):
-            disk.write(RECORD, " ".join(active))
+            Path(FIREWALL_RECORD).unlink(missing_ok=True)
+            Path(f"{FIREWALL_RECORD}.json").unlink(missing_ok=True)
+        elif disk.difference(FIREWALL_RECORD, " ".join(active)):
+            disk.write(FIREWALL_RECORD, " ".join(active))
         return changes
 
 
@@ -78,9 +75,9 @@ def follow(registered: Sequence[str]) -> bool:
     With none, the nodes stay as they were. Either way this puts back the guard, which a reboot removes.
     """
     with _lock():
-        if not (before := _load()) or not os.path.exists(RECORD):
+        if not (before := _load()) or not os.path.exists(FIREWALL_RECORD):
             return False
-        managed = Path(RECORD).read_text().split()
+        managed = Path(FIREWALL_RECORD).read_text().split()
         active = [name for name in facts.active_firewalls() if name in managed]
         if not active:  # Whoever stops the firewall expects nothing to be dropped.
             pod_guard.remove(before.guarded() if managed else (), test=False)
@@ -124,7 +121,7 @@ def _of_ufw(active: Sequence[str]) -> list[Opening]:
 
 
 def _load() -> _Rules | None:
-    record = records.load(f"{RECORD}.json", needs=dict, registered=list) or {}
+    record = records.load(f"{FIREWALL_RECORD}.json", needs=dict, registered=list) or {}
     try:
         needs = Needs(**record["needs"])
         needs = needs._replace(openings=[Opening(*each) for each in needs.openings])
@@ -135,15 +132,15 @@ def _load() -> _Rules | None:
 
 def _store(rules: _Rules) -> None:
     text = json.dumps({"needs": rules.needs._asdict(), "registered": rules.registered})
-    if disk.difference(f"{RECORD}.json", text):
-        disk.write(f"{RECORD}.json", text)
+    if disk.difference(f"{FIREWALL_RECORD}.json", text):
+        disk.write(f"{FIREWALL_RECORD}.json", text)
 
 
 @contextlib.contextmanager
 def _lock() -> Iterator[None]:
     """Keep a state run and the node agent apart. A node without the folder of records has no agent."""
     with contextlib.ExitStack() as stack:
-        if os.path.isdir(folder := os.path.dirname(RECORD)):
+        if os.path.isdir(folder := os.path.dirname(FIREWALL_RECORD)):
             descriptor = os.open(folder, os.O_RDONLY)
             stack.callback(os.close, descriptor)
             fcntl.flock(descriptor, fcntl.LOCK_EX)

@@ -23,7 +23,7 @@ def leftovers(name: str, part: Part, *, services: bool, spared: Collection[str] 
     A damaged record is "rebuilt". Nothing is removed then, because it is not known what the part had.
     """
     if _is_damaged(name):
-        return {_record_path(name): "rebuilt"}
+        return {record_path(name): "rebuilt"}
     before, now = _recorded(name), _contents(part)
     units = {unit: "stopped" for unit in before["units"] if services and unit not in now["units"]}
     gone = set(before["paths"]) - {*now["paths"], *spared}
@@ -36,7 +36,7 @@ def prune(name: str, part: Part, *, services: bool, spared: Collection[str] = ()
     Without `services` no unit is stopped. The units stay in the record, so that a later run stops them.
     """
     if _is_damaged(name):
-        disk.write(_record_path(name), json.dumps(_contents(part)))
+        disk.write(record_path(name), json.dumps(_contents(part)))
     for leftover, action in leftovers(name, part, services=services, spared=spared).items():
         if action == "stopped":
             systemd.retire(leftover)
@@ -48,7 +48,7 @@ def prune(name: str, part: Part, *, services: bool, spared: Collection[str] = ()
                 os.rmdir(os.path.dirname(leftover))
     record = _contents(part) if services else {**_contents(part), "units": _recorded(name)["units"]}
     if record != _recorded(name):
-        disk.write(_record_path(name), json.dumps(record))
+        disk.write(record_path(name), json.dumps(record))
 
 
 def remember(name: str, paths: Iterable[str], units: Iterable[str] = ()) -> None:
@@ -58,7 +58,7 @@ def remember(name: str, paths: Iterable[str], units: Iterable[str] = ()) -> None
     before = _recorded(name)
     record = {"paths": sorted({*before["paths"], *paths}), "units": sorted({*before["units"], *units})}
     if record != before:
-        disk.write(_record_path(name), json.dumps(record))
+        disk.write(record_path(name), json.dumps(record))
 
 
 def _contents(part: Part) -> dict[str, list[str]]:
@@ -67,12 +67,13 @@ def _contents(part: Part) -> dict[str, list[str]]:
 
 
 def _recorded(name: str) -> dict[str, list[str]]:
-    return records.load(_record_path(name), **FIELDS) or _contents(Part())
+    return records.load(record_path(name), **FIELDS) or _contents(Part())
 
 
 def _is_damaged(name: str) -> bool:
-    return records.is_damaged(_record_path(name), **FIELDS)
+    return records.is_damaged(record_path(name), **FIELDS)
 
 
-def _record_path(name: str) -> str:
+def record_path(name: str) -> str:
+    """Return the path of a part's record."""
     return f"{STATE}/owned/{name}.json"

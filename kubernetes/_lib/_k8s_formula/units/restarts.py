@@ -38,6 +38,7 @@ class Restarts:
         self._halted = False
         self._api_server_is_paused = False
         self._on_trial: dict[str, Trial] = {}
+        self._kept: dict[str, Mapping[str, str] | None] = {}
 
     def before_files(self, name: str, part: Part, leftovers: Mapping[str, str]) -> None:
         """Prepare for the change of a part's files, or refuse it. `leftovers` is what will be pruned."""
@@ -76,7 +77,7 @@ class Restarts:
         """Carry out the changes of a unit. etcd and the API server must be ready before the run goes on."""
         for file in (file for part in self._parts() for file in part.files):
             if file.settings and file.path in unit.reads:
-                running.remember(unit.name, file, working.digests(unit))
+                running.remember(unit.name, file, lambda: working.digests(unit))
         trial = trials.of(unit.name)
         if "service" not in changes or not (trial or self._needs_trial(unit, changes)):
             systemd.run(unit, changes)
@@ -108,14 +109,14 @@ class Restarts:
             undo.forget_retired_units()
         probes.watch_untried(self.node, [unit for unit in units if unit not in tried], timeout, known)
         for unit in units:
-            if not working.is_current(unit):
+            if not self._is_kept(unit):
                 working.keep(unit)
         self._keep_other_units()
 
     def _keep_other_units(self) -> None:
         """Copy the files of the working units that no part of this run lists, such as etcd's claim."""
         for unit in self._other_units():
-            is_unkept = not trials.of(unit.name) and not working.is_current(unit)
+            is_unkept = not trials.of(unit.name) and not self._is_kept(unit)
             if is_unkept and systemd.is_ready(unit) and not probes.awaits_election(self.node, unit):
                 working.keep(unit)
 
@@ -125,13 +126,20 @@ class Restarts:
         for unit in filter(self._is_known, self._units()):
             systemd.distrust_changed_files(migrations.without_restart(unit, self._parts()))
             trial = trials.of(unit.name)
-            if (working.is_current(unit) and not trial) or (trial and trial.restarting):
+            if (self._is_kept(unit) and not trial) or (trial and trial.restarting):
                 continue
             runs_well = systemd.runs_its_files(unit) and systemd.is_ready(unit)
             if runs_well and (
                 self._has_outlasted(unit, trial) if trial else not probes.awaits_election(self.node, unit)
             ):
                 self._pass(unit)
+
+    def _is_kept(self, unit: Unit) -> bool:
+        """Return whether the copy is that of the unit's last start. A run reads a current copy only once."""
+        started = systemd.recorded(unit)
+        if self._kept.get(unit.name) != started:
+            self._kept[unit.name] = working.started_with(unit.name)
+        return self._kept[unit.name] == started
 
     def _has_outlasted(self, unit: Unit, trial: Trial) -> bool:
         status = systemd.statuses([unit])[unit.name]

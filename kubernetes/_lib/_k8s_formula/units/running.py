@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from typing import Any, Collection, Iterable
+from typing import Any, Callable, Collection, Iterable
 
 import yaml
 
@@ -69,11 +69,11 @@ def text(facts: Facts, unit: str, path: str) -> str:
     return contents if started == digest(contents) else ""
 
 
-def remember(unit: str, file: File, in_use: Collection[str]) -> None:
-    """Record the settings in a file of a unit. Those of earlier files stay while their digest is `in_use`."""
+def remember(unit: str, file: File, in_use: Callable[[], Collection[str]]) -> None:
+    """Record the settings in a file of a unit. Those of earlier files stay while `in_use` has their digest."""
     known = records.load(settings_path(unit)) or {}
     if list(known.items())[-1:] != [newest := (digest(file.contents), file.settings)]:
-        kept = [item for item in known.items() if item[0] in in_use and item[0] != newest[0]]
+        kept = [item for item in known.items() if item[0] in in_use() and item[0] != newest[0]]
         disk.write(settings_path(unit), json.dumps(dict([*kept, newest])))
 
 

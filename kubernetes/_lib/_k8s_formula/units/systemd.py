@@ -265,8 +265,8 @@ def recorded(unit: Unit) -> dict[str, str]:
 
 
 def _record_harmless_changes(unit: Unit) -> None:
-    if unit.unaffected_by and (before := recorded(unit)):
-        now = {path: _fingerprint(path) for path in unit.unaffected_by}
+    before, now = recorded(unit), {path: _fingerprint(path) for path in unit.unaffected_by}
+    if before and {**before, **now} != before:
         disk.write(_record_path(unit.name), json.dumps({**before, **now}))
 
 

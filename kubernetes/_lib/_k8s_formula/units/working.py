@@ -46,15 +46,15 @@ def keep(unit: Unit) -> None:
     disk.write(_copy_path(unit.name), json.dumps(copy))
 
 
-def is_current(unit: Unit) -> bool:
-    """Return whether the copy is that of the unit's last start."""
-    copy = _load(unit.name)
-    return copy is not None and copy["started"] == systemd.recorded(unit)
+def started_with(name: str) -> dict[str, str] | None:
+    """Return the record of the start that a unit's copy belongs to, or None if there is no whole copy."""
+    copy = _load(name)
+    return copy["started"] if copy else None
 
 
 def digests(unit: Unit) -> list[str]:
     """Return the digests of the files that a unit has started with, and of those that it may go back to."""
-    started = [*systemd.recorded(unit).values(), *(_load(unit.name) or {"started": {}})["started"].values()]
+    started = [*systemd.recorded(unit).values(), *(started_with(unit.name) or {}).values()]
     return [str(each).rpartition(" ")[2] for each in started]
 
 

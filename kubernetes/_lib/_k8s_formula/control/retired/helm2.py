@@ -9,8 +9,6 @@ from typing import Any, Mapping
 from _k8s_formula.control.helm_cli import Helm, HelmError, InstalledRelease, Repository
 from _k8s_formula.core.errors import EXPECTED
 
-LAST_VERSION = "2.17.0"
-
 
 class Helm2(Helm):
     """The commands that differ in Helm 2. There, a release's name is unique in the whole cluster."""
