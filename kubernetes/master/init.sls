@@ -1,14 +1,14 @@
-# A master. The control plane comes first, because no kubelet may be newer than its API server. The addon
-# manager comes before this node's own kubelet, because workers need it to approve their certificates.
+# A master. The control plane comes first, because no kubelet may be newer than its API server. The addons
+# come after this node's kubelet, because the scheduler backs off from pods that it sees before any node.
 {%- from 'kubernetes/map.jinja' import node with context %}
 
 include:
   - kubernetes._check
 {%- if node.master %}
   - kubernetes.master.controller
+  - kubernetes._common
   - kubernetes.master.kube-addons
   - kubernetes.master.setup
-  - kubernetes._common
 
 # Salt 3006 can require an sls only if it has a state of its own.
 kubernetes.master:

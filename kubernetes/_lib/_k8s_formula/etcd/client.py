@@ -12,7 +12,8 @@ from _k8s_formula.core.errors import FormulaError, Refused
 
 _STATUS_SECONDS = 1.5
 _ANSWER_SECONDS = 3
-_CHANGE_SECONDS = 15
+# This is etcdctl's limit. etcd never answers a change of members that it gets while another is under way.
+_CHANGE_SECONDS = 5
 
 
 class EtcdError(FormulaError):
