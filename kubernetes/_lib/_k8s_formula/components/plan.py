@@ -123,7 +123,8 @@ def in_this_job(name: str) -> Part:
 
 def decided_so_far() -> list[Part]:
     """Return the parts that this Salt job has asked for, in the order in which their units start."""
-    return [_decided()[name] for name in PARTS if name in _decided()]
+    decided = _decided()
+    return [decided[name] for name in PARTS if name in decided]
 
 
 def _decided() -> dict[str, Part]:
