@@ -1,12 +1,13 @@
 # A master. The control plane comes first, because no kubelet may be newer than its API server. The addons
 # come after this node's kubelet, because the scheduler backs off from pods that it sees before any node.
 {%- from 'kubernetes/map.jinja' import node with context %}
+{%- from node.macros import node_components %}
 
 include:
   - kubernetes._check
 {%- if node.master %}
   - kubernetes.master.controller
-  - kubernetes._common
+  {{ node_components(node) }}
   - kubernetes.master.kube-addons
   - kubernetes.master.setup
 

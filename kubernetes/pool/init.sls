@@ -1,10 +1,11 @@
 # A worker. On a minion whose pillar has no enabled kubernetes:pool, this does nothing.
 {%- from 'kubernetes/map.jinja' import node with context %}
+{%- from node.macros import node_components %}
 
 include:
   - kubernetes._check
 {%- if node.pool %}
-  - kubernetes._common
+  {{ node_components(node) }}
 {%-   if node.images %}
   - kubernetes.pool.images
 {%-   endif %}
