@@ -96,7 +96,7 @@ class _Connection:
         ca_file = self._file(cluster, "certificate-authority")
         certificate = self._file(user, "client-certificate")
         pair = (certificate, self._file(user, "client-key") or certificate) if certificate else None
-        self.session = http.cluster_session(ca_file, pair)
+        self.session = http.ClusterSession(ca_file, pair)
         token = user.get("token")
         if token_file := self._file(user, "tokenFile"):
             with open(token_file, encoding="utf-8") as text:
@@ -167,17 +167,12 @@ class Client:
         self._keep_pause(timeout)
         connection = self._current_connection()
         server = (self._server or connection.server).rstrip("/")
+        data = None if body is None else _encoded(body)
+        request = requests.Request(
+            method, server + path, {"Content-Type": content_type}, data=data, params=query
+        )
         try:
-            response = connection.session.request(
-                method,
-                server + path,
-                params=query,
-                data=None if body is None else _encoded(body),
-                headers={"Content-Type": content_type},
-                timeout=(min(CONNECT_SECONDS, timeout), timeout),
-                stream=stream,
-                allow_redirects=False,
-            )
+            response = connection.session.send(request, (min(CONNECT_SECONDS, timeout), timeout), stream)
         except OSError as error:
             raise ApiError(0, f"no answer from {server}: {http.underlying(error)}") from None
         if response.status_code < 300:

@@ -66,22 +66,32 @@ class _ClusterPool(urllib3.HTTPSConnectionPool):
     ConnectionCls = _ClusterConnection
 
 
-def cluster_session(
-    ca_file: str | None = None, certificate: tuple[str, str] | None = None
-) -> requests.Session:
-    """Return a session for the cluster's own servers. It uses no proxy and no .netrc file.
+class ClusterSession:
+    """Connections to the cluster's own servers. They use no proxy, .netrc file, cookie or redirect.
 
     `certificate` holds the paths of a client certificate and of its key.
     """
-    session = requests.Session()
-    adapter = requests.adapters.HTTPAdapter()
-    adapter.poolmanager.pool_classes_by_scheme = {"https": _ClusterPool}
-    session.mount("https://", adapter)
-    session.trust_env = False
-    session.headers["User-Agent"] = "salt-formula-kubernetes"
-    session.verify = ca_file or True
-    session.cert = certificate
-    return session
+
+    def __init__(self, ca_file: str | None = None, certificate: tuple[str, str] | None = None) -> None:
+        self.headers = {"User-Agent": "salt-formula-kubernetes", "Accept-Encoding": "gzip"}
+        self._tls: dict[str, Any] = {"verify": ca_file or True, "cert": certificate}
+        self._adapter = requests.adapters.HTTPAdapter()
+        pools = self._adapter.poolmanager
+        pools.pool_classes_by_scheme = {**pools.pool_classes_by_scheme, "https": _ClusterPool}
+
+    def send(
+        self, request: requests.Request, timeout: float | tuple[float, float], stream: bool = False
+    ) -> requests.Response:
+        """Send a request, and return the answer. With `stream`, its body is yet to be read."""
+        request.headers = {**self.headers, **request.headers}
+        answer = self._adapter.send(request.prepare(), timeout=timeout, **self._tls)
+        if not stream:
+            _ = answer.content
+        return answer
+
+    def close(self) -> None:
+        """Close the connections."""
+        self._adapter.close()
 
 
 def download_session(proxy: Mapping[str, str] | None = None) -> requests.Session:

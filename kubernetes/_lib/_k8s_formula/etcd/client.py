@@ -7,6 +7,8 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Sequence
 
+import requests
+
 from _k8s_formula.core import http, waiting
 from _k8s_formula.core.errors import FormulaError, Refused
 
@@ -195,8 +197,8 @@ class Etcd:
         raise EtcdError("; ".join(causes) or "no etcd member has a client URL")
 
     def _post(self, url: str, path: str, body: Any, timeout: float) -> Any:
-        with http.cluster_session(self.tls.ca, (self.tls.certificate, self.tls.key)) as session:
-            response = session.post(f"{url}/v3/{path}", json=body, timeout=timeout, allow_redirects=False)
+        with contextlib.closing(http.ClusterSession(self.tls.ca, self.tls[1:])) as session:
+            response = session.send(requests.Request("POST", f"{url}/v3/{path}", json=body), timeout)
         answer = json.loads(response.content)
         if response.status_code != 200:
             raise EtcdError(answer.get("message") or response.reason)

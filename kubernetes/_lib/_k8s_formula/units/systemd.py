@@ -6,6 +6,7 @@ record, so a Salt run that is killed after it has changed a file does not lose t
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import os
@@ -15,6 +16,8 @@ import time
 import urllib.parse
 from pathlib import Path
 from typing import Collection, Mapping, Sequence
+
+import requests
 
 from _k8s_formula.api.client import ApiError, Client
 from _k8s_formula.core import disk, http, programs, records, waiting
@@ -233,8 +236,8 @@ def _answers(address: str) -> bool:
         if url.scheme == "tcp":
             socket.create_connection((url.hostname, url.port or 0), timeout=2).close()
         elif url.scheme == "http":
-            with http.cluster_session() as session:
-                session.get(address, timeout=2).raise_for_status()
+            with contextlib.closing(http.ClusterSession()) as session:
+                session.send(requests.Request("GET", address), 2).raise_for_status()
         else:
             return Client(address).ready()
     except (OSError, ApiError):
