@@ -47,6 +47,10 @@ class Ledger:
         """Return the names of the nodes that have a record."""
         return list(self._records)
 
+    def has_given_labels(self) -> bool:
+        """Return whether a master's pillar may have given a label to any node."""
+        return any('"given"' in text for text in self._records.values())
+
     def holders(self, granted: str) -> list[str]:
         """Return the nodes whose record has this name or address. Only the likely records are parsed."""
         found = []

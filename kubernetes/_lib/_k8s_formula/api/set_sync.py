@@ -148,6 +148,8 @@ class SetSync:
                 continue  # Either its definition is yet to be created, or each write reports the error.
             for item in items:
                 metadata = item["metadata"]
+                for owner in metadata.get("managedFields", ()):
+                    owner.pop("fieldsV1", None)  # These are half of an object's size, and nothing reads them.
                 self.live[key._replace(namespace=metadata.get("namespace", ""), name=metadata["name"])] = item
 
     def _read_inventories(self) -> Inventory:
