@@ -54,6 +54,27 @@ def test_the_exporter_comes_and_goes_with_its_key(minion, salt):
     assert not [state for state in node.apply().ids if "exporter" in state]
 
 
+@pytest.mark.parametrize(
+    ("part", "enabling", "path"),
+    [
+        ("balancer", at("common:masters:ctl02", "192.0.2.2"), "/etc/kubernetes/haproxy.cfg"),
+        ("network", at("pool:network:flannel:enabled", True), "/etc/cni/net.d/10-flannel.conflist"),
+    ],
+)
+def test_a_node_gets_an_sls_only_until_its_files_are_gone(minion, part, enabling, path):
+    node = minion({"kubernetes": tree("pool", at("pool:address", "192.0.2.10"), enabling)}, id="cmp01")
+    node.converge()
+    assert node.path(path).exists()
+
+    node.set_pillar(WORKER)
+    node.converge()
+    assert not node.path(path).exists()
+    assert f"kubernetes.{part}" not in node.apply().ids
+
+    node.write(f"/var/lib/kubernetes-formula/owned/{part}.json", "{")
+    assert list(node.converge().changed) == [f"kubernetes.{part}"]
+
+
 @pytest.mark.slow
 def test_a_network_declares_only_its_own_files(minion, salt):
     on = {"enabled": True}

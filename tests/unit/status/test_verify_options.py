@@ -15,7 +15,7 @@ def calls(monkeypatch):
     return made
 
 
-@pytest.mark.parametrize(("timeout", "seconds"), [(90, 90), ("90", 90), ("3m", 180), (None, 180)])
+@pytest.mark.parametrize(("timeout", "seconds"), [(90, 90), ("90", 90), (1.5, 1.5), ("3m", 180), (None, 180)])
 def test_a_timeout_is_seconds_or_a_duration(calls, timeout, seconds):
     cluster.verify(timeout, "3")
     assert calls == [(seconds, 3)]

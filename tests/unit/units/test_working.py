@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from _k8s_formula.units import working
+from _k8s_formula.units import systemd, working
 from tests.unit.units.fake_machine import Machine
 
 

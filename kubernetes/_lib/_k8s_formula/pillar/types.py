@@ -125,14 +125,14 @@ def duration(value: Any) -> str:
         raise Invalid("could mean months or minutes; write days as 30d, or minutes as 30m")
     word = re.sub("^([0-9]{1,6})d$", lambda days: f"{int(days[1]) * 24}h", line(value).lower())
     cause = "must be a duration such as 30s or 5m"
-    return matched(f"{word}s" if word.isdecimal() else word, r"([0-9]+(\.[0-9]+)?(us|ms|s|m|h))+", cause)
+    return matched(re.sub("^[0-9.]+$", r"\g<0>s", word), r"([0-9]+(\.[0-9]+)?(us|ms|s|m|h))+", cause)
 
 
 @described("a duration with a unit, such as 12h or 90d")
 def period(value: Any) -> str:
     """Return a duration of a minute or more. A bare number is refused, as nobody would mean seconds."""
     cleaned = duration(value)
-    if line(value).isdecimal():
+    if line(value)[-1].isdecimal():
         raise Invalid("needs a unit, as in 12h or 90d")
     if durations.seconds(cleaned) < 60:
         raise Invalid("must be a minute or more")
