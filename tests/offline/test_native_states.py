@@ -5,6 +5,7 @@ import json
 import pytest
 
 from _k8s_formula.components import plan
+from _k8s_formula.core import formats
 from tests.support.minion import StateRun
 from tests.support.nodes import at, tree
 from tests.support.paths import CHECKOUT, PILLARS
@@ -58,11 +59,11 @@ def test_the_exporter_comes_and_goes_with_its_key(minion, salt):
     ("part", "enabling", "path"),
     [
         ("balancer", at("common:masters:ctl02", "192.0.2.2"), "/etc/kubernetes/haproxy.cfg"),
-        ("network", at("pool:network:flannel:enabled", True), "/etc/cni/net.d/10-flannel.conflist"),
+        ("network", at("pool:network:flannel:enabled", True), "/etc/cni/net.d/12-flannel.conflist"),
     ],
 )
 def test_a_node_gets_an_sls_only_until_its_files_are_gone(minion, part, enabling, path):
-    node = minion({"kubernetes": tree("pool", at("pool:address", "192.0.2.10"), enabling)}, id="cmp01")
+    node = minion({"kubernetes": formats.merged(WORKER["kubernetes"], enabling)}, id="cmp01")
     node.converge()
     assert node.path(path).exists()
 
