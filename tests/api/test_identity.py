@@ -69,7 +69,8 @@ def test_a_node_holds_its_kubelet_while_the_api_is_of_another_cluster(plane, tmp
         [],
     )
     monkeypatch.setattr(identity, "RECORD", f"{tmp_path}/cluster.json")
-    monkeypatch.setattr(own_cluster, "KUBELET_HELD", f"{tmp_path}/held")
+    for module in (own_cluster, former_cluster):
+        monkeypatch.setattr(module, "KUBELET_HELD", f"{tmp_path}/held")
     monkeypatch.setattr(own_cluster, "ETCD_MEMBER_RECORD", f"{tmp_path}/absent")
 
     own_cluster.identity_step(kubelet, "cmp01")

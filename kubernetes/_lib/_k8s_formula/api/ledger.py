@@ -10,7 +10,7 @@ import json
 from typing import Callable, TypedDict, TypeVar
 
 from _k8s_formula.api.client import ApiError, Client
-from _k8s_formula.core import limits
+from _k8s_formula.core import formats, limits, records
 from _k8s_formula.core.parts import Object
 
 NAME = "salt-formula-kubernetes-nodes"
@@ -47,9 +47,9 @@ class Ledger:
         """Return the names of the nodes that have a record."""
         return list(self._records)
 
-    def has_given_labels(self) -> bool:
-        """Return whether a master's pillar may have given a label to any node."""
-        return any('"given"' in text for text in self._records.values())
+    def has_labels_of(self, master: str) -> bool:
+        """Return whether the pillar of this master has given a label to any node."""
+        return any(formats.below(records.parse(text), "given", master) for text in self._records.values())
 
     def holders(self, granted: str) -> list[str]:
         """Return the nodes whose record has this name or address. Only the likely records are parsed."""

@@ -252,7 +252,7 @@ def give(client: Client, labels: Mapping[str, Labels], test: bool = False, *, ho
 
     try:
         ledger = Ledger(client)
-        nodes = client.list(NODES) if labels or ledger.has_given_labels() else []
+        nodes = client.list(NODES) if labels or ledger.has_labels_of(holder) else []
         ledger.transact(work_on_all)
     except ApiError as error:
         outcome.errors.append(str(error))

@@ -15,10 +15,9 @@ from _k8s_formula.components.kubelet import KUBECONFIG
 from _k8s_formula.core import records
 from _k8s_formula.core.formats import HEADER
 from _k8s_formula.core.parts import File, Part, join
-from _k8s_formula.core.paths import CONFIG, LIBRARY
+from _k8s_formula.core.paths import CONFIG, KUBELET_HELD, LIBRARY
 from _k8s_formula.core.templates import Files
 from _k8s_formula.credentials import pki_paths, trust
-from _k8s_formula.daemons.own_cluster import KUBELET_HELD
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.units import running, unit_files
 

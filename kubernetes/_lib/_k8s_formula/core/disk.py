@@ -29,12 +29,14 @@ def link(path: str, target: str) -> None:
 
 def difference(path: str, text: str, mode: int = 0o600) -> str | None:
     """Say what `write` would change, without quoting the text. Return None if it would change nothing."""
-    file = Path(path)
-    if not file.exists():
+    try:
+        with open(path, "rb", buffering=0) as file:
+            contents, found = file.read(), stat.S_IMODE(os.fstat(file.fileno()).st_mode)
+    except (FileNotFoundError, NotADirectoryError):
         return "created"
-    if file.read_bytes() != text.encode():
+    if contents != text.encode():
         return "contents changed"
-    return None if stat.S_IMODE(file.stat().st_mode) == mode else f"mode set to {mode:04o}"
+    return None if found == mode else f"mode set to {mode:04o}"
 
 
 @contextlib.contextmanager

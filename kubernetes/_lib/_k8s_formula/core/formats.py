@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import re
 from typing import Any, Mapping
@@ -48,13 +49,16 @@ class _Dumper(_DUMPER):  # type: ignore[misc,valid-type]
     """A dumper that also quotes the strings that only Go reads as a number or boolean, such as 1e3 and y."""
 
 
-def _represent_text(dumper: Any, value: str) -> Any:
-    if _LIKE_A_NUMBER.fullmatch(value) or (value and not isinstance(go_yaml.plain(value), str)):
-        return dumper.represent_scalar("tag:yaml.org,2002:str", value, style="'")
-    return dumper.represent_scalar("tag:yaml.org,2002:str", value, style="|" if "\n" in value else None)
+@functools.lru_cache(maxsize=512)
+def _style(text: str) -> str | None:
+    if _LIKE_A_NUMBER.fullmatch(text) or (text and not isinstance(go_yaml.plain(text), str)):
+        return "'"
+    return "|" if "\n" in text else None
 
 
-_Dumper.add_representer(str, _represent_text)
+_Dumper.add_representer(
+    str, lambda _, text: yaml.ScalarNode("tag:yaml.org,2002:str", text, style=_style(text))
+)
 
 
 def as_toml(table: Mapping[str, Any]) -> str:

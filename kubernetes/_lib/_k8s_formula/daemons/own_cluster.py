@@ -10,14 +10,13 @@ from _k8s_formula.api import identity
 from _k8s_formula.api.backoff import jittered
 from _k8s_formula.api.client import ApiError, Client
 from _k8s_formula.core import disk, programs, records
-from _k8s_formula.core.paths import ETCD_MEMBER_RECORD, MAINTENANCE, STATE
+from _k8s_formula.core.paths import ETCD_MEMBER_RECORD, KUBELET_HELD, MAINTENANCE
 from _k8s_formula.etcd import history, membership, restore
 from _k8s_formula.units import systemd
 
 log = logging.getLogger(__name__)
 
 # The kubelet's unit does not start while this file exists. It holds the reason.
-KUBELET_HELD = f"{STATE}/kubelet-held"
 _IDENTITY_SECONDS = 30
 _HISTORY_SECONDS = 10
 

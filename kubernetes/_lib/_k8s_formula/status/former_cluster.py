@@ -13,8 +13,8 @@ from _k8s_formula.api.client import ApiError, Client
 from _k8s_formula.components import maintenance
 from _k8s_formula.core import durations
 from _k8s_formula.core.errors import EXPECTED, Refused
+from _k8s_formula.core.paths import KUBELET_HELD
 from _k8s_formula.credentials import api_servers, secrets_bundle
-from _k8s_formula.daemons import own_cluster
 from _k8s_formula.etcd import copies, snapshots
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.units import running
@@ -61,7 +61,9 @@ def _require_no_other_master(node: Node) -> None:
 
 def release_kubelet(node: Node) -> None:
     """Start a kubelet that was stopped for meeting another cluster, if its own cluster answers again."""
-    if os.path.exists(own_cluster.KUBELET_HELD):
+    if os.path.exists(KUBELET_HELD):
+        from _k8s_formula.daemons import own_cluster
+
         with contextlib.suppress(ApiError):
             own_cluster.check_identity(Client(running.KUBELET_KUBECONFIG), node.name)
 
@@ -69,7 +71,7 @@ def release_kubelet(node: Node) -> None:
 def held_kubelet() -> list[str]:
     """Return the reason why this node's kubelet is kept from running, if it is."""
     try:
-        reason = Path(own_cluster.KUBELET_HELD).read_text()
+        reason = Path(KUBELET_HELD).read_text()
     except FileNotFoundError:
         return []
     return [

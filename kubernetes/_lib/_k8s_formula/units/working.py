@@ -105,7 +105,10 @@ def _load(name: str) -> dict[str, Any] | None:
 
 
 def _checksum(files: Mapping[str, Kept]) -> str:
-    return hashlib.sha256(json.dumps(files).encode()).hexdigest()
+    checksum = hashlib.sha256()
+    for piece in json.JSONEncoder().iterencode(files):  # A daemon's copy has more than half a megabyte.
+        checksum.update(piece.encode())
+    return checksum.hexdigest()
 
 
 def _put_back(path: str, kept: Kept) -> bool:
