@@ -64,7 +64,7 @@ def test_another_formulas_certificate_goes_back_only_if_nothing_else_changed(
 
 
 def test_a_copy_with_one_altered_character_counts_as_missing(machine, tmp_path):
-    assert kept(unit := machine.add("kubelet"))
+    assert kept(machine.add("kubelet"))
     file = tmp_path / "state/working/kubelet.json"
     file.write_text(file.read_text().replace("Z29vZA==", "Z29vZQ=="))
     assert (working.files("kubelet"), working.started_with("kubelet")) == ({}, None)

@@ -140,23 +140,25 @@ class SetSync:
         return digests
 
     def _list_live(self, targets: list[Target]) -> None:
-        keys = {target.resource: target.key for target in targets}
-        with ThreadPoolExecutor(2) as pool:  # One answer is decoded while the server works on the next.
-            for key, items in zip(keys.values(), pool.map(self._listed, keys)):
-                for item in items:
-                    name, namespace = item["metadata"]["name"], item["metadata"].get("namespace", "")
-                    self.live[key._replace(namespace=namespace, name=name)] = item
+        kinds = list({target.resource: target.key for target in targets}.items())
+        with ThreadPoolExecutor(1) as pool:  # One answer is decoded while the server works on the next.
+            other_half = pool.submit(self._list_kinds, kinds[1::2])
+            self._list_kinds(kinds[::2])
+            other_half.result()
 
-    def _listed(self, resource: Resource) -> list[Object]:
-        try:
-            items = self.client.list(resource.path(), labelSelector=f"{SET_LABEL}={self.mine.set_name}")
-        except ApiError as error:
-            if error.status in (0, 401):
-                raise
-            return []  # Either its definition is yet to be created, or each write reports the error.
-        for owner in (owner for item in items for owner in item["metadata"].get("managedFields", ())):
-            owner.pop("fieldsV1", None)  # These are half of an object's size, and nothing reads them.
-        return items
+    def _list_kinds(self, kinds: list[tuple[Resource, ObjectKey]]) -> None:
+        for resource, key in kinds:
+            try:
+                items = self.client.list(resource.path(), labelSelector=f"{SET_LABEL}={self.mine.set_name}")
+            except ApiError as error:
+                if error.status in (0, 401):
+                    raise
+                continue  # Either its definition is yet to be created, or each write reports the error.
+            for item in items:
+                metadata = item["metadata"]
+                for owner in metadata.get("managedFields", ()):
+                    owner.pop("fieldsV1", None)  # These are half of an object's size, and nothing reads them.
+                self.live[key._replace(namespace=metadata.get("namespace", ""), name=metadata["name"])] = item
 
     def _read_inventories(self) -> Inventory:
         """Read all inventories. Return this master's for this set, and keep the rest in `others`."""

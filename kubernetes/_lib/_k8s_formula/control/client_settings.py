@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from typing import Callable
 
-from _k8s_formula.control.manifests import is_enabled
 from _k8s_formula.core import releases
 from _k8s_formula.core.parts import Download, Part
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG
@@ -29,7 +28,12 @@ def kubeconfig(node: Node) -> str | None:
 
 def _helm(node: Node) -> ClientHelm | None:
     client = node.settings.client
-    if client and client.enabled and "helm" in client.given and is_enabled(node, client.helm.enabled):
+    if (
+        client
+        and client.enabled
+        and "helm" in client.given
+        and node.conventions.is_enabled(client.helm.enabled)
+    ):
         return client.helm
     return None
 
@@ -37,7 +41,7 @@ def _helm(node: Node) -> ClientHelm | None:
 def _resources(node: Node) -> ClientResources | None:
     client = node.settings.client
     if client and client.enabled and "resources" in client.given:
-        return client.resources if is_enabled(node, client.resources.enabled) else None
+        return client.resources if node.conventions.is_enabled(client.resources.enabled) else None
     return None
 
 

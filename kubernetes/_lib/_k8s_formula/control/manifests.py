@@ -34,11 +34,6 @@ class Manifest(NamedTuple):
     wanted: bool = True  # False means that there is no file, and that the object is deleted
 
 
-def is_enabled(node: Node, switch: bool | None) -> bool:
-    """Return the value of an `enabled` key whose default is true, except in an MCP model."""
-    return node.conventions.entries_are_enabled if switch is None else switch
-
-
 def role(node: Node, key: str, entry: RbacRole) -> Iterator[Manifest]:
     """Yield a role's bindings, and the role itself if the entry has rules."""
     name = entry.name or key
@@ -95,7 +90,7 @@ def config_map(
 
 def secret(node: Node, key: str, entry: Secret) -> Iterator[Manifest]:
     """Yield a Secret with the entry's values and with the files that it names on the minion."""
-    if is_enabled(node, entry.enabled):
+    if node.conventions.is_enabled(entry.enabled):
         paths = {
             "ca.crt": entry.data.ca_crt_file,
             "tls.crt": entry.data.tls_crt_file,
@@ -145,7 +140,7 @@ def service(node: Node, key: str, entry: Workload) -> Iterator[Manifest]:
 
 def has_service(node: Node, entry: Workload) -> bool:
     """Return whether a workload gets a Service."""
-    return bool(entry.enabled or (entry.ports and is_enabled(node, entry.enabled)))
+    return bool(entry.enabled or (entry.ports and node.conventions.is_enabled(entry.enabled)))
 
 
 def job(node: Node, key: str, entry: Job) -> Iterator[Manifest]:
@@ -155,7 +150,7 @@ def job(node: Node, key: str, entry: Job) -> Iterator[Manifest]:
 
 def ingress(node: Node, key: str, entry: Ingress) -> Iterator[Manifest]:
     """Yield an Ingress in the API version that the Kubernetes release serves."""
-    if not is_enabled(node, entry.enabled):
+    if not node.conventions.is_enabled(entry.enabled):
         return
     api_version = node.release["api Ingress"]
     is_v1 = api_version.endswith("/v1")

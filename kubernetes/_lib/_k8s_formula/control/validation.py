@@ -103,7 +103,7 @@ def _check_config_map(node: Node, key: str, config_map: ConfigMap) -> None:
 
 
 def _check_secret(node: Node, key: str, secret: Secret) -> None:
-    if not manifests.is_enabled(node, secret.enabled):
+    if not node.conventions.is_enabled(secret.enabled):
         return
     data, is_ssl = secret.data, (secret.data.type or "").lower() == "ssl"
     for name, path, is_required in (
@@ -214,7 +214,7 @@ def _warn_if_false(node: Node, key: str, section: Section, **values: bool) -> No
 
 
 def _check_ingress(node: Node, key: str, ingress: Ingress) -> None:
-    if manifests.is_enabled(node, ingress.enabled) and not ingress.rules.hosts and not ingress.backend:
+    if node.conventions.is_enabled(ingress.enabled) and not ingress.rules.hosts and not ingress.backend:
         node.findings.error(key, "needs rules:hosts or a backend")
 
 

@@ -39,3 +39,7 @@ class Conventions(NamedTuple):
     entries_are_enabled: bool = True  # This applies where `enabled` is unset.
     commands_have_inner_quotes: bool = False
     switches_were_on_by_presence: bool = False
+
+    def is_enabled(self, switch: bool | None) -> bool:
+        """Return the value of an `enabled` key whose default is true, except in an MCP model."""
+        return self.entries_are_enabled if switch is None else switch

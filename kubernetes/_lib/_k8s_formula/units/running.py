@@ -70,7 +70,7 @@ def text(facts: Facts, unit: str, path: str) -> str:
 
 
 def remember(unit: str, file: File, in_use: Callable[[], Collection[str]]) -> None:
-    """Record the settings in a file of a unit. Those of earlier files stay while `in_use` has their digest."""
+    """Record the settings in a unit's file. Those of earlier files stay while `in_use` has their digest."""
     known = records.load(settings_path(unit)) or {}
     if list(known.items())[-1:] != [newest := (digest(file.contents), file.settings)]:
         kept = [item for item in known.items() if item[0] in in_use() and item[0] != newest[0]]
