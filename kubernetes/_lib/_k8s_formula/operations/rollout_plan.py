@@ -50,12 +50,12 @@ class Upgrade(Operation[RolloutOptions, NodeDescription]):
         kubelets = masters[-1]["kubelets"]
         if not masters[-1]["serving"]:
             kubelets = {node["name"]: version for node in nodes if (version := node["outlook"]["installed"])}
-        self.require_fit(nodes, masters, kubelets)
+        self.require_fit(nodes, kubelets)
         chosen = {node["name"] for node in clusters.select(nodes, options.nodes, "nodes")}
         way = upgrade_path.plan(nodes, kubelets, chosen, options)
         if options.pause:
             way = _until_emulation(way)
-        planner = _Planner(nodes, masters, options, len(kubelets), is_upgrade=self.name == "upgrade")
+        planner = _Planner(nodes, options, len(kubelets), is_upgrade=self.name == "upgrade")
         planned = [
             step._replace(phase=hop.name if way.hops[1:] else "")
             for hop in way.hops
@@ -76,16 +76,13 @@ class Upgrade(Operation[RolloutOptions, NodeDescription]):
             unfinished=way.stop,
         )
 
-    def require_fit(
-        self,
-        nodes: Sequence[NodeDescription],
-        masters: Sequence[NodeDescription],
-        kubelets: Mapping[str, str],
-    ) -> None:
+    def require_fit(self, nodes: Sequence[NodeDescription], kubelets: Mapping[str, str]) -> None:
         """Refuse a cluster that this operation is not meant for."""
+        masters = preflight.masters(nodes)
         if not any(node["installed"] for node in masters):
             raise Refused("No master has Kubernetes; k8s.deploy installs it.")
-        moves = preflight.release_changes(masters, {each["name"]: _served(each) for each in masters})
+        served = {each["name"]: each["outlook"]["served"] or each["outlook"]["installed"] for each in masters}
+        moves = preflight.release_changes(masters, served)
         refuse_if_any(
             [*(preflight.untargeted(masters) if moves else ()), *preflight.unregistered(nodes, kubelets)]
         )
@@ -96,12 +93,7 @@ class Deploy(Upgrade):
 
     name = "deploy"
 
-    def require_fit(
-        self,
-        nodes: Sequence[NodeDescription],
-        masters: Sequence[NodeDescription],
-        kubelets: Mapping[str, str],
-    ) -> None:
+    def require_fit(self, nodes: Sequence[NodeDescription], kubelets: Mapping[str, str]) -> None:
         """Refuse a change of the Kubernetes release."""
         if moving := preflight.release_changes(nodes, kubelets):
             raise Refused(f"{listed(moving)} would change release; use k8s.upgrade for that.")
@@ -182,24 +174,18 @@ class _Planner:
     """Turns the hops of an upgrade path into steps, and keeps track of the masters that are still down."""
 
     def __init__(
-        self,
-        nodes: Sequence[NodeDescription],
-        masters: Sequence[NodeDescription],
-        options: RolloutOptions,
-        registered: int,
-        *,
-        is_upgrade: bool,
+        self, nodes: Sequence[NodeDescription], options: RolloutOptions, registered: int, *, is_upgrade: bool
     ) -> None:
-        self.masters, self.options = masters, options
+        self.masters, self.options = preflight.masters(nodes), options
         self.registered, self.is_upgrade = registered, is_upgrade
-        self.coordinator = masters[-1]
+        self.coordinator = self.masters[-1]
         self.scope: checks.Scope = {
             "names": [node["name"] for node in nodes],
             "urls": [node["url"] for node in nodes if node["url"]],
             "accept_removed_apis": options.accept_removed_apis,
             "ignore_workloads": options.ignore_workloads,
         }
-        self.down = [node["name"] for node in masters if not node["serving"]]
+        self.down = [node["name"] for node in self.masters if not node["serving"]]
         self.lacks_snapshot = False
 
     def checks_of(self, way: UpgradePath) -> list[Job]:
@@ -353,7 +339,3 @@ def _purpose(batch: Sequence[NodeUpdate], is_drained: bool) -> str:
         return "apply the states again, because the node is not Ready or is still cordoned"
     units = dict.fromkeys(unit for each in batch for unit in each.node["restarts"])
     return "update without a drain" + (f", and restart {listed(units)}" if units else " or a restart")
-
-
-def _served(master: NodeDescription) -> str | None:
-    return master["outlook"]["served"] or master["outlook"]["installed"]

@@ -102,8 +102,9 @@ def plan(
         if minor > start:
             planner.raise_etcd_for(minor)
         planner.go_to(minor, is_last=minor == end)
-    if not advice:
-        planner.finish_etcd()
+    # The hops to the pillar's etcd come last, so that no old API server meets a new etcd.
+    if planner.named_etcd and not advice:
+        planner.move_etcd(planner.named_etcd)
     for name, version in sorted(kubelets.items()) if end > start else ():
         if name not in chosen and (fault := skew.kubelet_fault(version, f"1.{end}")):
             planner.refusals.append(f"{name} is left out of this run, and {fault}")
@@ -196,17 +197,13 @@ class _Planner:
         oldest, former = (Release(f"1.{item}")["oldest etcd"] for item in (minor, minor - 1))
         if self.etcd and numbers(self.etcd) < numbers(oldest):
             enough = next(item for item in etcd_unit.NEWEST_PATCHES if numbers(item) >= numbers(oldest))
-            self._move_etcd(min(enough, self.named_etcd or enough, key=numbers))
+            self.move_etcd(min(enough, self.named_etcd or enough, key=numbers))
         if oldest != former and not (self.etcd and numbers(self.etcd) >= numbers(oldest)):
             cause = f"the pillar keeps {self.etcd}" if self.etcd else "the formula does not run this etcd"
             self.warnings.append(f"From 1.{minor}: etcd should be {oldest} or later, and {cause}")
 
-    def finish_etcd(self) -> None:
-        """Add the hops to the pillar's etcd. They come last, so that no old API server meets a new etcd."""
-        if self.named_etcd:
-            self._move_etcd(self.named_etcd)
-
-    def _move_etcd(self, wanted: str) -> None:
+    def move_etcd(self, wanted: str) -> None:
+        """Add the hops to a release of etcd."""
         for version in etcd_unit.way(self.etcd, wanted) if self.etcd else ():
             if fault := etcd_unit.version_fault(self.etcd, version):
                 self.refusals.append(f"kubernetes:master:etcd:version: {fault}")
