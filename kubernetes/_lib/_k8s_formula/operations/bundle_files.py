@@ -78,9 +78,9 @@ def read(directory: str, name: str, field: str) -> tuple[str, Any]:
     raise Refused(f"{path} is not as k8s_pki.secrets writes it; change {field} in it yourself.")
 
 
-def save(path: str, name: str, half: Mapping[str, Any], like: str | None = None) -> None:
-    """Write one half with the owner and mode of `like` or of the file, so the salt master can read it."""
-    _write(path, _text(name, half), like or path)
+def save(path: str, name: str, half: Mapping[str, Any]) -> None:
+    """Write one half with the owner and mode that its file has, so the salt master can read it."""
+    _write(path, _text(name, half), like=path)
 
 
 def _write(path: str, text: str, like: str) -> None:
@@ -92,7 +92,7 @@ def _write(path: str, text: str, like: str) -> None:
 def keep_copy(path: str, masters: Mapping[str, Any]) -> str:
     """Save the masters' half beside its file, because older snapshots need its keys. Return the path."""
     copy = f"{path}.until-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}"
-    save(copy, "masters", masters, like=path)
+    _write(copy, _text("masters", masters), like=path)
     return copy
 
 

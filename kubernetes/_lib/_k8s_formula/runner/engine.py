@@ -272,10 +272,7 @@ class Run:
         step = states.step_pillar(job.request, waypoint=job.waypoint, **self._allowed)
         sls = [*job.sls, *([states.STEP_SLS] if job.request else [])]
         answers = self._minions.apply(job.minions, sls, step, self._hear, test=False, patience=patience)
-        causes = {
-            minion: cause for minion, run in answers.returned.items() if (cause := states.first_cause(run))
-        }
-        self._require_success(answers, causes)
+        self._require_success(answers)
         shown: dict[str, list[str]] = {}
         for run in answers.returned.values() if job.reports else ():
             outcome.collect(shown, states.of_request(run) or {})
@@ -283,7 +280,8 @@ class Run:
             self._progress.say(line)
         return shown
 
-    def _require_success(self, answers: Answers, causes: Mapping[str, str]) -> None:
+    def _require_success(self, answers: Answers) -> None:
+        causes = {name: cause for name, run in answers.returned.items() if (cause := states.first_cause(run))}
         self._progress.log_returns(answers.returned)
         failed = {**causes, **answers.lost}
         if not failed:

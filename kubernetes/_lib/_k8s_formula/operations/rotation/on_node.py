@@ -31,7 +31,10 @@ def renew_kubelet(node: Node, timeout: float) -> list[str]:
 def renew_client(node: Node, timeout: float) -> bool:
     """Give a worker's kubelet a client certificate of the CA in use, and return whether it lacked one."""
     if is_due := _is_outdated(node, pki_paths.KUBELET_ROTATED):
-        _request_client_certificate(node, timeout)
+        # The kubelet does the same when its certificate is about to expire.
+        request, key = pki.new_request(f"system:node:{node.name}", "system:nodes")
+        client = Client(trust.kubeconfig_path("kubelet"))
+        kubelet_certificate.install(kubelet_certificate.issued(node, client, request, timeout, {}), key)
     return is_due
 
 
@@ -75,10 +78,3 @@ def _pods_with_former_tokens(node: Node) -> list[str]:
             if key_id_of(file.read_text(errors="replace")) not in (None, rotation.signing_key_id):
                 found.add(file.parents[3].name)
     return sorted(found)
-
-
-def _request_client_certificate(node: Node, timeout: float) -> None:
-    """Do what the kubelet does when its certificate is about to expire."""
-    request, key = pki.new_request(f"system:node:{node.name}", "system:nodes")
-    client = Client(trust.kubeconfig_path("kubelet"))
-    kubelet_certificate.install(kubelet_certificate.issued(node, client, request, timeout, {}), key)
