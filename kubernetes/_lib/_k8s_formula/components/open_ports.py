@@ -7,7 +7,7 @@ import ipaddress
 from typing import Iterator
 
 from _k8s_formula.addons import metallb, node_ports
-from _k8s_formula.addons.networks import calico_common, cni, flannel
+from _k8s_formula.addons.networks import calico_common, cni
 from _k8s_formula.api import node_addresses
 from _k8s_formula.api.client import ApiError
 from _k8s_formula.api.node_labels import NODES as NODES_PATH
@@ -115,4 +115,4 @@ def _pod_ranges(node: Node) -> Iterator[str]:
     if "calico" in networks:
         yield from calico_common.pools(node)
     if "flannel" in networks:
-        yield from flannel.ranges(node)
+        yield from node.pod_ranges

@@ -82,8 +82,8 @@ def _check_manifest(node: Node, key: str) -> None:
             "set etcd:members or manifest:source",
         )
         return
-    for name, given in calico_common.given_images(node).items():
-        if given and calico_common.image(node, name) != given:
+    for name in calico_common.REPOSITORIES:
+        if (given := node.network.calico[name]) and calico_common.image(node, name) != given:
             node.findings.warn(
                 f"{key}:{name}",
                 f"is ignored, because the manifest is that of Calico {node.release['version calico']}; "
@@ -148,7 +148,7 @@ def _images(node: Node) -> dict[str, str | None]:
     return {
         name: calico_common.image(node, key)
         for key, names in _CONTAINERS.items()
-        if calico_common.given_images(node)[key]
+        if node.network.calico[key]
         for name in names
     }
 

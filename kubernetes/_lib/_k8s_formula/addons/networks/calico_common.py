@@ -13,7 +13,7 @@ from _k8s_formula.pillar.node import DEFAULT_POD_ADDRESSES, Node
 # These are the keys of network:calico that name an image.
 ImageKey = Literal["image", "cni_image", "calicoctl_image", "kube_controllers_image"]
 
-_REPOSITORIES: Mapping[ImageKey, str] = {
+REPOSITORIES: Mapping[ImageKey, str] = {
     "image": "node",
     "cni_image": "cni",
     "calicoctl_image": "ctl",
@@ -54,23 +54,18 @@ def _has_ipv4(node: Node) -> bool:
     return any(":" not in pool for pool in pools(node))
 
 
-def given_images(node: Node) -> dict[ImageKey, str | None]:
-    """Return the images as the pillar gives them."""
-    return {key: node.network.calico[key] for key in _REPOSITORIES}
-
-
 def image(node: Node, key: ImageKey) -> str:
     """Return the image to use for a key. All of Calico's programs must be of one minor version.
 
     With the etcd datastore or a manifest of your own, the defaults follow calico-node's image. With the
     default manifest, an image of another minor version than the manifest's is ignored.
     """
-    calico, given, tag = node.network.calico, given_images(node)[key], node.release["version calico"]
+    calico, given, tag = node.network.calico, node.network.calico[key], node.release["version calico"]
     if uses_etcd(node) or calico.manifest.source:
         tag = "v" + (releases.version_in(calico.image) or tag[1:]).partition("-")[0]
     elif _major_and_minor(given) not in ((), _major_and_minor(tag)):
         given = None
-    return given or f"{node.release['registry calico']}/calico/{_REPOSITORIES[key]}:{tag}"
+    return given or f"{node.release['registry calico']}/calico/{REPOSITORIES[key]}:{tag}"
 
 
 def version(node: Node, key: ImageKey) -> tuple[int, ...]:

@@ -11,18 +11,11 @@ from _k8s_formula.addons.networks import cni
 from _k8s_formula.core import formats, releases
 from _k8s_formula.core.parts import Part, join
 from _k8s_formula.core.templates import Files
-from _k8s_formula.pillar.node import DEFAULT_POD_ADDRESSES, Node
+from _k8s_formula.pillar.node import Node
 
 PLUGIN_IMAGE = "ghcr.io/flannel-io/flannel-cni-plugin:v1.9.1-flannel3"
 # flanneld exits if its port on the node is taken, and much else listens on its publisher's 8081.
 _HEALTH = {"healthz-ip": "127.0.0.1", "healthz-port": "8473"}
-
-
-def ranges(node: Node) -> list[str]:
-    """Return the ranges in which flannel gives pods their addresses."""
-    return list(
-        node.network.flannel.private_ip_range or node.network.pod_addresses or [DEFAULT_POD_ADDRESSES]
-    )
 
 
 def part(node: Node, files: Files) -> Part:
@@ -45,7 +38,7 @@ def check(node: Node) -> None:
         return
     version = releases.numbers(releases.version_in(_image(node)) or "1")
     advice = "set common:addons:flannel:image to a newer image"
-    if version < (0, 15) and any(":" in item for item in ranges(node)):
+    if version < (0, 15) and any(":" in item for item in node.pod_ranges):
         node.findings.error("master:network:flannel", f"IPv6 needs flannel 0.15 or later; {advice}")
     if version < (0, 17) and node.network.flannel.backend == "wireguard":
         node.findings.error("master:network:flannel:backend", f"needs flannel 0.17 or later; {advice}")
@@ -72,7 +65,9 @@ def _probed(options: Mapping[str, str | None]) -> dict[str, object] | None:
 
 def _values(node: Node) -> dict[str, object]:
     flannel = node.network.flannel
-    network: dict[str, object] = {"IPv6Network" if ":" in item else "Network": item for item in ranges(node)}
+    network: dict[str, object] = {
+        "IPv6Network" if ":" in item else "Network": item for item in node.pod_ranges
+    }
     if "IPv6Network" in network:
         network.update(EnableIPv6=True, EnableIPv4="Network" in network)
     options = {"ip-masq": None, "kube-subnet-mgr": None, **flannel.flanneld_options}

@@ -134,7 +134,7 @@ def _check_ranges(node: Node) -> None:
         "calico": calico_common.pools(node),
         "bridge": node.pod_ranges,
         "opencontrail": pod_ranges.of_opencontrail(network),
-        "flannel": flannel.ranges(node),
+        "flannel": node.pod_ranges,
         "sriov": [network.sriov.subnet] if network.sriov.subnet else [],
     }
     owners = [(name, ipaddress.ip_network(item)) for name in cni.networks(node) for item in ranges[name]]
