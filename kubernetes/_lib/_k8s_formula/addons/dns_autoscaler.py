@@ -52,10 +52,8 @@ def with_replicas(node: Node, server: PodSettings) -> dict[str, object]:
     """Return the settings of a DNS server, with the number of replicas that its manifest should have."""
     if _is_enabled(node):  # A number in the manifest would undo the autoscaler's work whenever it is applied.
         return {**server, "replicas": None}
-    return {
-        **server,
-        "replicas": _REPLICAS_WITHOUT_AUTOSCALER if server.replicas is None else server.replicas,
-    }
+    replicas = _REPLICAS_WITHOUT_AUTOSCALER if server.replicas is None else server.replicas
+    return {**server, "replicas": replicas}
 
 
 def _settings(node: Node) -> dict[str, object]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import Iterator
 
 from _k8s_formula.addons.framework import build, images
 from _k8s_formula.addons.framework.addon import Addon, AddonSection, Pin, pinned
@@ -69,24 +70,23 @@ def _missing_key(node: Node) -> str | None:
     return None if pin.is_trusted else "hash"
 
 
+def _variables(objects: list[Object]) -> Iterator[Object]:
+    for workload in build.workloads(objects):
+        for container in build.containers(workload):
+            yield from container.get("env", ())
+
+
 def _with_images(node: Node, objects: list[Object]) -> list[Object]:
     """Set the environment variables from which the operator derives the names of the other images."""
     given = dict.fromkeys(("VIRT_OPERATOR_IMAGE", "OPERATOR_IMAGE"), Settings.of(node).image)
-    for workload in build.workloads(objects):
-        for container in build.containers(workload):
-            for variable in container.get("env", ()):
-                if variable["name"].endswith("_IMAGE") and variable.get("value"):
-                    variable["value"] = node.image(given.get(variable["name"]) or variable["value"])
+    for variable in _variables(objects):
+        if variable["name"].endswith("_IMAGE") and variable.get("value"):
+            variable["value"] = node.image(given.get(variable["name"]) or variable["value"])
     return objects
 
 
 def _started_images(objects: list[Object]) -> list[str]:
-    variables = {
-        variable["name"]: variable.get("value")
-        for workload in build.workloads(objects)
-        for container in build.containers(workload)
-        for variable in container.get("env", ())
-    }
+    variables = {variable["name"]: variable.get("value") for variable in _variables(objects)}
     operator = variables.get("VIRT_OPERATOR_IMAGE") or variables.get("OPERATOR_IMAGE") or ""
     found = re.fullmatch("(.*)virt-operator(?::([^@]*))?(?:@.*)?", operator)
     if not found:

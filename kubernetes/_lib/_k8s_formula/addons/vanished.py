@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Iterator, List, Mapping, NamedTuple
+from typing import List, Mapping, NamedTuple
 
 from _k8s_formula.addons import catalog, storageclass
 from _k8s_formula.addons.framework import build
@@ -57,7 +57,7 @@ def kept(node: Node, wanted: _ByPath) -> tuple[dict[str, list[Object]], list[str
     for name in sorted({_folder(path) for path in left}):
         if not (switch := _missing_switch(node, name)):
             continue
-        found = {path: _unwanted([*_objects(node, path)], wanted) for path in left if _folder(path) == name}
+        found = {path: _unwanted(_objects(node, path), wanted) for path in left if _folder(path) == name}
         if names := apply.preview(item for objects in found.values() for item in objects):
             files.update({path: objects for path, objects in found.items() if objects})
             problems.append(
@@ -76,15 +76,11 @@ def _missing_switch(node: Node, name: str) -> _Switch | None:
         return None if is_switched_off else _Switch(f"common:addons:custom:{name[len(_CUSTOM) :]}")
     if network := _NETWORKS.get(name):
         sections = [node.network[network], *([node.addons.multus] if name == "multus" else [])]
-        return (
-            None
-            if any("enabled" in each.given for each in sections)
-            else _Switch(f"master:network:{network}")
-        )
+        is_mentioned = any("enabled" in each.given for each in sections)
+        return None if is_mentioned else _Switch(f"master:network:{network}")
     if switch := _SWITCHES.get(name):
-        return (
-            None if switch.name in formats.below(node.settings, *switch.branch.split(":")).given else switch
-        )
+        section = formats.below(node.settings, *switch.branch.split(":"))
+        return None if switch.name in section.given else switch
     for key in addon.keys if addon else ():
         section = formats.below(node.settings, *key.split(":"))
         if (
@@ -98,7 +94,7 @@ def _missing_switch(node: Node, name: str) -> _Switch | None:
 
 def _storage_classes(node: Node, wanted: _ByPath) -> tuple[dict[str, list[Object]], list[str]]:
     """Do what `kept` does for each storage class. They share one file, and each has a switch of its own."""
-    on_disk = list(_objects(node, _STORAGE_CLASSES)) if _STORAGE_CLASSES in _recorded(node) else []
+    on_disk = _objects(node, _STORAGE_CLASSES) if _STORAGE_CLASSES in _recorded(node) else []
     mentioned = storageclass.names(node) if on_disk else ()
     missing = [item for item in on_disk if item["kind"] == "StorageClass" and _name(item) not in mentioned]
     classes = _unwanted(missing, wanted)
@@ -131,8 +127,8 @@ def _folder(path: str) -> str:
     return os.path.dirname(os.path.relpath(path, ADDONS))
 
 
-def _objects(node: Node, path: str) -> Iterator[Object]:
+def _objects(node: Node, path: str) -> list[Object]:
     try:
-        yield from manifest_files.parse(node.facts.read(path) or "")
+        return manifest_files.parse(node.facts.read(path) or "")
     except ValueError:
-        return
+        return []

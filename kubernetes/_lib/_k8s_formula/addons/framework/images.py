@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from typing import Mapping, TypeVar
+from typing import Mapping, NamedTuple, TypeVar
 
 from _k8s_formula.pillar.node import Node
 
 _Value = TypeVar("_Value")
 
 
-class Image:
+class Image(NamedTuple):
     """The default image of one container.
 
     `since` maps a minor release to the image that replaces `first` from that release on, so 21 stands for
@@ -18,20 +18,13 @@ class Image:
     that works on it. In an image, "{minor}" stands for the node's minor release.
     """
 
-    def __init__(
-        self,
-        first: str,
-        *,
-        since: Mapping[int, str] | None = None,
-        needs: Mapping[int, tuple[int, int]] | None = None,
-    ) -> None:
-        self._first = first
-        self._since = since or {}
-        self._needs = needs or {}
+    first: str
+    since: Mapping[int, str] = {}
+    needs: Mapping[int, tuple[int, int]] = {}
 
     def default(self, node: Node) -> str:
         """Return the image that suits the node's release."""
-        return (for_release(node, self._since) or self._first).format(minor=node.release.minor)
+        return (for_release(node, self.since) or self.first).format(minor=node.release.minor)
 
     def version(self, node: Node, given: str | None) -> tuple[int, ...]:
         """Return the major and minor version of the `given` image, or else those of the default."""
@@ -39,7 +32,7 @@ class Image:
 
     def warn_if_outdated(self, node: Node, key: str, given: str | None) -> None:
         """Warn if the image that the pillar gives under `key` is too old for the node's release."""
-        oldest, found = for_release(node, self._needs), version_in(given)
+        oldest, found = for_release(node, self.needs), version_in(given)
         if oldest and found and found < oldest:
             needed = ".".join(map(str, oldest))
             cause = f"cannot work on Kubernetes {node.release.version}, which needs {needed} or later"
