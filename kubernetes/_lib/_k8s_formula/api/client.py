@@ -200,12 +200,9 @@ class Client:
 
     def find(self, path: str) -> Object | None:
         """Return the object at a path, or None if it does not exist."""
-        try:
+        with ignoring(404):
             return self.get(path)
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
+        return None
 
     def create(self, path: str, body: Object, **query: Any) -> Object:
         """Create an object in the collection at `path`, and return it as the server stored it."""
@@ -225,13 +222,10 @@ class Client:
         With `uid`, a newer object that has the same name is left alone.
         """
         options: Object = {"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": "Background"}
-        try:
+        with ignoring(404, 409):
             self.request("DELETE", path, {**options, "preconditions": {"uid": uid}} if uid else options)
-        except ApiError as error:
-            if error.status in (404, 409):
-                return False
-            raise
-        return True
+            return True
+        return False
 
     def ready(self) -> bool:
         """Return whether the server is ready and accepts the credentials."""

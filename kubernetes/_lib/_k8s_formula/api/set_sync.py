@@ -273,20 +273,19 @@ class SetSync:
 
     def _publish(self) -> None:
         """Publish the inventory, after clearing away any webhook of this set that refuses it."""
-
-        def publish() -> None:
-            try:
-                inventory.publish(self.client, self.mine, self.test)
-            except ApiError as error:
-                if not self.test:
-                    raise
-                if admission.is_refusal(error):
-                    self._clear_the_way(error)
-
         if not self.test:
-            waiting.retry(publish, ApiError, admission.LAG_SECONDS, pause=0.1, only_if=self._clear_the_way)
+            waiting.retry(
+                lambda: inventory.publish(self.client, self.mine),
+                ApiError,
+                admission.LAG_SECONDS,
+                pause=0.1,
+                only_if=self._clear_the_way,
+            )
         elif self.client.minor >= writing.DRY_RUN_SINCE and any(map(_admits, self.mine.tombstones)):
-            publish()
+            try:
+                inventory.publish(self.client, self.mine, test=True)
+            except ApiError as error:
+                self._clear_the_way(error)
 
     def _clear_the_way(self, error: ApiError) -> bool:
         """Prune or update the set's webhook or policy that an error names. Return whether there is one.
