@@ -29,7 +29,7 @@ _METRICS = f"http://127.0.0.1:{ETCD_METRICS_PORT}"
 _NO_MEMBER = "(the pillar lists this master, but etcd does not; apply the formula to it)"
 OLDEST = "3.5.10"  # the first release that can raise the revision when it restores a snapshot
 # For a minor release, the patch release that etcd must run before it is upgraded to the next minor release.
-_REQUIRED_PATCHES = {(3, 5): "3.5.26", (3, 6): "3.6.11"}
+_REQUIRED_PATCHES: dict[tuple[int, ...], str] = {(3, 5): "3.5.26", (3, 6): "3.6.11"}
 NEWEST_PATCHES = ("3.5.33", "3.6.14")  # An upgrade across several releases stops at these.
 _MEMBERSHIP_FLAGS = re.compile(
     "name|data-dir|wal-dir|config-file|force-new-cluster|enable-grpc-gateway"
@@ -248,7 +248,7 @@ def version_fault(running: str | None, wanted: str) -> str | None:
         return None
     if new < old:
         return f"would downgrade etcd from {running}, whose data {wanted} cannot read"
-    patch = _required_patch(running or wanted)
+    patch = _REQUIRED_PATCHES.get(old[:2])
     if patch and old < releases.numbers(patch):
         return f"cannot follow {running}; bring every master to {patch} or a later {old[0]}.{old[1]} first"
     if new[:2] != (old[0], old[1] + 1):
@@ -260,16 +260,10 @@ def way(running: str, wanted: str) -> list[str]:
     """Return the releases that a member must run in turn to get to `wanted`, which is the last of them."""
     passed = [running]
     for patch in NEWEST_PATCHES:
-        is_between = releases.numbers(passed[-1]) < releases.numbers(patch) < releases.numbers(wanted)
+        last, stop = releases.numbers(passed[-1]), releases.numbers(patch)
         is_needed = version_fault(passed[-1], wanted) and (
-            releases.numbers(patch)[:2] != releases.numbers(passed[-1])[:2]
-            or releases.numbers(passed[-1]) < releases.numbers(_required_patch(patch))
+            stop[:2] != last[:2] or last < releases.numbers(_REQUIRED_PATCHES.get(stop[:2], ""))
         )
-        if is_between and is_needed:
+        if last < stop < releases.numbers(wanted) and is_needed:
             passed.append(patch)
     return [] if running == wanted else [*passed[1:], wanted]
-
-
-def _required_patch(version: str) -> str:
-    major, minor = releases.numbers(version)[:2]
-    return _REQUIRED_PATCHES.get((major, minor), "")
