@@ -16,7 +16,6 @@ from _k8s_formula.units import systemd
 
 log = logging.getLogger(__name__)
 
-# The kubelet's unit does not start while this file exists. It holds the reason.
 _IDENTITY_SECONDS = 30
 _HISTORY_SECONDS = 10
 
