@@ -18,7 +18,7 @@ from _k8s_formula.api.object_data import ObjectKey
 from _k8s_formula.components import access
 from _k8s_formula.core import limits
 from _k8s_formula.daemons import route_records
-from _k8s_formula.validation import cluster_size
+from _k8s_formula.validation import joining
 from tests.api.test_reconciler import Cluster, daemon, eventually, wish
 from tests.support import nodes, released
 from tests.support.certificate_requests import CONFIG, KUBE_PROXY, serving_spec
@@ -182,10 +182,10 @@ def test_a_released_master_and_a_new_one_share_the_ledger(cluster, tmp_path):
 def test_a_full_cluster_has_room_only_for_its_own_nodes(cluster, monkeypatch):
     monkeypatch.setattr(limits, "MAX_NODES", 3)
     for name in ("one", "two", "three"):
-        assert cluster_size.has_room(cluster.client, "new")
+        assert joining.has_room(cluster.client, "new")
         cluster.register(name)
-    assert cluster_size.has_room(cluster.client, "two")
-    assert cluster_size.has_room(cluster.client, "new") == (cluster.client.minor < 16)
+    assert joining.has_room(cluster.client, "two")
+    assert joining.has_room(cluster.client, "new") == (cluster.client.minor < 16)
 
 
 def test_the_server_stores_the_inventory_of_the_largest_set(cluster):

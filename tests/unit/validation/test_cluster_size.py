@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from _k8s_formula.validation import cluster_size
+from _k8s_formula.validation import joining
 from tests.support.nodes import build
 
 
@@ -22,7 +22,7 @@ def test_only_a_new_worker_is_refused(monkeypatch, role, count, has_joined, is_r
     page = {"items": [{}], "metadata": {"remainingItemCount": count - 1}}
     client = SimpleNamespace(get=lambda *_, **__: page, list=lambda *_, **__: [])
     node = build(role)
-    monkeypatch.setattr(cluster_size.api_servers, "listening", lambda _: contextlib.nullcontext([client]))
-    monkeypatch.setattr(cluster_size.running, "has_joined", lambda *_: has_joined)
-    cluster_size.check_live(node)
+    monkeypatch.setattr(joining.api_servers, "listening", lambda _: contextlib.nullcontext([client]))
+    monkeypatch.setattr(joining.running, "has_joined", lambda *_: has_joined)
+    joining.check_room(node)
     assert ["already has 1,000 nodes" in error for error in node.findings.errors] == [True] * is_refused

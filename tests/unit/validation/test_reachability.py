@@ -48,7 +48,7 @@ def test_the_machine_has_its_loopback_address():
 )
 def test_a_new_api_address_must_answer(monkeypatch, role, before, after, old_answers, listening, refused):
     monkeypatch.setattr(Client, "ready", lambda self: old_answers)
-    monkeypatch.setattr(reachability, "listens", lambda host, port: host in listening)
+    monkeypatch.setattr(reachability.api_servers, "listens", lambda url: reachability._host(url) in listening)
     node = on(disk_of(role, before), role, after)
     node.findings.errors.clear()
 

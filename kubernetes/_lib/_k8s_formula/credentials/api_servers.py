@@ -29,7 +29,7 @@ def urls(node: Node) -> list[str]:
 
 def admin(node: Node) -> Client:
     """Return an administrator's client for this master's API server or, while that is down, for another."""
-    client = first_ready([Client(ADMIN_KUBECONFIG, url) for url in filter(_listens, urls(node))])
+    client = first_ready([Client(ADMIN_KUBECONFIG, url) for url in filter(listens, urls(node))])
     if not client:
         raise ApiError(0, f"no API server is ready at {', '.join(urls(node))}")
     return client
@@ -37,7 +37,7 @@ def admin(node: Node) -> Client:
 
 def serves(node: Node) -> bool:
     """Return whether this is a master whose own API server is ready."""
-    return node.is_master and _listens(node.local_api_url) and bool(first_ready([Client(ADMIN_KUBECONFIG)]))
+    return node.is_master and listens(node.local_api_url) and bool(first_ready([Client(ADMIN_KUBECONFIG)]))
 
 
 def first_ready(clients: Sequence[Client]) -> Client | None:
@@ -53,7 +53,7 @@ def listening(node: Node) -> Iterator[list[Client]]:
 
     A master logs in as an administrator, and a worker with kube-proxy's credential.
     """
-    found = list(filter(_listens, urls(node))) if node.facts.may_connect and not node.facts.noservices else []
+    found = list(filter(listens, urls(node))) if node.facts.may_connect and not node.facts.noservices else []
     with tempfile.TemporaryDirectory() as folder:
         kubeconfig = _kubeconfig(node, folder) if found else ""
         yield [Client(kubeconfig, url) for url in found]
@@ -77,7 +77,8 @@ def _kubeconfig(node: Node, folder: str) -> str:
     return f"{folder}/kubeconfig"
 
 
-def _listens(url: str) -> bool:
+def listens(url: str) -> bool:
+    """Return whether the port of an API server's URL accepts connections."""
     address = urllib.parse.urlsplit(url)
     try:
         socket.create_connection((address.hostname, address.port or 443), _CONNECT_SECONDS).close()

@@ -17,13 +17,12 @@ from _k8s_formula.etcd.client import EtcdError
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.validation import (
     bundle,
-    cluster_size,
     flag_check,
     founding,
+    joining,
     ports,
     reachability,
     release_range,
-    removed,
     waypoint,
     workers,
 )
@@ -40,8 +39,8 @@ def check(node: Node) -> None:
         ports.check(node)
         reachability.check(node)
         workers.check_live(node)
-        cluster_size.check_live(node)
-        removed.check_live(node)
+        joining.check_room(node)
+        joining.check_not_removed(node)
         bundle.warn_of_shared_token(node)
     if not node.findings.errors:
         _check_version_skew(node)

@@ -10,7 +10,6 @@ import urllib.parse
 from _k8s_formula.api.client import ApiError, Client
 from _k8s_formula.core.addresses import endpoint
 from _k8s_formula.credentials import api_servers
-from _k8s_formula.etcd.membership import listens
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.units import running
 from _k8s_formula.validation import same_cluster
@@ -64,7 +63,7 @@ def _check_api_address(node: Node) -> None:
     try:
         if not Client(running.KUBELET_KUBECONFIG).ready():
             return  # The node has nothing to lose, and its masters may be on their way to the new address.
-        clients = [Client(running.KUBELET_KUBECONFIG, url) for url in new if _listens(url)]
+        clients = [Client(running.KUBELET_KUBECONFIG, url) for url in new if api_servers.listens(url)]
     except ApiError:
         return
     # A master's own certificate gets the new name only in this run, so an open port must do.
@@ -88,7 +87,3 @@ def _is_elsewhere(node: Node, host: str, old: set[str]) -> bool:
 
 def _host(url: str) -> str:
     return urllib.parse.urlsplit(url).hostname or ""
-
-
-def _listens(url: str) -> bool:
-    return bool(listens(_host(url), urllib.parse.urlsplit(url).port or 443))
