@@ -89,7 +89,7 @@ def add_repo(name: str, url: str, **options: Any) -> Any:
 
         salt ctl01 k8s_helm.add_repo site https://charts.example.org
     """
-    return __salt__["k8s_sls.call"]("helm.add_repo", name, url, **options)
+    return __salt__["k8s_sls.call"]("helm.manage_repos", {name: url}, **options)
 
 
 def remove_repo(name: str, **options: Any) -> Any:
@@ -104,7 +104,7 @@ def remove_repo(name: str, **options: Any) -> Any:
 
         salt ctl01 k8s_helm.remove_repo site
     """
-    return __salt__["k8s_sls.call"]("helm.remove_repo", name, **options)
+    return __salt__["k8s_sls.call"]("helm.manage_repos", absent=[name], **options)
 
 
 def update_repos(**options: Any) -> Any:
@@ -152,7 +152,7 @@ def release_exists(name: str, namespace: str | None = None, **options: Any) -> A
 
         salt ctl01 k8s_helm.release_exists wiki
     """
-    return __salt__["k8s_sls.call"]("helm.release_exists", name, namespace, **options)
+    return __salt__["k8s_sls.call"]("helm.get_release", name, namespace, **options) is not None
 
 
 def release_upgrade(

@@ -39,9 +39,7 @@ def packages_installed(name: str, pkgs: list[Any]) -> dict[str, Any]:
 
 def downloaded(name: str) -> dict[str, Any]:
     """Ensure that the programs of this part are in place, and have passed their hash and version checks."""
-    return _result(
-        name, __salt__["k8s_sls.call"]("converge.downloads", name, __opts__["test"], _pending("migrated"))
-    )
+    return _converge(name, "downloads", name, _pending("migrated"))
 
 
 def image_pulled(name: str) -> dict[str, Any]:
@@ -66,9 +64,7 @@ def secret_file(name: str, part: str) -> dict[str, Any]:
 
 def bulk_files(name: str) -> dict[str, Any]:
     """Manage the files of this part that are too many, or too large, to have a state each."""
-    return _result(
-        name, __salt__["k8s_sls.call"]("converge.bulk_files", name, __opts__["test"], _pending("addon_files"))
-    )
+    return _converge(name, "bulk_files", name, _pending("addon_files"))
 
 
 def addon_files(name: str) -> dict[str, Any]:

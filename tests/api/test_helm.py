@@ -134,7 +134,7 @@ def test_the_states_take_mcps_arguments(control_plane, repository, monkeypatch, 
     converged(lambda test: state("k8s_helm_release.present", test)(*arguments, **options))
     assert api.get("configmap", "local", "--namespace=kube-public")["data"]["word"] == "hush-file"
     converged(lambda test: state("k8s_helm_release.absent", test)("local", **options))
-    assert not k8s_helm.release_exists("local", **options)
+    assert k8s_helm.get_release("local", **options) is None
 
 
 # No controller runs this Job, so Helm waits for it until it is killed.

@@ -73,13 +73,11 @@ def record_path(master: str) -> str:
 
 def record(node: Node) -> list[Object]:
     """Return the ConfigMap with this master's fingerprints, in a list that is empty if it has no keys."""
+    if not (keys := wanted(node)):
+        return []
     metadata = {"name": record_name(node.name), "namespace": "kube-system", "labels": {_LABEL: "true"}}
-    data = {"master": node.name, "keys": "\n".join(wanted(node))}
-    return (
-        [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}]
-        if wanted(node)
-        else []
-    )
+    data = {"master": node.name, "keys": "\n".join(keys)}
+    return [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}]
 
 
 def published(client: Client) -> dict[str, list[str]]:

@@ -57,10 +57,7 @@ def changes(download: Download, pending: Sequence[str] = ()) -> dict[str, Any]:
     if programs is None:
         paths = [name(download), *download.links]
         return {path: f"{shown(download.url)} in {download.directory}" for path in paths}
-    stale = {
-        path: target for path, target in _links(download, programs).items() if not _links_to(path, target)
-    }
-    return {path: f"link to {target}" for path, target in stale.items()}
+    return {path: f"link to {target}" for path, target in _stale_links(download, programs)}
 
 
 def is_fetched(download: Download, pending: Sequence[str] = ()) -> bool:
@@ -89,9 +86,8 @@ def install(
     fetch(downloads, locate, access)
     before_links()
     for download in downloads:
-        for path, target in _links(download, _installed(download) or []).items():
-            if not _links_to(path, target):
-                disk.link(path, target)
+        for path, target in _stale_links(download, _installed(download) or []):
+            disk.link(path, target)
 
 
 def _installed(download: Download, pending: Sequence[str] = ()) -> list[str] | None:
@@ -148,7 +144,8 @@ def _fetch_and_check(download: Download, locate: Locate, access: Access) -> None
         raise DownloadError(f"{download.url[len(registry.SCHEME) :]} {cause}") from None
     finally:
         shutil.rmtree(stage)
-    receipts.write(_receipt(download), _origin(download), hashes, programs)
+    receipt = receipts.file(_receipt(download), _origin(download), hashes, programs)
+    disk.write(receipt.path, receipt.contents, 0o644)
 
 
 def save(url: str, data: Iterable[bytes], target: Path, expected: str | None) -> list[str]:
@@ -243,17 +240,17 @@ def _check_release(program: Path, download: Download) -> None:
             )
 
 
-def _links(download: Download, programs: list[str]) -> dict[str, str]:
+def _stale_links(download: Download, programs: list[str]) -> Iterator[tuple[str, str]]:
+    """Yield the path and the target of each symlink that does not lead to its program yet."""
     into = {f"{download.links_into}/{program}": program for program in programs if download.links_into}
     # A pod network's installer may put its own build of a CNI plugin there. That file is left alone.
     free = {
         path: program for path, program in into.items() if os.path.islink(path) or not os.path.exists(path)
     }
-    return {path: f"{download.directory}/{program}" for path, program in {**free, **download.links}.items()}
-
-
-def _links_to(path: str, target: str) -> bool:
-    return os.path.islink(path) and os.readlink(path) == target
+    for path, program in {**free, **download.links}.items():
+        target = f"{download.directory}/{program}"
+        if not os.path.islink(path) or os.readlink(path) != target:
+            yield path, target
 
 
 def _receipt(download: Download) -> Path:

@@ -11,7 +11,7 @@ import stat
 from pathlib import Path
 from typing import Any, Collection, Sequence
 
-from _k8s_formula.core import disk, records
+from _k8s_formula.core import records
 from _k8s_formula.core.parts import File
 
 
@@ -20,11 +20,6 @@ def file(path: Path, origin: str, hashes: Sequence[str], programs: Sequence[str]
     stamps = {program: _stamp((path.parent / program).stat()) for program in programs}
     receipt = {"file": origin, "hashes": hashes, "programs": programs, "stamps": stamps}
     return File(str(path), json.dumps(receipt), "0644")
-
-
-def write(path: Path, origin: str, hashes: Sequence[str], programs: Sequence[str]) -> None:
-    """Write the receipt for programs that have just been installed in its directory."""
-    disk.write(str(path), file(path, origin, hashes, programs).contents, 0o644)
 
 
 def read(path: Path, pending: Collection[str] = ()) -> dict[str, Any] | None:

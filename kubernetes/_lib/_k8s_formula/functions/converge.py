@@ -83,7 +83,7 @@ def packages(state: Callable[[], dict[str, Any]]) -> dict[str, Any]:
 
 
 @minion.state
-def downloads(part: str, test: bool, pending: Sequence[str] = ()) -> StateResult:
+def downloads(part: str, pending: Sequence[str], test: bool) -> StateResult:
     """Download the programs of a part, check them, and link them into place."""
     wanted = plan.in_this_job(part).downloads
     plain_http.require_none(minion.node(), wanted, pending)
@@ -130,11 +130,9 @@ def prune(part: str, test: bool) -> StateResult:
 
     This precedes the files of the part, so it is also where a master waits for its turn to change them.
     """
-    wanted, services, is_pruned = (
-        plan.in_this_job(part),
-        not minion.node().facts.noservices,
-        plan.PARTS[part].pruned,
-    )
+    wanted = plan.in_this_job(part)
+    services = not minion.node().facts.noservices
+    is_pruned = plan.PARTS[part].pruned
     moved = {path for files in minion.node().given_files.values() for path in files}
     changes = owned.leftovers(part, wanted, services=services, spared=moved) if is_pruned else {}
 
@@ -153,7 +151,7 @@ def secret_file(name: str, part: str, test: bool) -> StateResult:
 
 
 @minion.state
-def bulk_files(part: str, test: bool, pending: Sequence[str] = ()) -> StateResult:
+def bulk_files(part: str, pending: Sequence[str], test: bool) -> StateResult:
     """Write those files of a part that have no state of their own."""
     return _write([file for file in plan.in_this_job(part).files if file.bulk], test, pending)
 
@@ -325,11 +323,9 @@ def _settled_namespaces() -> list[dict[str, str]]:
 
 def _rejections(client: Client, declared: list[Any], test: bool) -> list[str]:
     """A dry run cannot judge by labels that it has not set."""
-    return (
-        []
-        if test and any(_settled_namespaces())
-        else [*pod_security.rejections(minion.node(), client, declared)]
-    )
+    if test and any(_settled_namespaces()):
+        return []
+    return list(pod_security.rejections(minion.node(), client, declared))
 
 
 def _write(files: Sequence[File], test: bool, pending: Sequence[str] = ()) -> StateResult:

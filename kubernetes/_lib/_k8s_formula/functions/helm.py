@@ -34,14 +34,6 @@ def manage_repos(
     return _result(run)
 
 
-def add_repo(name: str, url: str, **options: Any) -> StateResult:
-    return manage_repos({name: url}, **options)
-
-
-def remove_repo(name: str, **options: Any) -> StateResult:
-    return manage_repos(absent=[name], **options)
-
-
 def update_repos(**options: Any) -> StateResult:
     run = _start_run(options)
     run.update_repositories()
@@ -51,10 +43,6 @@ def update_repos(**options: Any) -> StateResult:
 def get_release(name: str, namespace: str | None = None, **options: Any) -> dict[str, str] | None:
     found = _helm(options).find_release(name, namespace)
     return dict(found._asdict()) if found else None
-
-
-def release_exists(name: str, namespace: str | None = None, **options: Any) -> bool:
-    return get_release(name, namespace, **options) is not None
 
 
 def release_upgrade(
