@@ -7,6 +7,10 @@ include:
   - kubernetes._check
 {%- if node.master %}
   - kubernetes.master.controller
+{%-   if node.old_addon_manager %}
+  # The addon manager of Mirantis' formula is a static pod, which the kubelet must stop before it is replaced.
+  - kubernetes.master.kube-addons
+{%-   endif %}
   {{ node_components(node) }}
   - kubernetes.master.kube-addons
   - kubernetes.master.setup

@@ -26,6 +26,21 @@ def test_changed_and_dropped_fields_give_a_real_diff(s):
     }
 
 
+def test_each_object_of_one_kind_is_compared_in_its_own_api_version(control_plane):
+    s = Set(control_plane("1.34.3"))
+    spec = {
+        "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"},
+        "maxReplicas": 2,
+    }
+    old = {**spec, "targetCPUUtilizationPercentage": 50}
+    new = {**spec, "behavior": {"scaleDown": {"stabilizationWindowSeconds": 60}}}
+    objects = [
+        s.make("autoscaling/v1", "HorizontalPodAutoscaler", "old", spec=old),
+        s.make("autoscaling/v2", "HorizontalPodAutoscaler", "new", spec=new),
+    ]
+    assert len(s.sync([s.namespace, *objects])) == 3
+
+
 def test_a_release_without_dry_run_is_never_sent_one(control_plane):
     s = Set(control_plane("1.15.4"))
     s.minor = 12

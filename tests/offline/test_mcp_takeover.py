@@ -24,6 +24,8 @@ def test_the_old_manager_goes_before_its_files(minion):
         "kubernetes.addons.old-files",
     ]
     assert node.path(STATIC_POD).exists()
+    order = [chunk["__id__"] for chunk in node.call("state.show_low_sls", "kubernetes").value]
+    assert order.index("kubernetes.addons.old-manager") < order.index("kubernetes.kubelet")
 
     node.converge("kubernetes.master.setup")
     assert [node.path(path).exists() for path in (STATIC_POD, OLD, OWN)] == [False, True, True]

@@ -17,7 +17,7 @@ from _k8s_formula.units.status_cache import StatusCache
 
 
 def units() -> list[Unit]:
-    """Return the units of the run, in the order in which they start."""
+    """Return the units of the run, each after those that it relies on."""
     return [item for part in plan.decided_so_far() for item in part.units]
 
 

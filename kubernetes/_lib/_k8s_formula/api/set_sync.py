@@ -140,14 +140,16 @@ class SetSync:
         return digests
 
     def _list_live(self, targets: list[Target]) -> None:
-        kinds = list({target.resource: target.key for target in targets}.items())
+        keys: dict[Resource, set[ObjectKey]] = {}
+        for target in targets:
+            keys.setdefault(target.resource, set()).add(target.key)
         with ThreadPoolExecutor(1) as pool:  # One answer is decoded while the server works on the next.
-            other_half = pool.submit(self._list_kinds, kinds[1::2])
-            self._list_kinds(kinds[::2])
+            other_half = pool.submit(self._list, list(keys.items())[1::2])
+            self._list(list(keys.items())[::2])
             other_half.result()
 
-    def _list_kinds(self, kinds: list[tuple[Resource, ObjectKey]]) -> None:
-        for resource, key in kinds:
+    def _list(self, wanted: list[tuple[Resource, set[ObjectKey]]]) -> None:
+        for resource, keys in wanted:
             try:
                 items = self.client.list(resource.path(), labelSelector=f"{SET_LABEL}={self.mine.set_name}")
             except ApiError as error:
@@ -156,9 +158,13 @@ class SetSync:
                 continue  # Either its definition is yet to be created, or each write reports the error.
             for item in items:
                 metadata = item["metadata"]
+                key = next(iter(keys))._replace(
+                    namespace=metadata.get("namespace", ""), name=metadata["name"]
+                )
                 for owner in metadata.get("managedFields", ()):
                     owner.pop("fieldsV1", None)  # These are half of an object's size, and nothing reads them.
-                self.live[key._replace(namespace=metadata.get("namespace", ""), name=metadata["name"])] = item
+                if key in keys:  # Another object of the kind may be declared in another API version.
+                    self.live[key] = item
 
     def _read_inventories(self) -> Inventory:
         """Read all inventories. Return this master's for this set, and keep the rest in `others`."""

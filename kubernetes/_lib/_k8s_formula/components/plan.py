@@ -122,7 +122,7 @@ def in_this_job(name: str) -> Part:
 
 
 def decided_so_far() -> list[Part]:
-    """Return the parts that this Salt job has asked for, in the order in which their units start."""
+    """Return the parts that this Salt job has asked for, each after those that its units rely on."""
     decided = _decided()
     return [decided[name] for name in PARTS if name in decided]
 

@@ -13,7 +13,7 @@ MAINTENANCE = f"{CONFIG}/maintenance.json"
 ETCD_MEMBER_RECORD = f"{STATE}/etcd-member.json"
 # This names the firewalls that may hold rules of the formula, and is empty while a change is under way.
 FIREWALL_RECORD = f"{STATE}/firewall"
-KUBELET_HELD = f"{STATE}/kubelet-held"  # says why the kubelet must not start
+KUBELET_HELD = f"{STATE}/kubelet-held"  # holds the reason why the kubelet's unit may not start
 ENCRYPTION = f"{CONFIG}/encryption.yaml"
 
 RELEASES = "/opt/kubernetes"  # has a directory for each release of a downloaded program

@@ -15,6 +15,7 @@ from _k8s_formula.components import open_ports, plan
 from _k8s_formula.containers import runtime
 from _k8s_formula.core import formats, records
 from _k8s_formula.host import system
+from _k8s_formula.mcp import takeover
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.units import owned
 
@@ -51,6 +52,7 @@ def node(synced: bool) -> dict[str, Any]:
         "exporter": enabled and (settings.common.metrics.enabled or _has_files(settings, "exporter")),
         "networks": networks,
         "virtlet_apparmor": enabled and virtlet.uses_apparmor(settings),
+        "old_addon_manager": settings.facts.exists(takeover.STATIC_POD),
         "etcd_data_dir": enabled and settings.master.etcd.data_dir,
         "images": enabled and bool(settings.pool.images),
     }

@@ -28,8 +28,8 @@ _DELETION_PENDING = f"{SET_ASIDE}/.objects-remain"
 _MODE = "addonmanager.kubernetes.io/mode"
 _SCRIPT = "kube-addons.sh"
 _UNIT = "/etc/systemd/system/kube-addon-manager.service"
-_STATIC_POD = f"{CONFIG}/manifests/kube-addon-manager.yml"
-_MANAGER_FILES = (_STATIC_POD, f"/usr/bin/{_SCRIPT}", "/etc/default/kube-addon-manager")
+STATIC_POD = f"{CONFIG}/manifests/kube-addon-manager.yml"
+_MANAGER_FILES = (STATIC_POD, f"/usr/bin/{_SCRIPT}", "/etc/default/kube-addon-manager")
 _STOP_SECONDS = 120
 _MAY_HOLD_DATA = (
     "Namespace",
@@ -85,7 +85,7 @@ def stop_addon_manager(node: Node, test: bool) -> StateResult:
     """Stop and remove the old addon manager, which would prune every object whose file is replaced."""
     as_unit = _SCRIPT in (node.facts.read(_UNIT) or "")
     found = [path for path in (*_MANAGER_FILES, *([_UNIT] if as_unit else [])) if node.facts.exists(path)]
-    if not (as_unit or _STATIC_POD in found):
+    if not (as_unit or STATIC_POD in found):
         return state_result({}, test)
     if not test:
         if as_unit and not node.facts.noservices:

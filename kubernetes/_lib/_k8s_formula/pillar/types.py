@@ -121,9 +121,10 @@ def port_range(value: Any) -> str:
 @described("a duration such as 30s")
 def duration(value: Any) -> str:
     """Return a Go duration such as 1h30m. Days (365d) and a bare number of seconds are converted."""
-    if re.search("[0-9]M(?![Ss])", line(value)):
+    typed = line(str(value) if isinstance(value, float) else value)
+    if re.search("[0-9]M(?![Ss])", typed):
         raise Invalid("could mean months or minutes; write days as 30d, or minutes as 30m")
-    word = re.sub("^([0-9]{1,6})d$", lambda days: f"{int(days[1]) * 24}h", line(value).lower())
+    word = re.sub("^([0-9]{1,6})d$", lambda days: f"{int(days[1]) * 24}h", typed.lower())
     cause = "must be a duration such as 30s or 5m"
     return matched(re.sub("^[0-9.]+$", r"\g<0>s", word), r"([0-9]+(\.[0-9]+)?(us|ms|s|m|h))+", cause)
 
@@ -132,7 +133,7 @@ def duration(value: Any) -> str:
 def period(value: Any) -> str:
     """Return a duration of a minute or more. A bare number is refused, as nobody would mean seconds."""
     cleaned = duration(value)
-    if line(value)[-1].isdecimal():
+    if str(value).strip()[-1].isdecimal():
         raise Invalid("needs a unit, as in 12h or 90d")
     if durations.seconds(cleaned) < 60:
         raise Invalid("must be a minute or more")

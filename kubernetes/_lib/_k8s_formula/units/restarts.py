@@ -27,7 +27,7 @@ _DOUBTFUL_START_SECONDS = 15
 
 
 class Restarts:
-    """The restarts of one state run. `parts` returns the parts that the run has, in the order of starting."""
+    """The restarts of one state run. `parts` returns the parts of the run, in the order of plan.PARTS."""
 
     def __init__(self, node: Node, parts: Callable[[], Sequence[Part]]) -> None:
         self.node = node

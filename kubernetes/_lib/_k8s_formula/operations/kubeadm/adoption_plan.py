@@ -97,8 +97,8 @@ def _move(node: KubeadmNode, options: AdoptOptions, *, is_first: bool) -> Step:
         if is_first and node["runs_etcd"]:
             taking = request(on_node.snapshot, timeout=timeout)
             jobs.append(StateJob("taking a snapshot of etcd", own, taking, reports=True))
-    # A master's pillar may lack kubernetes:pool. The agent's sls then brings the kubelet and kube-proxy.
-    sls = [*(_CONTROL_PLANE if node["master"] else ()), "kubernetes.pool", "kubernetes.pool.agent"]
+    # The agent's sls includes those of the runtime, the kubelet and kube-proxy.
+    sls = [*(_CONTROL_PLANE if node["master"] else ()), "kubernetes.pool.agent"]
     jobs += [
         StateJob("taking it from kubeadm", own, request(on_node.release, timeout=timeout)),
         StateJob("starting the formula's units", own, request(on_node.confirm, timeout=timeout), sls),
