@@ -1,5 +1,7 @@
 """Decides the kubelet's files and unit, which are built in the same way on masters and workers.
 
+Its labels, such as extraRuntime=virtlet, and its taints are decided in _modules/k8s_addons.py.
+
 To add a setting, declare its pillar key in the class Kubelet of pillar/schema/kubelet.py. Then add one line:
 
 * to `_configuration`, for a field of the KubeletConfiguration. Prefer this, because Kubernetes has
