@@ -15,11 +15,13 @@ RENDER_EACH = """
 {%- endfor %}
 {{ rendered | json }}
 """
+# Other sls files included these, and no released manual shows them.
+INTERNAL = {"kubernetes._common", "kubernetes._network"}
 
 
 def sls_names(tree):
     paths = [path.relative_to(tree).with_suffix("") for path in (tree / "kubernetes").rglob("*.sls")]
-    return {".".join(path.parts).removesuffix(".init") for path in paths}
+    return {".".join(path.parts).removesuffix(".init") for path in paths} - INTERNAL
 
 
 def support_files(tree):
@@ -39,7 +41,7 @@ def make_targets(tree):
 
 
 @pytest.mark.parametrize(
-    ("names", "count"), [(sls_names, 53), (support_files, 6), (reclass_classes, 15), (make_targets, 16)]
+    ("names", "count"), [(sls_names, 51), (support_files, 6), (reclass_classes, 15), (make_targets, 16)]
 )
 def test_every_released_name_is_still_there(released, names, count):
     assert len(names(released)) == count
