@@ -16,8 +16,8 @@ kubernetes.agent:
     - name: agent
     - require:
       - kubernetes.base
-{%- if node.balanced %}
-      - kubernetes.balancer:kube-apiserver-proxy
+{%- if node.balancer %}
+      - sls: kubernetes.pool.balancer
 {%- endif %}
 
 kubernetes.agent:/etc/kubernetes/node-agent.json:

@@ -17,8 +17,8 @@ kubernetes.kube-proxy:
     - name: kube-proxy
     - require:
       - kubernetes.base
-{%- if node.balanced %}
-      - kubernetes.balancer:kube-apiserver-proxy
+{%- if node.balancer %}
+      - sls: kubernetes.pool.balancer
 {%- endif %}
 
 kubernetes.kube-proxy:/etc/kubernetes/proxy.kubeconfig:

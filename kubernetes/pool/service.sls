@@ -19,8 +19,8 @@ kubernetes.kubelet:
     - require:
       - kubernetes.base
       - kubernetes.runtime
-{%- if node.balanced %}
-      - kubernetes.balancer:kube-apiserver-proxy
+{%- if node.balancer %}
+      - sls: kubernetes.pool.balancer
 {%- endif %}
 
 kubernetes.kubelet:/etc/kubernetes/kubelet.yaml:

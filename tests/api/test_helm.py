@@ -14,7 +14,7 @@ import pytest
 from _k8s_formula import minion
 from _k8s_formula.control import helm_releases
 from _k8s_formula.functions import client as k8s_client_converge
-from _k8s_formula.functions import helm as k8s_helm
+from _k8s_formula.functions import helm as helm_functions
 from _k8s_formula.validation import loader
 from lab.artifacts import VERSIONS, binaries
 from lab.host import wait_for
@@ -108,15 +108,26 @@ def test_the_pillars_charts_are_installed_upgraded_and_removed(
     assert not api.get("configmaps,secrets", f"--namespace={namespace}")["items"]
 
 
-def state(name, test):
-    """A state function, with what Salt's loader would give it."""
-    module_name, function = name.split(".")
-    spec = importlib.util.spec_from_file_location(module_name, CHECKOUT / f"_states/{module_name}.py")
+def loaded(path, **given):
+    """A module of the formula, with what Salt's loader would give it."""
+    spec = importlib.util.spec_from_file_location(path, CHECKOUT / f"{path}.py")
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    module.__opts__ = {"test": test}
-    module.__salt__ = {f"k8s_helm.{key}": value for key, value in vars(k8s_helm).items()}
-    return getattr(module, function)
+    vars(module).update(given)
+    return module
+
+
+def call(name, *arguments, **options):
+    return getattr(helm_functions, name.removeprefix("helm."))(*arguments, **options)
+
+
+k8s_helm = loaded("_modules/k8s_helm", __salt__={"k8s_sls.call": call})
+
+
+def state(name, test):
+    module, function = name.split(".")
+    functions = {f"k8s_helm.{key}": value for key, value in vars(k8s_helm).items()}
+    return getattr(loaded(f"_states/{module}", __opts__={"test": test}, __salt__=functions), function)
 
 
 def test_the_states_take_mcps_arguments(control_plane, repository, monkeypatch, tmp_path):
@@ -129,12 +140,17 @@ def test_the_states_take_mcps_arguments(control_plane, repository, monkeypatch, 
     assert k8s_helm.list_repos() == {"site": repository.replace("ada:hush%40repo@", "")}
     assert state("k8s_helm_repos.updated", False)("x", **home)["result"] is True
     converged(lambda test: state("k8s_helm_repos.managed", test)("x", exclusive=True, **home))
+    converged(lambda test: k8s_helm.add_repo("site", repository, test=test))
+    assert list(k8s_helm.list_repos()) == ["site"]
+    assert converged(lambda test: k8s_helm.remove_repo("site", test=test)) == {"repository site": "removed"}
 
     arguments = ("local", str(tmp_path / "greeter"), "kube-public", None, str(tmp_path / "values.yaml"))
     converged(lambda test: state("k8s_helm_release.present", test)(*arguments, **options))
     assert api.get("configmap", "local", "--namespace=kube-public")["data"]["word"] == "hush-file"
+    assert k8s_helm.release_exists("local", **options) is True
     converged(lambda test: state("k8s_helm_release.absent", test)("local", **options))
     assert k8s_helm.get_release("local", **options) is None
+    assert k8s_helm.release_exists("local", **options) is False
 
 
 # No controller runs this Job, so Helm waits for it until it is killed.

@@ -13,8 +13,8 @@ from _k8s_formula.addons import network_policies
 from _k8s_formula.components import exporter, maintenance, open_ports
 from _k8s_formula.credentials import api_servers, trust
 from _k8s_formula.etcd import etcd_unit
-from _k8s_formula.functions import sls
 from _k8s_formula.host.facts import Facts
+from _k8s_formula.units import owned
 from _k8s_formula.validation import loader, stored
 from tests.support.nodes import at, build, bundle, install_daemon, tree, written
 from tests.support.paths import CHECKOUT
@@ -42,7 +42,7 @@ def test_by_default_everything_stays_on_loopback_and_there_is_no_exporter():
     assert listeners(master) == ["http://127.0.0.1:2381", "127.0.0.1", "tcp://127.0.0.1:10257", None]
     assert not [path for path in master.files if "exporter" in path or "metrics" in path]
     off = build("master", on(enabled="false", scrapers="2001:db8::1"))
-    assert not (off.common.metrics.enabled or sls._has_files(off, "exporter"))
+    assert not (off.common.metrics.enabled or owned.has_any(off.facts, "exporter"))
     assert open_ports.needs(off) == open_ports.needs(build("master"))
 
 

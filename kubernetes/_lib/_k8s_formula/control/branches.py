@@ -7,11 +7,11 @@ from typing import Callable
 
 from _k8s_formula.control import client_settings
 from _k8s_formula.core.parts import Part
-from _k8s_formula.core.paths import STATE
 from _k8s_formula.core.templates import Files
 from _k8s_formula.pillar.declarations import MapOf
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.pillar.schema.control import Control
+from _k8s_formula.units import owned
 
 
 def check(node: Node) -> None:
@@ -34,7 +34,7 @@ def _applies(branch: str, node: Node) -> bool:
     control = _enabled_control(node)
     # A branch that was removed from the pillar still has files and objects to delete.
     return control is not None and (
-        branch in control.given or node.facts.exists(f"{STATE}/owned/control-{branch}.json")
+        branch in control.given or node.facts.exists(owned.record_path(f"control-{branch}"))
     )
 
 

@@ -13,10 +13,9 @@ from _k8s_formula.addons.networks import pod_networks
 from _k8s_formula.addons.retired import virtlet
 from _k8s_formula.components import open_ports, plan
 from _k8s_formula.containers import runtime
-from _k8s_formula.core import formats, records
+from _k8s_formula.core import formats
 from _k8s_formula.host import system
 from _k8s_formula.mcp import takeover
-from _k8s_formula.pillar.node import Node
 from _k8s_formula.units import owned
 
 _MACROS = "kubernetes/macros.jinja"
@@ -30,7 +29,7 @@ def node(synced: bool) -> dict[str, Any]:
     """
     minion.__context__["k8s.synced"] = synced or minion.__context__.get("k8s.synced", False)
     settings = minion.node()
-    valid = not settings.findings.errors
+    facts, valid = settings.facts, not settings.findings.errors
     enabled = valid and settings.is_node
     networks = pod_networks.with_an_sls(settings) if enabled else []
     return {
@@ -43,16 +42,15 @@ def node(synced: bool) -> dict[str, Any]:
         "pool": valid and settings.is_pool,
         "control": valid and settings.settings.control is not None,
         "client": valid and (settings.settings.client is not None or plan.applies(settings, "helm")),
-        "services": enabled and not settings.facts.noservices,
-        "vip": enabled and (settings.master.apiserver.vip_managed or _has_files(settings, "vip")),
-        "balancer": enabled and (settings.balanced or _has_files(settings, "balancer")),
-        "balanced": enabled and settings.balanced and not settings.facts.noservices,
-        "cni": bool(networks) or (enabled and _has_files(settings, "network")),
+        "services": enabled and not facts.noservices,
+        "vip": enabled and (settings.master.apiserver.vip_managed or owned.has_any(facts, "vip")),
+        "balancer": enabled and (settings.balanced or owned.has_any(facts, "balancer")),
+        "cni": bool(networks) or (enabled and owned.has_any(facts, "network")),
         "firewall": enabled and open_ports.has_work(settings),
-        "exporter": enabled and (settings.common.metrics.enabled or _has_files(settings, "exporter")),
+        "exporter": enabled and (settings.common.metrics.enabled or owned.has_any(facts, "exporter")),
         "networks": networks,
         "virtlet_apparmor": enabled and virtlet.uses_apparmor(settings),
-        "old_addon_manager": settings.facts.exists(takeover.STATIC_POD),
+        "old_addon_manager": facts.exists(takeover.STATIC_POD),
         "etcd_data_dir": enabled and settings.master.etcd.data_dir,
         "images": enabled and bool(settings.pool.images),
     }
@@ -102,9 +100,3 @@ def part(name: str, subpart: str | None = None) -> dict[str, Any] | None:
 def pool_images() -> list[str]:
     """Return the images of pool:images."""
     return runtime.pool_images(minion.node())
-
-
-def _has_files(settings: Node, part: str) -> bool:
-    """Return whether an earlier run may have left files or units of a part, which this one has to remove."""
-    text = settings.facts.read(owned.record_path(part))
-    return text is not None and records.parse(text) != {"paths": [], "units": []}

@@ -10,6 +10,7 @@ from typing import Collection, Iterable
 from _k8s_formula.core import disk, records
 from _k8s_formula.core.parts import Part
 from _k8s_formula.core.paths import ADDONS, STATE
+from _k8s_formula.host.facts import Facts
 from _k8s_formula.units import systemd, trials
 
 FIELDS = {"paths": list, "units": list}
@@ -59,6 +60,12 @@ def remember(name: str, paths: Iterable[str], units: Iterable[str] = ()) -> None
     record = {"paths": sorted({*before["paths"], *paths}), "units": sorted({*before["units"], *units})}
     if record != before:
         disk.write(record_path(name), json.dumps(record))
+
+
+def has_any(facts: Facts, name: str) -> bool:
+    """Return whether an earlier run may have left files or units of a part, which `prune` has to remove."""
+    text = facts.read(record_path(name))
+    return text is not None and records.parse(text) != _contents(Part())
 
 
 def _contents(part: Part) -> dict[str, list[str]]:
