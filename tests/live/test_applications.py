@@ -20,6 +20,7 @@ from lab.images import Image
 from lab.network import IPV4
 from lab.pillar import merged
 from tests.support import examples, real_software, runbook
+from tests.support.cluster import dns_nodes, wait_until_dns_has_spread
 from tests.support.company import Company
 from tests.support.nodes import build
 from tests.support.real_software import addons
@@ -139,6 +140,7 @@ def test_the_shop_is_served_over_tls(lab):
 def test_a_policy_blocks_the_neighbour_or_status_says_that_nothing_enforces_it(lab):
     restricted_pod(lab, "neighbour")
     fetch = "kubectl -n shop exec neighbour -- wget -qO- -T 3 http://shop:8080"
+    wait_until_dns_has_spread(lab)
     problems = lab.salt_call("ctl01", "k8s_cluster.status", check=False)["problems"]
     if not HAS_BUILT:
         assert lab.run("ctl01", fetch).stdout == greeting(lab)
@@ -202,13 +204,7 @@ def test_helm_fetches_through_the_proxy_and_reaches_the_api_without_it(company, 
 
 
 def test_the_dns_pods_are_on_two_nodes_and_have_the_usual_names(lab):
-    def nodes():
-        return {
-            pod["spec"]["nodeName"]
-            for pod in lab.kubectl("-n kube-system get pods -l k8s-app=kube-dns")["items"]
-        }
-
-    lab.wait_for(lambda: len(nodes()) == 2, 120, "the DNS pods to spread")
+    lab.wait_for(lambda: len(dns_nodes(lab)) == 2, 120, "the DNS pods to spread")
     assert lab.kubectl("-n kube-system get service kube-dns")["spec"]["clusterIP"] == "10.254.0.10"
 
 

@@ -55,7 +55,9 @@ def test_the_cluster_works(lab):
     assert report["ok"], report
     assert "3 nodes" in report["checks"]["pod-to-pod"]
     assert report["kubelet certificates"] == "verified"
-    assert ROLE + "control-plane" in node_object(lab, "ctl01")["metadata"]["labels"]
+    # The daemons set the roles, and neither a run nor the smoke test waits for that.
+    lab.wait_for(lambda: ROLE + "control-plane" in node_object(lab, "ctl01")["metadata"]["labels"], 60)
+    lab.wait_for(lambda: ROLE + "node" in node_object(lab, "cmp01")["metadata"]["labels"], 60)
     assert node_object(lab, "cmp01")["metadata"]["labels"][ROLE + "node"] == "true"
 
 

@@ -11,6 +11,7 @@ from cryptography import x509
 from _k8s_formula.core.parts import Certificate
 from _k8s_formula.core.paths import SSL
 from _k8s_formula.credentials import pki
+from _k8s_formula.daemons.route_records import record_name
 from lab import StateRun
 from tests.support import runbook
 from tests.support.cluster import invocations, is_ready
@@ -171,6 +172,8 @@ def test_a_restore_needs_confirmation_and_a_whole_snapshot(lab):
 def test_a_restore_returns_every_object_after_all_data_is_destroyed(lab):
     lab.kubectl("create secret generic precious --from-literal=word=kept")
     lab.run("ctl01", "kubectl delete node cmp02", check=True)  # as if it were to join later
+    routes = ("ConfigMap", record_name("cmp02"))
+    lab.wait_for(lambda: routes not in objects(lab, "ctl01").values(), PATIENCE, "the routes of cmp02 to go")
     before = objects(lab, "ctl01")
     lab.run("ctl02", "systemctl stop kube-maintenance.timer", check=True)  # or a newer one might follow
     assert follow(lab, "backup", "Take a snapshot")["ctl02"]["label"] == "before-migration"

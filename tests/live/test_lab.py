@@ -128,6 +128,7 @@ def test_a_node_that_reboots_comes_back_by_itself_and_one_that_halts_does_not(la
     boot_id = "/proc/sys/kernel/random/boot_id"
     before = lab.read("cmp01", boot_id)
     lab.run("ctl01", "systemctl poweroff")
+    lab.wait_for(lambda: not lab.is_running("ctl01"), 120, "ctl01 to halt")
     lab.run("cmp01", "systemctl reboot")
     lab.wait_for(lambda: lab.read("cmp01", boot_id) != before, 60, "the next boot")
     lab.wait_for_minions(["cmp01"])

@@ -55,6 +55,8 @@ def takeover(lab, tmp_path_factory):
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "workload"}, "spec": spec}
     lab.wait_for(lambda: lab.kubectl("create -f -", stdin=pod), 180, "the old cluster to take a pod")
     lab.wait_for(lambda: resolves(lab), 180, "the old cluster's DNS")
+    # An exec works before the kubelet has published the container's status.
+    lab.wait_for(lambda: "running" in container(lab).get("state", {}), 180, "the pod's status")
     assert managers(lab) == "2"
 
     before = SimpleNamespace(site=site, uids=uids(lab), container=container(lab))

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support import released, rotation, runbook, tenants
-from tests.support.cluster import invocations, is_ready, node_object, pod_on
+from tests.support.cluster import invocations, is_ready, node_object, pod_on, wait_for_exec
 from tests.support.paths import CHECKOUT
 from tests.support.released import LIBRARY
 
@@ -139,6 +139,7 @@ def before(boot_lab, tmp_path_factory):
         lab.wait_for(lambda node=node: is_ready(lab, node), 120, f"{node} to be Ready")
     for node in NODES:
         pod_on(lab, node)
+    wait_for_exec(lab, "on-cmp01")  # The serving certificate is among the credentials noted below.
     tenants.move_in(lab)
     lab.run("ctl01", "kubectl wait pods --all --all-namespaces --for=condition=Ready --timeout=120s").check()
     lab.kubectl(f"create secret generic precious --from-literal=word={WORD}")

@@ -8,7 +8,7 @@ import pytest
 from _k8s_formula.api.draining import CORDONED_BY_US
 from _k8s_formula.core.paths import SSL
 from tests.support import load, runbook
-from tests.support.cluster import fingerprint, is_ready
+from tests.support.cluster import fingerprint, is_ready, wait_until_dns_has_spread
 from tests.support.orchestration import failure, operate, progress, start
 
 pytestmark = pytest.mark.slow
@@ -102,7 +102,7 @@ def traffic(lab, name, capsys):
 
 def test_status(lab):
     runbook.run(lab, "status", "Try the cluster")
-    lab.run("ctl01", "kubectl -n kube-system rollout status deployment coredns", check=True)
+    wait_until_dns_has_spread(lab)
 
     assert f"ready, worker, {OLD}" in runbook.run(lab, "status", "At a glance")[0].stdout
     status = runbook.run(lab, "status", "As JSON")[0].json()["ctl02"]

@@ -6,7 +6,7 @@ import pytest
 
 from _k8s_formula.credentials import pki
 from tests.support import rotation, runbook
-from tests.support.cluster import container_of, pod_on
+from tests.support.cluster import container_of, is_ready, pod_on, wait_for_exec
 from tests.support.orchestration import full_output
 from tests.support.rotation import Credentials
 
@@ -25,8 +25,9 @@ def rotated(boot_lab):
     lab = boot_lab(masters=1, workers=1)
     lab.merge_pillar({"kubernetes": {"common": {"min_ready_time": "1s"}}})
     lab.apply(lab.nodes).check()
-    lab.run("ctl01", "kubectl wait --for=create --for=condition=Ready --timeout=2m node/cmp01", check=True)
+    lab.wait_for(lambda: is_ready(lab, "cmp01"), 120, "cmp01 to be Ready")
     pod_on(lab, "cmp01")
+    wait_for_exec(lab, "on-cmp01")
     lab.kubectl("create -f-", stdin=TOKEN_SECRET)
     lab.kubectl("create secret generic precious --from-literal=word=kept")
     root, root_key = pki.new_ca("company")

@@ -79,6 +79,7 @@ def test_a_run_keeps_out_a_second_one_is_seen_in_status_and_can_be_stopped(lab):
     lab.run("cfg01", "salt-run k8s.stop", check=True)
     lab.run("cmp01", "rm /run/hold", check=True)
     lab.wait_for(lambda: has_ended(lab, "first"), 180)
+    lab.run("cfg01", "journalctl --sync")  # journald may not have stored the unit's last lines yet.
 
     assert "`salt-run k8s.deploy nodes=cmp01,cmp02` is running. salt began it" in second
     assert (status["alive"], status["step"]) == (True, "[1/2] cmp01: applying the states")

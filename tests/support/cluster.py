@@ -55,6 +55,23 @@ def reaches(lab, pod, address):
     return lab.run("ctl01", f"kubectl exec {pod} -- wget -qO- -T 2 http://{address}:8080", timeout=20).ok
 
 
+def wait_for_exec(lab, pod):
+    """A worker's kubelet runs pods before it has its serving certificate, without which no exec works."""
+    lab.wait_for(lambda: lab.run("ctl01", f"kubectl exec {pod} -- true", check=True), 120, f"exec in {pod}")
+
+
+def dns_nodes(lab):
+    """The nodes that have a DNS pod. A new pod has no node until the scheduler has seen it."""
+    pods = lab.kubectl("-n kube-system get pods -l k8s-app=kube-dns")["items"]
+    return {pod["spec"]["nodeName"] for pod in pods if "nodeName" in pod["spec"]}
+
+
+def wait_until_dns_has_spread(lab):
+    """While the DNS pods share a node, an addon manager may delete one at any moment."""
+    lab.wait_for(lambda: len(dns_nodes(lab)) > 1, 120, "the DNS pods to spread")
+    lab.run("ctl01", "kubectl -n kube-system rollout status deployment coredns", check=True)
+
+
 def container_of(lab, pod):
     """The id of a pod's container, which changes if it restarts."""
     return lab.kubectl("get", "pod", pod)["status"]["containerStatuses"][0]["containerID"]
