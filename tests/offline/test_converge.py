@@ -3,6 +3,8 @@
 import pytest
 import yaml
 
+from _k8s_formula.credentials import pki
+from tests.support.nodes import tree
 from tests.support.paths import CACHE, CHECKOUT, PILLARS, SALTS
 
 KITCHEN = yaml.safe_load((CHECKOUT / "kitchen.yml").read_text())
@@ -45,6 +47,28 @@ def test_suite_is_predicted_then_converges_once(minion, salt, suite):
 
     verifier = ["env", "-C", CHECKOUT, "sh", "-c", KITCHEN["verifier"]["command"]]
     node.run(*verifier, env={"KITCHEN_SUITE": suite, "SALT_ENVIRONMENTS": str(CACHE)})
+
+
+def test_a_dry_run_judges_certificates_by_the_ca_that_the_real_run_writes(minion):
+    def changed(pillar):
+        node.set_pillar({"kubernetes": pillar})
+        predicted, real = node.converge(test=True), node.converge()
+        assert predicted.changed.keys() == real.changed.keys()
+        return {real[state]["name"].removeprefix("/etc/kubernetes/ssl/") for state in real.changed}
+
+    crt, key = pki.new_ca("next")
+    trusting = tree("master", {"secrets": {"masters": {"standby": {"etcd_ca_crt": crt}}}})
+    node = minion({"kubernetes": trusting})
+    node.converge()
+
+    lost = {f"{ca}.{end}" for ca in ("ca-kubernetes", "etcd/ca", "front-proxy-ca") for end in ("crt", "key")}
+    node.run("env", "-C", "/etc/kubernetes/ssl", "rm", *lost)
+    assert changed(trusting) == lost
+
+    standby = {"etcd_ca_crt": trusting["secrets"]["masters"]["etcd_ca_crt"]}
+    masters = {"etcd_ca_crt": crt, "etcd_ca_key": key, "standby": standby}
+    switched = tree("master", {"secrets": {"masters": masters}})
+    assert changed(switched) == {"etcd/ca.crt", "etcd/ca.key", "etcd/client.crt", "etcd/member.crt"}
 
 
 @pytest.mark.slow

@@ -10,8 +10,8 @@ def test_a_damaged_ca_file_that_a_run_would_mend_is_no_reason_to_issue_a_certifi
     wanted = Certificate(f"{tmp_path}/admin", f"{tmp_path}/ca", "admin")
     pki.issue(wanted)
 
+    ca = (tmp_path / "ca.crt").read_text()
     (tmp_path / "ca.crt").write_text("")
-    assert pki.fault(wanted) is None
-    assert pki.fault(wanted._replace(name="another")) == "its subject changed"
-    (tmp_path / "ca.crt").write_text(pki.new_ca("kubernetes")[0])
-    assert pki.fault(wanted) == "another CA issued it"
+    assert pki.fault(wanted, ca) is None
+    assert pki.fault(wanted._replace(name="another"), ca) == "its subject changed"
+    assert pki.fault(wanted, pki.new_ca("kubernetes")[0]) == "another CA issued it"

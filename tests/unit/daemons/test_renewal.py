@@ -37,10 +37,11 @@ def wanted(tmp_path):
     ],
 )
 def test_what_renews_a_certificate(wanted, issued, fault, by_timer):
+    ca = Path(f"{wanted.ca}.crt").read_text()
     pki.issue(wanted._replace(**issued))
-    assert pki.fault(wanted) == fault
+    assert pki.fault(wanted, ca) == fault
     assert bool(list(renewal.renew([wanted]))) == by_timer
-    assert pki.fault(wanted) == (None if by_timer else fault)
+    assert pki.fault(wanted, ca) == (None if by_timer else fault)
 
 
 def test_the_timer_writes_the_kubeconfig_that_a_run_would(wanted, tmp_path):

@@ -38,14 +38,18 @@ def portable(cluster: str, server: str, ca_file: str, who: str, user: Mapping[st
 
 
 def self_contained(
-    cluster: str, server: str, local: str, ca_file: str, user: Mapping[str, str]
+    cluster: str, server: str, local: str, ca_file: str, user: Mapping[str, str], ca: str | None = None
 ) -> dict[str, Any]:
     """Return the administrator's kubeconfig with its credentials inside, for use on any machine.
 
-    It has a second context, named local, for the API server at the address `local`.
+    It has a second context, named local, for the API server at the address `local`. `ca` takes the place of
+    the text in `ca_file`, which a dry run has not written.
     """
     config = portable(cluster, server, ca_file, "admin", user)
     outside = config["clusters"][0]["cluster"]
+    if ca:
+        outside.pop("certificate-authority", None)
+        outside["certificate-authority-data"] = base64.b64encode(ca.encode()).decode()
     if cluster != "local":
         config["clusters"].append({"name": "local", "cluster": {**outside, "server": local}})
         config["contexts"].append(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import contextlib
 import datetime
 import functools
 import hashlib
@@ -157,10 +156,13 @@ def time_left(certificate: x509.Certificate) -> datetime.timedelta:
     return end.replace(tzinfo=datetime.timezone.utc) - _now()
 
 
-def fault(wanted: Certificate) -> str | None:
-    """Return why the certificate on disk must be issued again, or None if it is as wanted."""
+def fault(wanted: Certificate, ca: str) -> str | None:
+    """Return why the certificate on disk must be issued again, or None if it is as wanted.
+
+    `ca` is the text that the CA's file should have. A dry run has not written it, as a real run has.
+    """
     try:
-        text, key, ca = (Path(path).read_text() for path in _paths(wanted))
+        text, key = (Path(path).read_text() for path in _paths(wanted))
         if not belong_together(text, key):
             return "its key does not match"
     except FileNotFoundError:
@@ -168,9 +170,8 @@ def fault(wanted: Certificate) -> str | None:
     except ValueError:
         return "it is damaged"
     found = load(text)
-    with contextlib.suppress(ValueError):  # A dry run has not mended a damaged CA file, as a real run has.
-        if not is_issued_by(text, ca):
-            return "another CA issued it"
+    if not is_issued_by(text, ca):
+        return "another CA issued it"
     if blocks(text)[1:] != blocks(wanted.chain):
         return "its chain changed"
     if found.subject != _subject(wanted.name, *wanted.groups):
@@ -199,7 +200,7 @@ def issue(wanted: Certificate) -> None:
     An existing private key is kept, so that the certificate and the key on disk match at every moment.
     It is replaced only along with the CA or the subject, which may have changed because the key leaked.
     """
-    crt_path, key_path, _ = _paths(wanted)
+    crt_path, key_path = _paths(wanted)
     try:
         kept = None if _is_superseded(wanted) else load_key(Path(key_path).read_text())
     except (FileNotFoundError, ValueError):
@@ -263,8 +264,8 @@ def _builder(
     )
 
 
-def _paths(wanted: Certificate) -> tuple[str, str, str]:
-    return f"{wanted.base}.crt", f"{wanted.base}.key", f"{wanted.ca}.crt"
+def _paths(wanted: Certificate) -> tuple[str, str]:
+    return f"{wanted.base}.crt", f"{wanted.base}.key"
 
 
 def _subject(name: str, *groups: str) -> x509.Name:

@@ -170,8 +170,10 @@ def addon_files(addon: str, pending: Sequence[str], test: bool) -> StateResult:
 @minion.state
 def certificate(name: str, part: str, test: bool) -> StateResult:
     """Issue a certificate of a part, if the one on disk is missing, wrong or about to expire."""
-    wanted = next(item for item in plan.in_this_job(part).certificates if f"{item.base}.crt" == name)
-    fault = pki.fault(wanted)
+    planned = plan.in_this_job(part)
+    wanted = next(item for item in planned.certificates if f"{item.base}.crt" == name)
+    ca = next(file.contents for file in planned.files if file.path == f"{wanted.ca}.crt")
+    fault = pki.fault(wanted, ca)
     if fault and not test:
         pki.issue(wanted)
     return state_result({name: f"issued, because {fault}"} if fault else {}, test)
@@ -181,15 +183,18 @@ def certificate(name: str, part: str, test: bool) -> StateResult:
 def exported_kubeconfig(name: str, pending: Sequence[str], test: bool) -> StateResult:
     """Write a kubeconfig for the administrator that holds its credentials, and so works on any machine."""
     node = minion.valid_node()
+    unwritten = {file.path: file.contents for file in plan.in_this_job("trust").files if file.path in pending}
     config = kubeconfigs.self_contained(
         node.common.cluster_name,
         node.outside_api_url,
         node.local_api_url,
         node.ca_file,
         trust.credential(node, "exported-admin"),
+        unwritten.get(node.ca_file),
     )
     result = _write([File(name, formats.as_yaml(config))], test)
-    if not result["changes"] and set(pending) & set(trust.credential_files(node, "exported-admin")):
+    unknown = set(pending) - set(unwritten)
+    if not result["changes"] and unknown & set(trust.credential_files(node, "exported-admin")):
         return state_result({name: "contents changed"}, test)
     return result
 
