@@ -34,12 +34,14 @@ def lab(boot_lab, tmp_path_factory):
     lab = boot_lab(masters=1, workers=1, version=VERSION, secrets=False)
     hyperkube = f"registry.example.org/hyperkube-amd64:v{VERSION}"
     lab.mirror.publish(hyperkube, Image().add("/hyperkube", binaries("kubernetes", VERSION) / "hyperkube"))
+    # An MCP model would get the tag `stable`, which the scenario does not require of the extras.
+    netchecker = dict(zip(("server_image", "agent_image"), real_software.NETCHECKER, strict=True))
     common = {
         "containerd": {"mirrors": {"docker.io": [lab.mirror.registry]}},
         "cni": {"plugins": {"version": VERSIONS["cni-plugins"]}},
         "addons": {
             "virtlet": {"criproxy_source": f"sha256={sha256(lab.mirror.file(CRIPROXY))}"},
-            "netchecker": {"enabled": True, "interval": 5},
+            "netchecker": {"enabled": True, "interval": 5, **netchecker},
         },
     }
     site = Site(
