@@ -142,10 +142,10 @@ class TestThreeMasters:
 
         listed = lab.run("cfg01", "salt-run k8s.snapshots", check=True).stdout
         assert re.search(rf"{cluster} +{lab.record.version} +{newest['objects']} +copy +{name}", listed)
-        said = restore(lab, master="ctl01", copy=True).stdout
-        assert (
-            f"{name}, taken {newest['taken']}, of the cluster {cluster}" in said.partition("stopping the")[0]
-        )
+        restored = restore(lab, master="ctl01", copy=True)
+        named = f"{name}, taken {newest['taken']}, of the cluster {cluster}"
+        before, stopping, _ = restored.stderr.partition("stopping the control plane")
+        assert stopping and named in before and named in restored.stdout, restored
         assert (identity(lab), word(lab), runs(lab, container)) == (cluster, "kept", True)
         lab.apply(lab.nodes).check()
 
