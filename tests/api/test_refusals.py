@@ -1,6 +1,5 @@
 """What a joined worker asks a real API server before it takes other ranges or another address."""
 
-import contextlib
 import urllib.parse
 
 from _k8s_formula.api.client import Client
@@ -13,9 +12,7 @@ from tests.support.running_node import disk_of, keys, on
 
 def test_a_worker_takes_only_the_clusters_service_range(control_plane, monkeypatch):
     api = control_plane()
-    monkeypatch.setattr(
-        api_servers, "listening", lambda node: contextlib.nullcontext([Client(api.kubeconfig)])
-    )
+    monkeypatch.setattr(api_servers, "listening", lambda node: [Client(api.kubeconfig)])
     right = api.get("service", "kubernetes")["spec"]["clusterIP"].rpartition(".")[0] + ".0/24"
     disk = disk_of("pool", at("common:service_addresses", "172.30.0.0/24"))
 

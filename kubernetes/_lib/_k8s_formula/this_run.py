@@ -11,7 +11,9 @@ from _k8s_formula.core.errors import EXPECTED
 from _k8s_formula.core.parts import Unit
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG
 from _k8s_formula.core.results import StateResult, state_result
+from _k8s_formula.credentials import api_servers
 from _k8s_formula.etcd import etcd_unit
+from _k8s_formula.units import running
 from _k8s_formula.units.restarts import Restarts
 from _k8s_formula.units.status_cache import StatusCache
 
@@ -46,8 +48,13 @@ def status_cache() -> StatusCache:
     )
 
 
-def ready_client() -> Client | None:
+def ready_client(test: bool = False) -> Client | None:
     """Return a client if the API server is ready. It is shared, so that its discovery is reused."""
     client: Client = minion.__context__.get("k8s.client") or Client(ADMIN_KUBECONFIG)
-    minion.__context__["k8s.client"] = ready = client if client.ready() else None
+    is_ready = client.ready()
+    if not is_ready and test and running.has_started(minion.node().facts, "kube-apiserver"):
+        # A dry run has not mended the administrator's files, as the real run has by now.
+        client = Client(api_servers.temporary_login(minion.node()), minion.node().local_api_url)
+        is_ready = client.ready()
+    minion.__context__["k8s.client"] = ready = client if is_ready else None
     return ready

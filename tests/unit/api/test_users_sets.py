@@ -17,7 +17,7 @@ def state(api, monkeypatch):
     node, job = build("master"), SimpleNamespace()
     monkeypatch.setattr(minion, "node", lambda: node)
     monkeypatch.setattr(minion, "once", lambda name, work_out: vars(job).setdefault(name, work_out()))
-    monkeypatch.setattr(this_run, "ready_client", lambda: api)
+    monkeypatch.setattr(this_run, "ready_client", lambda test: api)
     return lambda name, item: k8s_converge.objects(name, None, [manifest("ConfigMap", item)], [], False)
 
 

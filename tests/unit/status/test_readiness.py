@@ -1,6 +1,5 @@
 """A node that has joined and is not Ready fails its run. tests/live/test_cluster.py has a real one."""
 
-import contextlib
 from types import SimpleNamespace
 
 import pytest
@@ -82,7 +81,7 @@ def test_a_worker_that_is_new_or_joins_during_the_run_succeeds(api, run):
 
 
 def test_a_worker_without_a_certificate_fails_only_if_its_name_is_registered(api, run, monkeypatch):
-    monkeypatch.setattr(api_servers, "listening", lambda node: contextlib.nullcontext([api]))
+    monkeypatch.setattr(api_servers, "listening", lambda node: [api])
     disk = running_node.disk_of("pool", joined=False)
     result = run(disk)
     assert (result["result"], "k8s.admit name=cmp01" in result["comment"]) == (False, True)

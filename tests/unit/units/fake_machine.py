@@ -45,7 +45,7 @@ class Machine:
         monkeypatch.setattr(undo, "ENCRYPTION", self.encryption)
         monkeypatch.setattr(taking_turns, "_ANNOUNCED", f"{folder}/state/turn-announced")
         monkeypatch.setattr(api_servers, "listens", lambda url: True)
-        monkeypatch.setattr(api_servers, "_kubeconfig", lambda *_: "")
+        monkeypatch.setattr(api_servers, "login", lambda *_: "")
         monkeypatch.setattr(systemd, "_answers", lambda name: not name or self.answers(name))
         monkeypatch.setattr(systemd, "program_of", self._program_of)
         monkeypatch.setattr(programs, "run", self._run)

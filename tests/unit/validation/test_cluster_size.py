@@ -1,6 +1,5 @@
 """A full cluster refuses a new worker before the worker is changed."""
 
-import contextlib
 from types import SimpleNamespace
 
 import pytest
@@ -22,7 +21,7 @@ def test_only_a_new_worker_is_refused(monkeypatch, role, count, has_joined, is_r
     page = {"items": [{}], "metadata": {"remainingItemCount": count - 1}}
     client = SimpleNamespace(get=lambda *_, **__: page, list=lambda *_, **__: [])
     node = build(role)
-    monkeypatch.setattr(joining.api_servers, "listening", lambda _: contextlib.nullcontext([client]))
+    monkeypatch.setattr(joining.api_servers, "listening", lambda _: [client])
     monkeypatch.setattr(joining.running, "has_joined", lambda *_: has_joined)
     joining.check_room(node)
     assert ["already has 1,000 nodes" in error for error in node.findings.errors] == [True] * is_refused

@@ -1,6 +1,5 @@
 """The settings that a running cluster cannot change, and the nodes that may still change them."""
 
-import contextlib
 from types import SimpleNamespace
 
 import pytest
@@ -127,7 +126,7 @@ def test_without_the_records_of_its_starts_a_node_takes_any_value():
 def test_a_worker_takes_other_ranges_only_if_they_are_the_clusters(monkeypatch, overrides, listed, refused):
     items = [{"metadata": {"name": "kubernetes"}, "spec": listed}]
     clients = [SimpleNamespace(ready=lambda: True, list=lambda path: items)] if listed else []
-    monkeypatch.setattr(api_servers, "listening", lambda node: contextlib.nullcontext(clients))
+    monkeypatch.setattr(api_servers, "listening", lambda node: clients)
     node = on(disk_of("pool"), "pool", overrides)
 
     founding.check_live(node)

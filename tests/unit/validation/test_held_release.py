@@ -1,6 +1,5 @@
 """What a plain state run does when the pillar names other releases than those that a node runs."""
 
-import contextlib
 import json
 
 import pytest
@@ -182,7 +181,7 @@ def test_a_highstate_goes_on_with_a_rollback_that_has_stopped_the_node(version):
 def test_a_stopped_master_does_not_join_one_that_has_the_newer_data(monkeypatch, served, errors):
     node = run("master", THREE, runs=NEW, upgrade={**RECORD, "back": RECORD["start"], "snapshot": "/b.db"})
     monkeypatch.setattr(etcd_unit, "lacks_data", lambda node: True)
-    monkeypatch.setattr(api_servers, "listening", lambda node: contextlib.nullcontext([]))
+    monkeypatch.setattr(api_servers, "listening", lambda node: [])
     monkeypatch.setattr(skew, "served", lambda clients: served)
 
     live._check_stopped_for_rollback(node)

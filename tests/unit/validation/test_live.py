@@ -1,6 +1,5 @@
 """The checks that start a program or ask the cluster, and that building the settings does neither."""
 
-import contextlib
 import subprocess
 from types import SimpleNamespace
 
@@ -20,10 +19,9 @@ def cluster(monkeypatch):
     """A cluster with one API server, which counts how often it is asked."""
     state = SimpleNamespace(version="1.34.3", kubelets={}, asked=0)
 
-    @contextlib.contextmanager
     def listening(node):
         state.asked += 1
-        yield [object()]
+        return [object()]
 
     monkeypatch.setattr(api_servers, "listening", listening)
     monkeypatch.setattr(skew, "served", lambda clients: [state.version])

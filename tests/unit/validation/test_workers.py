@@ -1,6 +1,5 @@
 """The warning about Virtlet in a cluster without a worker."""
 
-import contextlib
 from types import SimpleNamespace
 
 import pytest
@@ -31,7 +30,7 @@ def test_from_the_pillar(role, changes, warned):
 @pytest.mark.parametrize(("unlabelled", "count"), [([], 1), (["node1"], 1), (["node1", "cmp01"], 0)])
 def test_the_clusters_answer_decides(monkeypatch, changes, unlabelled, count):
     client = SimpleNamespace(list=lambda path, **query: [{"metadata": {"name": name}} for name in unlabelled])
-    monkeypatch.setattr(api_servers, "listening", lambda node: contextlib.nullcontext([client]))
+    monkeypatch.setattr(api_servers, "listening", lambda node: [client])
     node = node_of(model(changes=changes))
     workers.check_live(node)
     assert node.findings.warnings.count(workers.NO_WORKER) == count

@@ -80,14 +80,16 @@ def _root(api_version: str) -> str:
 
 
 class _Connection:
-    """An HTTP session with the credentials of a kubeconfig."""
+    """An HTTP session with the credentials of a kubeconfig, which is read unless `config` holds its data."""
 
-    def __init__(self, kubeconfig: str) -> None:
+    def __init__(self, kubeconfig: str, config: Object | None) -> None:
         self._folder = os.path.dirname(kubeconfig)
-        self._versions = {kubeconfig: _file_version(kubeconfig)}
+        self._versions: dict[str, tuple[int, int]] = {}
         self._embedded: list[IO[bytes]] = []
-        with open(kubeconfig, encoding="utf-8") as file:
-            (config,) = formats.documents(file.read())
+        if config is None:
+            self._versions[kubeconfig] = _file_version(kubeconfig)
+            with open(kubeconfig, encoding="utf-8") as file:
+                (config,) = formats.documents(file.read())
         context = _named(config, "context", config.get("current-context"))
         cluster = _named(config, "cluster", context["cluster"])
         user = _named(config, "user", context["user"])
@@ -137,14 +139,17 @@ def _named(config: Mapping[str, Any], section: str, name: str | None) -> Mapping
 
 
 class Client:
-    """A client of one API server. `server` overrides the address in the kubeconfig.
+    """A client of one API server. `kubeconfig` is a path or the data, and `server` overrides its address.
 
     The kubeconfig is first read at the first request, and again whenever it or its certificates change.
     After the server has said that it is busy, the client sends nothing until the pause is over.
     """
 
-    def __init__(self, kubeconfig_path: str | os.PathLike[str], server: str | None = None) -> None:
-        self.kubeconfig = os.fspath(kubeconfig_path)
+    def __init__(
+        self, kubeconfig: str | os.PathLike[str] | dict[str, Any], server: str | None = None
+    ) -> None:
+        self.kubeconfig = "" if isinstance(kubeconfig, dict) else os.fspath(kubeconfig)
+        self._data = kubeconfig if isinstance(kubeconfig, dict) else None
         self._server = server
         self._connection: _Connection | None = None
         self._minor: int | None = None
@@ -309,12 +314,12 @@ class Client:
     def _current_connection(self) -> _Connection:
         try:
             if self._connection is None or not self._connection.is_current():
-                self._connection = _Connection(self.kubeconfig)
+                self._connection = _Connection(self.kubeconfig, self._data)
         except OSError as error:
             raise ApiError(0, f"cannot read {error.filename}: {error.strerror}") from None
         except (yaml.YAMLError, LookupError, TypeError, AttributeError, ValueError):
             # The parser's own message could quote the credentials in the file.
-            raise ApiError(0, f"{self.kubeconfig} is not a complete kubeconfig") from None
+            raise ApiError(0, f"{self.kubeconfig or 'the login'} is not a complete kubeconfig") from None
         return self._connection
 
 

@@ -54,10 +54,9 @@ def needs(node: Node) -> Needs:
 
 def registered(node: Node) -> list[str] | None:
     """Ask the cluster for the addresses of its nodes. Return None if no API server tells them."""
-    with api_servers.listening(node) as clients:
-        for client in clients:
-            with contextlib.suppress(ApiError):
-                return sorted({each for item in client.list(NODES_PATH) for each in node_addresses.of(item)})
+    for client in api_servers.listening(node):
+        with contextlib.suppress(ApiError):
+            return sorted({each for item in client.list(NODES_PATH) for each in node_addresses.of(item)})
     return None
 
 

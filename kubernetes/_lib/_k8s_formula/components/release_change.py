@@ -102,5 +102,5 @@ def _needs_snapshot(node: Node) -> bool:
         return False
     if etcd_unit.lacks_data(node):
         return False
-    with api_servers.listening(node) as clients:
-        return all(numbers(each)[1] == numbers(here["version"])[1] for each in skew.served(clients))
+    clients = api_servers.listening(node)
+    return all(numbers(each)[1] == numbers(here["version"])[1] for each in skew.served(clients))

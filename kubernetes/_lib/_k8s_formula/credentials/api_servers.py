@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import socket
 import tempfile
 import urllib.parse
-from typing import Iterator, Sequence
+from typing import Any, Sequence
 
 from _k8s_formula.api.client import ApiError, Client
-from _k8s_formula.core import disk, formats, kubeconfigs, waiting
+from _k8s_formula.core import kubeconfigs, waiting
 from _k8s_formula.core.addresses import endpoint
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG
 from _k8s_formula.credentials import trust
@@ -47,34 +46,25 @@ def first_ready(clients: Sequence[Client]) -> Client | None:
     return waiting.until(lambda: next((item for item in clients if item.ready()), None), _BUSY_SECONDS, 0.5)
 
 
-@contextlib.contextmanager
-def listening(node: Node) -> Iterator[list[Client]]:
-    """Yield a client for each API server that accepts connections.
-
-    A master logs in as an administrator, and a worker with kube-proxy's credential.
-    """
+def listening(node: Node) -> list[Client]:
+    """Return a client for each API server that accepts connections."""
     found = list(filter(listens, urls(node))) if node.facts.may_connect and not node.facts.noservices else []
+    kubeconfig = login(node) if found else ""
+    return [Client(kubeconfig, url) for url in found]
+
+
+def login(node: Node) -> str | dict[str, Any]:
+    """Return the kubeconfig of an administrator on a master, and that of kube-proxy on a worker."""
+    return ADMIN_KUBECONFIG if node.is_master and os.path.exists(ADMIN_KUBECONFIG) else temporary_login(node)
+
+
+def temporary_login(node: Node) -> str | dict[str, Any]:
+    """Return such a kubeconfig that needs none of the formula's files, if the source of trust has one."""
     with tempfile.TemporaryDirectory() as folder:
-        kubeconfig = _kubeconfig(node, folder) if found else ""
-        yield [Client(kubeconfig, url) for url in found]
-
-
-@contextlib.contextmanager
-def logged_in(node: Node) -> Iterator[Client]:
-    """Yield a client with the same login, for the address at which the kubelet reaches the API."""
-    with tempfile.TemporaryDirectory() as folder:
-        yield Client(_kubeconfig(node, folder))
-
-
-def _kubeconfig(node: Node, folder: str) -> str:
-    is_installed = node.is_master and os.path.exists(ADMIN_KUBECONFIG)
-    login = None if is_installed else trust.source(node).temporary_login(folder)
-    if login is None:
-        return ADMIN_KUBECONFIG
-    ca_file, user = login
-    config = kubeconfigs.build(node.common.cluster_name, node.api_url, ca_file, "check", user)
-    disk.write(f"{folder}/kubeconfig", formats.as_yaml(config))
-    return f"{folder}/kubeconfig"
+        if (found := trust.source(node).temporary_login(folder)) is None:
+            return ADMIN_KUBECONFIG
+        ca_file, user = found
+        return kubeconfigs.portable(node.common.cluster_name, node.api_url, ca_file, "check", user)
 
 
 def listens(url: str) -> bool:

@@ -53,9 +53,9 @@ def prepare_first_start(node: Node) -> None:
 def _with_join_token(node: Node, timeout: float) -> Client:
     """Return a client once the join token is valid. kube-proxy's kubeconfig may not be written yet."""
     client = Client(trust.kubeconfig_path("bootstrap"))
-    with api_servers.logged_in(node) as proxy:
-        attempt = functools.partial(introduction.require_valid_token, client, proxy, node.facts.minion_id)
-        waiting.retry(attempt, ApiError, timeout, pause=0.5)
+    proxy = Client(api_servers.login(node))
+    attempt = functools.partial(introduction.require_valid_token, client, proxy, node.facts.minion_id)
+    waiting.retry(attempt, ApiError, timeout, pause=0.5)
     return client
 
 

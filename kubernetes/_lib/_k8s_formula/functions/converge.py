@@ -62,8 +62,8 @@ def records(test: bool) -> StateResult:
     node = minion.valid_node()
     changes = migrations.migrate(node, test)
     # The namespaces are labelled before the API server restarts, if it answers. Otherwise `objects` does it.
-    with contextlib.suppress(ApiError):
-        if pod_security.applies(node) and not node.facts.noservices and (client := this_run.ready_client()):
+    if pod_security.applies(node) and not node.facts.noservices and (client := this_run.ready_client(test)):
+        with contextlib.suppress(ApiError):
             changes.update(_settle_namespaces(client, test))
     return state_result(changes, test)
 
@@ -275,7 +275,7 @@ def addons(pending: Sequence[str], test: bool) -> StateResult:
     if test:
         overrides.update(dict.fromkeys(path for path in pending if path.startswith(f"{ADDONS}/")))
         overrides.update((file.path, file.contents) for file in plan.in_this_job("addons").files)
-    if client := this_run.ready_client():
+    if client := this_run.ready_client(test):
         node = minion.node()
         warnings: list[str] = []
         outcome = apply.sync_directory(
@@ -363,7 +363,7 @@ def _namespaces(pending: Sequence[str]) -> list[str]:
 
 def _awaited_client(pending: Sequence[str], test: bool) -> Client | None:
     """Wait for the API server. Return None in a dry run if the real run would first have to start it."""
-    client = this_run.ready_client()
+    client = this_run.ready_client(test)
     if client or (test and "kube-apiserver" in pending):
         return client
     if not test and etcd_unit.lacks_data(minion.node()):

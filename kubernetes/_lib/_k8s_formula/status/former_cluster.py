@@ -51,12 +51,12 @@ def _require_no_other_master(node: Node) -> None:
             "using, and kubernetes:common:masters is not in its pillar. List the masters there, even if this "
             "is the only one"
         )
-    with api_servers.listening(node) as clients:
-        if not running.has_started(node.facts, "kube-apiserver") and any(map(Client.ready, clients)):
-            raise Refused(
-                f"No new cluster is created, because one already answers at {node.api_url}. "
-                "List its masters in kubernetes:common:masters"
-            )
+    clients = api_servers.listening(node)
+    if not running.has_started(node.facts, "kube-apiserver") and any(map(Client.ready, clients)):
+        raise Refused(
+            f"No new cluster is created, because one already answers at {node.api_url}. "
+            "List its masters in kubernetes:common:masters"
+        )
 
 
 def release_kubelet(node: Node) -> None:

@@ -53,8 +53,8 @@ def problems(node: Node) -> list[str]:
 
 
 def _is_registered(node: Node) -> bool:
-    with contextlib.suppress(*EXPECTED), api_servers.listening(node) as clients:
-        return any(client.find(draining.node_path(node.name)) for client in clients[:1])
+    with contextlib.suppress(*EXPECTED):
+        return any(client.find(draining.node_path(node.name)) for client in api_servers.listening(node)[:1])
     return False
 
 

@@ -122,11 +122,10 @@ def _has_just_crashed(status: Mapping[str, str], seconds: float) -> bool:
 
 def _ready_condition(node: Node) -> dict[str, str]:
     # The kubelet's own kubeconfig and the load balancer may be what is broken, so they are not used.
-    with api_servers.listening(node) as clients:
-        client = next(filter(Client.ready, clients), None)
-        if not client:
-            raise ApiError(0, "no API server is ready")
-        conditions = client.get(draining.node_path(node.name))["status"].get("conditions", ())
+    client = next(filter(Client.ready, api_servers.listening(node)), None)
+    if not client:
+        raise ApiError(0, "no API server is ready")
+    conditions = client.get(draining.node_path(node.name))["status"].get("conditions", ())
     return next((each for each in conditions if each["type"] == "Ready"), {})
 
 

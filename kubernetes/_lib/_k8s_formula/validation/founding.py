@@ -193,9 +193,8 @@ def _fits(registered: Any, ranges: Sequence[str]) -> bool:
 def _confirms(node: Node, path: str, agrees: Callable[[Any], bool]) -> bool:
     """Return whether an API server answers, and every object that it lists at a path agrees."""
     try:
-        with api_servers.listening(node) as clients:
-            client = api_servers.first_ready(clients)
-            return client is not None and all(map(agrees, client.list(path)))
+        client = api_servers.first_ready(api_servers.listening(node))
+        return client is not None and all(map(agrees, client.list(path)))
     except ApiError:
         return False
 

@@ -70,19 +70,19 @@ def _check_encryption_keys(node: Node) -> None:
 
 def _encryption_faults(node: Node, old: list[str], new: list[str]) -> list[str]:
     """Ask the cluster which keys its masters and Secrets use, and return what speaks against the change."""
-    with api_servers.listening(node) as clients:
-        client = api_servers.first_ready(clients) if old else next(filter(Client.ready, clients), None)
-        if not client:
-            raise ApiError(0, "no API server is ready")
-        # A master that has published no keys is new, or has not had its states applied yet.
-        others = {**({name: [] for name in node.masters} if old else {}), **encryption.published(client)}
-        others.pop(node.name, None)
+    clients = api_servers.listening(node)
+    client = api_servers.first_ready(clients) if old else next(filter(Client.ready, clients), None)
+    if not client:
+        raise ApiError(0, "no API server is ready")
+    # A master that has published no keys is new, or has not had its states applied yet.
+    others = {**({name: [] for name in node.masters} if old else {}), **encryption.published(client)}
+    others.pop(node.name, None)
 
-        def stored() -> set[str]:
-            etcd = etcd_unit.cluster(node) if node.runs_etcd and old else None
-            return encryption.keys_in_use(client, etcd, encryption.etcd_prefix(node))
+    def stored() -> set[str]:
+        etcd = etcd_unit.cluster(node) if node.runs_etcd and old else None
+        return encryption.keys_in_use(client, etcd, encryption.etcd_prefix(node))
 
-        return list(encryption.faults(old, new, others, stored))
+    return list(encryption.faults(old, new, others, stored))
 
 
 def _check_version_skew(node: Node) -> None:
@@ -92,20 +92,20 @@ def _check_version_skew(node: Node) -> None:
         return
     if node.foreign("kubernetes_step:dry_run") or node.goes_back or node.held:
         return  # An operation plans the order that keeps the policy, and a held node does not move.
-    with api_servers.listening(node) as clients:
-        served = skew.served(clients)
-        if node.is_master:
-            kubelets: dict[str, str] = {}
-            for client in clients:
-                with contextlib.suppress(ApiError):
-                    kubelets = kubelets or skew.kubelets(client)
-            kubelets.pop(node.name, None)
-            faults = skew.control_plane_faults(wanted, served, kubelets)
-            is_first = served and all(releases.numbers(each)[1] < node.release.minor for each in served)
-            if is_first and not installed and not node.foreign(waypoint.MOVES):
-                faults.append(f"a new master may not be newer than all API servers, which run {served[0]}")
-        else:
-            faults = list(filter(None, (skew.kubelet_fault(wanted, version) for version in served)))
+    clients = api_servers.listening(node)
+    served = skew.served(clients)
+    if node.is_master:
+        kubelets: dict[str, str] = {}
+        for client in clients:
+            with contextlib.suppress(ApiError):
+                kubelets = kubelets or skew.kubelets(client)
+        kubelets.pop(node.name, None)
+        faults = skew.control_plane_faults(wanted, served, kubelets)
+        is_first = served and all(releases.numbers(each)[1] < node.release.minor for each in served)
+        if is_first and not installed and not node.foreign(waypoint.MOVES):
+            faults.append(f"a new master may not be newer than all API servers, which run {served[0]}")
+    else:
+        faults = list(filter(None, (skew.kubelet_fault(wanted, version) for version in served)))
     for fault in faults:
         advice = "`salt-run k8s.upgrade` upgrades the nodes in the right order"
         node.findings.error(release_range.key(node), f"breaks the skew policy: {fault}; {advice}")
@@ -116,8 +116,8 @@ def _check_stopped_for_rollback(node: Node) -> None:
     is_plain_run = node.goes_back and not node.foreign(waypoint.KEY)
     if not (is_plain_run and "snapshot" in node.facts.upgrade and etcd_unit.lacks_data(node)):
         return
-    with api_servers.listening(node) as clients:
-        newer = [each for each in skew.served(clients) if releases.numbers(each)[1] > node.release.minor]
+    clients = api_servers.listening(node)
+    newer = [each for each in skew.served(clients) if releases.numbers(each)[1] > node.release.minor]
     if newer:
         cause = f"a rollback has stopped this master, while another still runs {newer[0]}"
         node.findings.error(release_range.key(node), f"{cause}; finish it with `salt-run k8s.rollback`")
