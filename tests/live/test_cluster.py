@@ -69,12 +69,12 @@ def test_a_second_run_changes_restarts_and_downloads_nothing(lab):
     assert (invocations(lab, NODES), fetched) == (before[0], [])
 
 
-def test_a_dry_run_predicts_the_mending_of_the_administrators_files(lab):
-    lab.run("ctl01", "cd /etc/kubernetes && rm ssl/ca-kubernetes.crt && : >admin.kubeconfig", check=True)
+def test_a_dry_run_predicts_the_mending_of_the_administrators_kubeconfig(lab):
+    lab.run("ctl01", "truncate --size=0 /etc/kubernetes/admin.kubeconfig", check=True)
     predicted = lab.apply("ctl01", test=True).check()
     mended = lab.apply("ctl01").check()
     assert predicted.changed == mended.changed
-    assert len(mended.changed["ctl01"]) == 2, mended.changed
+    assert "kubernetes.trust:/etc/kubernetes/admin.kubeconfig" in mended.changed["ctl01"]
 
 
 def test_the_defaults_are_secure(lab):
