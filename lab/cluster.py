@@ -239,7 +239,7 @@ class Lab(Nodes):
         progress(f"Booting {', '.join(self.nodes) or 'no other node'}")
         for node in self.nodes:
             self._power_on(node)
-        self.wait_for_minions(["cfg01", *self.nodes])
+        self.wait_for_minions(["cfg01", *self.nodes], bare=True)
         progress("Every minion answers")
 
     def _write_pillar(self) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 
 from lab import machine, network, provision, system
 from lab.cache import locked
-from lab.host import CHECKOUT, LabError, in_parallel, wait_for, write
+from lab.host import CHECKOUT, LabError, in_parallel, progress, wait_for, write
 from lab.machine import RUN, Machine
 from lab.results import Result
 
@@ -201,7 +201,37 @@ class Nodes:
             )
         node.start()
 
-    def wait_for_minions(self, nodes: Sequence[str]) -> None:
+    def wait_for_minions(self, nodes: Sequence[str], *, bare: bool = False) -> None:
+        """Wait until the minions answer. `bare` ones have nothing of the formula, and get a second start."""
+        self._wait_until_connected(nodes)
+        if bare:
+            silent = self._silent(nodes)
+            # Rarely, a minion that starts along with its master connects and then never answers.
+            for node in silent:
+                progress(f"Restarting the minion on {node}, which is silent:\n{self._salt_journals([node])}")
+                self.run(node, "systemctl kill -s KILL salt-minion; systemctl restart salt-minion").check()
+            self._wait_until_connected(silent)
+            nodes = silent
+        seconds = 600 if self.record.emulated else 180
+        try:
+            wait_for(lambda: not self._silent(nodes), seconds, f"the minions on {', '.join(nodes)} to answer")
+        except LabError as error:
+            raise LabError(f"{error}\n{self._salt_journals(nodes)}") from error
+
+    def _silent(self, nodes: Sequence[str]) -> list[str]:
+        """The nodes whose minions do not answer a ping."""
+        if not nodes:
+            return []
+        seconds = 30 if self.record.emulated else 3
+        ping = f"salt --timeout={seconds} --out=txt --list {','.join(nodes)} test.ping"
+        answers = self.run("cfg01", ping).stdout.splitlines()
+        return [node for node in nodes if f"{node}: True" not in answers]
+
+    def _salt_journals(self, nodes: Sequence[str]) -> str:
+        reachable = [node for node in dict.fromkeys(("cfg01", *nodes)) if node not in self.record.emulated]
+        return "\n".join(self.run(node, "journalctl -n 20 -u 'salt-*'").stdout for node in reachable)
+
+    def _wait_until_connected(self, nodes: Sequence[str]) -> None:
         # Watching for the subscription costs nothing, while each `salt` command takes a core for a second.
         for node in nodes:
             if node in self.record.emulated:
@@ -215,20 +245,7 @@ class Nodes:
                     partial(_subscribed, sockets), 180, f"the minion on {node} to reach cfg01", every=0.1
                 )
             except LabError as error:
-                journals = (self.run(name, "journalctl -n 20 -u 'salt-*'").stdout for name in ("cfg01", node))
-                raise LabError("\n".join([str(error), *journals])) from error
-        ping = [
-            "salt",
-            f"--timeout={30 if self.record.emulated else 3}",
-            "--list",
-            ",".join(nodes),
-            "test.ping",
-        ]
-        wait_for(
-            lambda: self.run("cfg01", ping, check=True),
-            600 if self.record.emulated else 180,
-            "the minions to answer",
-        )
+                raise LabError(f"{error}\n{self._salt_journals([node])}") from error
 
     def _wait_for_emulated_minion(self, node: str) -> None:
         def is_connected() -> bool:

@@ -136,6 +136,13 @@ def test_a_node_that_reboots_comes_back_by_itself_and_one_that_halts_does_not(la
     lab.reboot("ctl01")
 
 
+@pytest.mark.soak
+def test_a_bare_minion_that_is_silent_gets_a_second_start(lab):
+    lab.run("cmp01", "systemctl kill --signal=STOP salt-minion", check=True)
+    lab.wait_for_minions(["ctl01", "cmp01"], bare=True)
+    assert lab.salt("cmp01", "test.ping") == {"cmp01": True}
+
+
 def test_nodes_come_and_go(lab):
     lab.add_node("ctl02")
     assert sorted(lab.salt("ctl02", "pillar.keys", "kubernetes:common:masters")["ctl02"]) == [
