@@ -347,3 +347,12 @@ def test_no_package_state_is_merged_with_another(minion, salt, order):
     assert list(run.changed["the site's package"]) == ["of-the-site"]
     assert "of-the-pillar" in run.changed["kubernetes.system:packages"]
     assert "haproxy" not in run.changed["kubernetes.system:packages"]
+
+
+@pytest.mark.slow
+def test_a_run_does_not_ask_for_the_map_once_for_each_sls(minion, salt):
+    node = minion(WORKER, salt, id="cmp01")
+    node.sync()
+    log = node.call("state.show_sls", "kubernetes", "--log-level=debug").output
+    assert log.count("looking at rel_path 'kubernetes/pool/service.sls'") == 1
+    assert log.count("looking at rel_path 'kubernetes/map.jinja'") == 2

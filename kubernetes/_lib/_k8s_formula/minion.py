@@ -93,6 +93,14 @@ def locate(address: str) -> str:
     return str(__salt__["cp.cache_file"](address, _environment()) or "")
 
 
+def fetch_once(address: str) -> None:
+    """Make this job's file client remember the salt master's next answer for one file."""
+    if client := __context__.get("fileclient"):
+        always = client.get_file
+        cached = functools.lru_cache(maxsize=None)(always)
+        client.get_file = lambda path, *args, **kw: (cached if path == address else always)(path, *args, **kw)
+
+
 def library_faults() -> list[str]:
     """Return a warning if the file server's library is not the one that runs. This fetches every file."""
     if "kubernetes_step" in __pillar__:  # The runner has compared them.

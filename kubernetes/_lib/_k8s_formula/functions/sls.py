@@ -18,6 +18,7 @@ from _k8s_formula.host import system
 from _k8s_formula.mcp import takeover
 from _k8s_formula.units import owned
 
+_MAP = "salt://kubernetes/map.jinja"
 _MACROS = "kubernetes/macros.jinja"
 
 
@@ -28,6 +29,7 @@ def node(synced: bool) -> dict[str, Any]:
     rendered here, so that a broken override does not stop kubernetes.clean.
     """
     minion.__context__["k8s.synced"] = synced or minion.__context__.get("k8s.synced", False)
+    minion.once(_MAP, lambda: minion.fetch_once(_MAP))  # Salt would ask for it anew for each sls.
     settings = minion.node()
     facts, valid = settings.facts, not settings.findings.errors
     enabled = valid and settings.is_node
