@@ -16,8 +16,8 @@ kubernetes.agent:
     - name: agent
     - require:
       - kubernetes.base
-{%- if node.balancer %}
-      - sls: kubernetes.pool.balancer
+{%- if node.runs_balancer %}
+      - kubernetes.balancer:kube-apiserver-proxy
 {%- endif %}
 
 kubernetes.agent:/etc/kubernetes/node-agent.json:

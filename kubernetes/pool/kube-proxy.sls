@@ -17,8 +17,8 @@ kubernetes.kube-proxy:
     - name: kube-proxy
     - require:
       - kubernetes.base
-{%- if node.balancer %}
-      - sls: kubernetes.pool.balancer
+{%- if node.runs_balancer %}
+      - kubernetes.balancer:kube-apiserver-proxy
 {%- endif %}
 
 kubernetes.kube-proxy:/etc/kubernetes/proxy.kubeconfig:

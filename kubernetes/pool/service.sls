@@ -19,8 +19,8 @@ kubernetes.kubelet:
     - require:
       - kubernetes.base
       - kubernetes.runtime
-{%- if node.balancer %}
-      - sls: kubernetes.pool.balancer
+{%- if node.runs_balancer %}
+      - kubernetes.balancer:kube-apiserver-proxy
 {%- endif %}
 
 kubernetes.kubelet:/etc/kubernetes/kubelet.yaml:

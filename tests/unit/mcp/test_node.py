@@ -6,9 +6,11 @@ import tomllib
 import pytest
 import yaml
 
+from _k8s_formula import minion
 from _k8s_formula.components import plan
 from _k8s_formula.containers import runtime
 from _k8s_formula.core import templates
+from _k8s_formula.functions import converge
 from _k8s_formula.host.facts import Facts
 from _k8s_formula.mcp import mcp_trust
 from _k8s_formula.validation import loader
@@ -261,3 +263,13 @@ def test_hyperkube_comes_from_the_image_at_the_pillars_registry():
     hyperkube = part(node, "binaries").downloads[-1]
     assert hyperkube.url == "image+http://192.0.2.5:5000/v2/k8s/hyperkube-amd64/manifests/v1.11.3-2"
     assert (hyperkube.hash, hyperkube.reports) == (None, "1.11")
+
+
+def test_a_dry_run_predicts_that_a_new_server_key_changes_the_exported_kubeconfig(monkeypatch, tmp_path):
+    node, path = model(), str(tmp_path / "admin-kube-config")
+    monkeypatch.setattr(minion, "valid_node", lambda: node)
+    monkeypatch.setattr(converge.plan, "in_this_job", lambda name: part(node, name))
+    converge.exported_kubeconfig(path, [], False)
+
+    assert not converge.exported_kubeconfig(path, [], True)["changes"]
+    assert converge.exported_kubeconfig(path, ["/etc/kubernetes/ssl/kubernetes-server.key"], True)["changes"]

@@ -183,17 +183,18 @@ def certificate(name: str, part: str, test: bool) -> StateResult:
 def exported_kubeconfig(name: str, pending: Sequence[str], test: bool) -> StateResult:
     """Write a kubeconfig for the administrator that holds its credentials, and so works on any machine."""
     node = minion.valid_node()
-    unwritten = {file.path: file.contents for file in plan.in_this_job("trust").files if file.path in pending}
+    unwritten = (file for file in plan.in_this_job("trust").files if file.path in pending)
+    ca = next((file.contents for file in unwritten if file.path == node.ca_file), None)
     config = kubeconfigs.self_contained(
         node.common.cluster_name,
         node.outside_api_url,
         node.local_api_url,
         node.ca_file,
         trust.credential(node, "exported-admin"),
-        unwritten.get(node.ca_file),
+        ca,
     )
     result = _write([File(name, formats.as_yaml(config))], test)
-    unknown = set(pending) - set(unwritten)
+    unknown = set(pending) - {node.ca_file} if ca else set(pending)
     if not result["changes"] and unknown & set(trust.credential_files(node, "exported-admin")):
         return state_result({name: "contents changed"}, test)
     return result

@@ -47,6 +47,7 @@ def node(synced: bool) -> dict[str, Any]:
         "services": enabled and not facts.noservices,
         "vip": enabled and (settings.master.apiserver.vip_managed or owned.has_any(facts, "vip")),
         "balancer": enabled and (settings.balanced or owned.has_any(facts, "balancer")),
+        "runs_balancer": enabled and settings.balanced and not facts.noservices,
         "cni": bool(networks) or (enabled and owned.has_any(facts, "network")),
         "firewall": enabled and open_ports.has_work(settings),
         "exporter": enabled and (settings.common.metrics.enabled or owned.has_any(facts, "exporter")),
