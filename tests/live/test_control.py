@@ -48,8 +48,13 @@ def test_objects_charts_and_labels(boot_lab):
     label = {"fast": {"key": "rack", "value": "a1", "node": "ctl01"}}
     client = {"helm": {"charts": {"hi": {"enabled": False}}}, "resources": {"label": label}}
     lab.merge_pillar({"kubernetes": {"client": client}}, "ctl01")
-    changed = predicted_and_made(lab, "kubernetes.client")
-    assert set(changed) == {"kubernetes.client:labels", "kubernetes.client:charts"}
+    # The dry run must also see the node and the release while the administrator's kubeconfig is damaged.
+    lab.run("ctl01", "truncate --size=0 /etc/kubernetes/admin.kubeconfig", check=True)
+    assert set(predicted_and_made(lab, "kubernetes.client")) == {
+        "kubernetes.trust:/etc/kubernetes/admin.kubeconfig",
+        "kubernetes.client:labels",
+        "kubernetes.client:charts",
+    }
     assert lab.kubectl("get node ctl01")["metadata"]["labels"]["rack"] == "a1"
     assert not lab.run("ctl01", "kubectl get configmap hi --namespace=shop").ok
     assert lab.apply("ctl01").check().changed == {}

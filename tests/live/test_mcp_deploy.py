@@ -93,3 +93,10 @@ def test_it_has_none_of_mcps_open_doors(site):
 
 def test_a_second_run_changes_nothing(site):
     assert site.lab.apply(site.lab.nodes).check().changed == {}
+
+
+def test_a_dry_run_predicts_the_mending_of_the_administrators_kubeconfig(site):
+    site.lab.run("ctl01", "truncate --size=0 /etc/kubernetes/admin.kubeconfig", check=True)
+    predicted, mended = site.lab.apply("ctl01", test=True).check(), site.lab.apply("ctl01").check()
+    assert predicted.changed == mended.changed
+    assert "kubernetes.trust:/etc/kubernetes/admin.kubeconfig" in mended.changed["ctl01"]

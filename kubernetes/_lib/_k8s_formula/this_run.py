@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Mapping
+import os
+import tempfile
+from typing import IO, Any, Callable, Mapping, Sequence
 
 from _k8s_formula import minion
 from _k8s_formula.api.client import Client
 from _k8s_formula.components import plan
-from _k8s_formula.core.errors import EXPECTED
+from _k8s_formula.core import formats
+from _k8s_formula.core.errors import EXPECTED, Refused
 from _k8s_formula.core.parts import Unit
 from _k8s_formula.core.paths import ADMIN_KUBECONFIG
 from _k8s_formula.core.results import StateResult, state_result
 from _k8s_formula.credentials import api_servers
 from _k8s_formula.etcd import etcd_unit
-from _k8s_formula.units import running
+from _k8s_formula.units import running, systemd
 from _k8s_formula.units.restarts import Restarts
 from _k8s_formula.units.status_cache import StatusCache
+
+API_TIMEOUT = 180
 
 
 def units() -> list[Unit]:
@@ -54,7 +59,26 @@ def ready_client(test: bool = False) -> Client | None:
     is_ready = client.ready()
     if not is_ready and test and running.has_started(minion.node().facts, "kube-apiserver"):
         # A dry run has not mended the administrator's files, as the real run has by now.
-        client = Client(api_servers.temporary_login(minion.node()), minion.node().local_api_url)
+        client = Client(f"/proc/{os.getpid()}/fd/{minion.once('login', _temporary_kubeconfig).fileno()}")
         is_ready = client.ready()
     minion.__context__["k8s.client"] = ready = client if is_ready else None
     return ready
+
+
+def awaited_client(pending: Sequence[str], test: bool) -> Client | None:
+    """Wait for the API server. Return None in a dry run if the real run would first have to start it."""
+    client = ready_client(test)
+    if client or (test and "kube-apiserver" in pending):
+        return client
+    if not test and etcd_unit.lacks_data(minion.node()):
+        raise Refused("The API server cannot start, because this master's etcd has no data.")
+    awaited = plan.in_this_job("apiserver").units if minion.node().is_master else ()
+    systemd.wait_until_ready(awaited, 0 if test else API_TIMEOUT)
+    return Client(ADMIN_KUBECONFIG)
+
+
+def _temporary_kubeconfig() -> IO[str]:
+    """Helm reads only files. This one has no name, so a killed run leaves no key on the disk."""
+    file = tempfile.TemporaryFile("w")  # noqa: SIM115
+    print(formats.as_yaml(api_servers.temporary_login(minion.node())), file=file, flush=True)
+    return file

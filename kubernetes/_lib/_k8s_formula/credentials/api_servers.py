@@ -58,13 +58,12 @@ def login(node: Node) -> str | dict[str, Any]:
     return ADMIN_KUBECONFIG if node.is_master and os.path.exists(ADMIN_KUBECONFIG) else temporary_login(node)
 
 
-def temporary_login(node: Node) -> str | dict[str, Any]:
-    """Return such a kubeconfig that needs none of the formula's files, if the source of trust has one."""
+def temporary_login(node: Node) -> dict[str, Any]:
+    """Return such a kubeconfig that needs none of the formula's files."""
+    server = node.local_api_url if node.is_master else node.api_url
     with tempfile.TemporaryDirectory() as folder:
-        if (found := trust.source(node).temporary_login(folder)) is None:
-            return ADMIN_KUBECONFIG
-        ca_file, user = found
-        return kubeconfigs.portable(node.common.cluster_name, node.api_url, ca_file, "check", user)
+        ca_file, user = trust.source(node).temporary_login(folder)
+        return kubeconfigs.portable(node.common.cluster_name, server, ca_file, "check", user)
 
 
 def listens(url: str) -> bool:

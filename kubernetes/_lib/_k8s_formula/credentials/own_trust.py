@@ -109,7 +109,7 @@ class OwnTrust:
         """Return no rows, because the administrator has a client certificate."""
         return []
 
-    def temporary_login(self, folder: str) -> tuple[str, dict[str, str]] | None:
+    def temporary_login(self, folder: str) -> tuple[str, dict[str, str]]:
         """Return an administrator's certificate for an hour on a master, or else kube-proxy's token."""
         ca, admin = f"{folder}/ca", f"{folder}/admin"
         disk.write(f"{ca}.crt", secrets_bundle.trusted_cas(self._node))

@@ -62,11 +62,8 @@ class TrustSource(Protocol):
     def admin_token_rows(self, files: Files) -> list[Sequence[str]]:
         """Return the rows that the API server's static token file needs for the administrator."""
 
-    def temporary_login(self, folder: str) -> tuple[str, dict[str, str]] | None:
-        """Return a CA file and a credential for a node on which the formula has written nothing yet.
-
-        Files that this needs are written to `folder`. None means that only admin.kubeconfig can log in.
-        """
+    def temporary_login(self, folder: str) -> tuple[str, dict[str, str]]:
+        """Return a CA file and a credential that need no file of the formula. New files go in `folder`."""
 
 
 def source(node: Node) -> TrustSource:

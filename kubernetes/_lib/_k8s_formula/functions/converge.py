@@ -21,18 +21,15 @@ from _k8s_formula.containers import pulls, registries
 from _k8s_formula.core import disk, formats, kubeconfigs
 from _k8s_formula.core.errors import Refused, refuse_if_any
 from _k8s_formula.core.parts import File, ObjectSet
-from _k8s_formula.core.paths import ADDONS, ADMIN_KUBECONFIG
+from _k8s_formula.core.paths import ADDONS
 from _k8s_formula.core.results import StateResult, state_result
 from _k8s_formula.credentials import kubelet_certificate, pki, trust
 from _k8s_formula.downloads import installer, proxy
-from _k8s_formula.etcd import etcd_unit
 from _k8s_formula.host import system
 from _k8s_formula.pillar import ciphertext
 from _k8s_formula.status import healthy as last_check
-from _k8s_formula.units import owned, systemd
+from _k8s_formula.units import owned
 from _k8s_formula.validation import flag_check, plain_http, release_range
-
-_API_TIMEOUT = 180
 
 
 @minion.state
@@ -245,7 +242,7 @@ def objects(
     else:
         wanted = _users_set(name, given)
     inventory.check_count(wanted.name, len(wanted.present))
-    client = _awaited_client(pending, test)
+    client = this_run.awaited_client(pending, test)
     if not client:
         return state_result(apply.preview(list(wanted.present)), test)
     node = minion.node()
@@ -306,7 +303,7 @@ def addons(pending: Sequence[str], test: bool) -> StateResult:
 @minion.state
 def labels(pending: Sequence[str], test: bool) -> StateResult:
     """Give the registered nodes the labels of master:label."""
-    client = _awaited_client(pending, test)
+    client = this_run.awaited_client(pending, test)
     if not client:
         return state_result({}, test)
     node = minion.valid_node()
@@ -360,15 +357,3 @@ def _users_set(name: str, given: Sequence[Any]) -> ObjectSet:
 
 def _namespaces(pending: Sequence[str]) -> list[str]:
     return [name.partition("/")[2] for name in pending if name.startswith("Namespace/")]
-
-
-def _awaited_client(pending: Sequence[str], test: bool) -> Client | None:
-    """Wait for the API server. Return None in a dry run if the real run would first have to start it."""
-    client = this_run.ready_client(test)
-    if client or (test and "kube-apiserver" in pending):
-        return client
-    if not test and etcd_unit.lacks_data(minion.node()):
-        raise Refused("The API server cannot start, because this master's etcd has no data.")
-    units = plan.in_this_job("apiserver").units if minion.node().is_master else ()
-    systemd.wait_until_ready(units, 0 if test else _API_TIMEOUT)
-    return Client(ADMIN_KUBECONFIG)

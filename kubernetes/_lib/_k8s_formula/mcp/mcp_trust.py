@@ -108,9 +108,9 @@ class McpTrust:
             )
         return []
 
-    def temporary_login(self, folder: str) -> tuple[str, dict[str, str]] | None:
-        """Return kube-proxy's certificate on a worker. A master logs in with admin.kubeconfig only."""
-        return None if self._node.is_master else (self._node.ca_file, self.credential("kube-proxy"))
+    def temporary_login(self, folder: str) -> tuple[str, dict[str, str]]:
+        """Return the administrator's token on a master, or else kube-proxy's certificate."""
+        return self._node.ca_file, self.credential("admin" if self._node.is_master else "kube-proxy")
 
 
 def admin_token(node: Node, files: Files | None = None) -> str | None:
