@@ -16,7 +16,6 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 sys.path[:0] = [str(CHECKOUT / "_modules"), str(CHECKOUT / "kubernetes/_lib")]
 
 from _k8s_formula.containers import registries
-from _k8s_formula.core import templates
 from _k8s_formula.core.errors import EXPECTED, FormulaError
 from _k8s_formula.core.parts import Download
 from _k8s_formula.downloads import installer, registry
@@ -25,7 +24,7 @@ from _k8s_formula.pillar.findings import Invalid
 from _k8s_formula.pillar.node import Node
 from _k8s_formula.pillar.schema import root
 from _k8s_formula.validation import loader
-from tools import model_choice, pillar_file, pillar_tree
+from tools import local_files, model_choice, pillar_file, pillar_tree
 from tools.mirror_files import FileStore
 from tools.mirror_images import ImageStore, name_in_registry
 from tools.mirror_list import Candidates, Needs
@@ -130,7 +129,8 @@ def collect(args: argparse.Namespace) -> int:
     with _scratch(dest) as scratch:
         images = ImageStore(dest / "images", scratch, logins, source_registry)
         collector = Collector(FileStore(dest / "files", scratch, source), images)
-        needs, every = Needs(_templates(args.states), collector.manifest), set()
+        files = local_files.from_tree(*([args.states.expanduser()] if args.states else []), CHECKOUT)
+        needs, every = Needs(files, collector.manifest), set()
         for node in nodes:
             architectures = named or ([node.facts.arch] if args.grains else ["amd64", "arm64"])
             _say(f"Listing what {node.facts.minion_id} needs on {' and '.join(architectures)}")
@@ -182,11 +182,6 @@ def _target(typed: str | None, nodes: Sequence[Node]) -> str | None:
     if is_wanted and (len(known) > 1 or None in known):
         raise ValueError("PUSH= must name a registry, unless all nodes have the same common:registry")
     return known.pop() if is_wanted else None
-
-
-def _templates(states: Path | None) -> templates.Files:
-    roots = [templates.from_tree(folder.expanduser()) for folder in (states, CHECKOUT) if folder]
-    return templates.Files(lambda url: next(filter(None, (folder.locate(url) for folder in roots)), ""))
 
 
 @contextlib.contextmanager

@@ -25,7 +25,6 @@ from _k8s_formula.core import (
     formats,
     kubeconfigs,
     paths,
-    templates,
 )
 from _k8s_formula.core.parts import (
     File,
@@ -36,7 +35,7 @@ from _k8s_formula.downloads import installer
 from _k8s_formula.mcp import migration, spellings
 from _k8s_formula.pillar.findings import Invalid
 from _k8s_formula.pillar.node import Node
-from tools import model_check, pillar_check
+from tools import local_files, model_check, pillar_check
 
 USAGE = """make plan PILLAR=file [NODE=minion-id] [VERSION=release]
        make plan PILLAR=folder NODE='minion-id ...' [GRAINS=file]
@@ -125,7 +124,7 @@ def show(node: Node, version: str | None, warnings: list[str]) -> int:
     if version:
         node, overrides, cautions = migrated(node, version)
         warnings = [*warnings, *cautions]
-    parts = plan.summary(node, templates.from_tree(CHECKOUT))
+    parts = plan.summary(node, local_files.from_tree(CHECKOUT))
     if parts and node.is_master:  # master.setup assembles this one on the node, from the files above
         parts["export"] = Part(files=[File(kubeconfigs.EXPORTED, secret=True)])
     lines = [f"warning: {warning}" for warning in (*warnings, *node.findings.warnings)]
@@ -152,7 +151,7 @@ def show(node: Node, version: str | None, warnings: list[str]) -> int:
 def check(minions: Sequence[pillar_tree.Minion]) -> int:
     """Print the findings of several minions, and return the exit status."""
     for minion in minions:  # Some faults show only in the making of a file.
-        plan.summary(minion.node, templates.from_tree(CHECKOUT))
+        plan.summary(minion.node, local_files.from_tree(CHECKOUT))
     return model_check.show(pillar_check.report(minions), len(minions))
 
 

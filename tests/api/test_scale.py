@@ -78,7 +78,7 @@ def test_an_agent_follows_the_masters_copies_only_while_they_are_kept(cluster, t
         expected[name] = {"cidrs": [f"10.244.{number}.0/24"], "addresses": [f"192.0.2.{number}"]}
 
     def settles(watches_nodes):
-        eventually(lambda: networks.current() == expected and networks.watches_nodes == watches_nodes)
+        eventually(lambda: networks.current() == expected and bool(networks.node_watch) == watches_nodes)
 
     def versions():
         items = client.list(route_records.CONFIG_MAPS, labelSelector=route_records.LABEL)

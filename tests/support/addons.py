@@ -7,13 +7,13 @@ from unittest import mock
 
 import k8s_addons
 from _k8s_formula.addons import catalog, directory
-from _k8s_formula.core import templates
 from _k8s_formula.credentials import pki
 from _k8s_formula.host.facts import Facts
 from _k8s_formula.validation import loader
 from tests.support.paths import CHECKOUT
+from tools import local_files
 
-FILES = templates.from_tree(CHECKOUT)
+FILES = local_files.from_tree(CHECKOUT)
 SECRET = 'a "secret" \\ $(HOME) {{ 7 * 7 }}: #é'
 # A single master creates its own secrets, and an RSA key takes longer than all the rest of a test.
 _signing_key = functools.cache(pki.new_signing_key)

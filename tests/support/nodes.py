@@ -4,15 +4,16 @@ import functools
 
 from _k8s_formula.api import join_tokens
 from _k8s_formula.components import plan
-from _k8s_formula.core import formats, templates
+from _k8s_formula.core import formats
 from _k8s_formula.credentials import secrets_bundle
 from _k8s_formula.daemons.sources import sources
 from _k8s_formula.host.facts import Facts
 from _k8s_formula.mcp import migration
 from _k8s_formula.validation import loader
 from tests.support.paths import CHECKOUT
+from tools import local_files
 
-FILES = templates.from_tree(CHECKOUT)
+FILES = local_files.from_tree(CHECKOUT)
 MASTERS = {"ctl01": "192.0.2.11"}
 bundle = functools.cache(secrets_bundle.generate)
 

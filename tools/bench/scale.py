@@ -77,7 +77,7 @@ class _Agent:
         return len(self.networks.current() or ()) == self._size
 
     def is_at_rest(self) -> bool:
-        return self.knows_all_nodes() and not self.networks.watches_nodes
+        return self.knows_all_nodes() and not self.networks.node_watch
 
 
 def _rest(clusters: list[Cluster]) -> None:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from _k8s_formula.addons import coredns
 from _k8s_formula.containers import runtime
-from _k8s_formula.core import templates
 from _k8s_formula.host.facts import Facts
 from _k8s_formula.validation import loader
 from lab import Lab, provision
@@ -16,6 +15,7 @@ from lab.artifacts import VERSIONS, binaries
 from lab.host import CHECKOUT, call, in_parallel, progress
 from lab.images import Image
 from lab.machine import RUN, Machine
+from tools import local_files
 
 MASTER = "ctl01"
 ETCD_TAG = f"{VERSIONS['etcd']}-0"
@@ -31,7 +31,7 @@ class Stage:
         self.lab = lab
         facts = Facts(MASTER, containerd=VERSIONS["containerd"], may_lower_oom_score=False)
         self.settings = loader.build(lab.pillar(MASTER), facts)
-        self.files = templates.from_tree(CHECKOUT)
+        self.files = local_files.from_tree(CHECKOUT)
         self.registry = lab.mirror.registry.removeprefix("http://")
         progress("Staging binaries and images")
         lab.apply(MASTER, "kubernetes._base").check()

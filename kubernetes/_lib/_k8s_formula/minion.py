@@ -93,12 +93,15 @@ def locate(address: str) -> str:
     return str(__salt__["cp.cache_file"](address, _environment()) or "")
 
 
-def fetch_once(address: str) -> None:
-    """Make this job's file client remember the salt master's next answer for one file."""
+def fetch_once(*addresses: str) -> None:
+    """Make this job's file client remember the salt master's next answers about these files."""
+
+    def remembering(ask: Callable[..., Any]) -> Callable[..., Any]:
+        cached = functools.lru_cache(maxsize=None)(ask)
+        return lambda path, *args, **kwargs: (cached if path in addresses else ask)(path, *args, **kwargs)
+
     if client := __context__.get("fileclient"):
-        always = client.get_file
-        cached = functools.lru_cache(maxsize=None)(always)
-        client.get_file = lambda path, *args, **kw: (cached if path == address else always)(path, *args, **kw)
+        client.get_file, client.hash_file = remembering(client.get_file), remembering(client.hash_file)
 
 
 def library_faults() -> list[str]:

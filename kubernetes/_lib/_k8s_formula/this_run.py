@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+import time
 from typing import IO, Any, Callable, Mapping, Sequence
 
 from _k8s_formula import minion
@@ -54,15 +55,18 @@ def status_cache() -> StatusCache:
 
 
 def ready_client(test: bool = False) -> Client | None:
-    """Return a client if the API server is ready. It is shared, so that its discovery is reused."""
-    client: Client = minion.__context__.get("k8s.client") or Client(ADMIN_KUBECONFIG)
+    """Return a client if the API server is ready. The run shares it, and asks at most once in a second."""
+    shared: tuple[Client, float] | None = minion.__context__.get("k8s.client")
+    client, ready_until = shared or (Client(ADMIN_KUBECONFIG), 0)
+    if time.monotonic() < ready_until:
+        return client
     is_ready = client.ready()
     if not is_ready and test and running.has_started(minion.node().facts, "kube-apiserver"):
         # A dry run has not mended the administrator's files, as the real run has by now.
         client = Client(f"/proc/{os.getpid()}/fd/{minion.once('login', _temporary_kubeconfig).fileno()}")
         is_ready = client.ready()
-    minion.__context__["k8s.client"] = ready = client if is_ready else None
-    return ready
+    minion.__context__["k8s.client"] = (client, time.monotonic() + 1) if is_ready else None
+    return client if is_ready else None
 
 
 def awaited_client(pending: Sequence[str], test: bool) -> Client | None:

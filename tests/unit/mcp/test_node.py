@@ -9,13 +9,13 @@ import yaml
 from _k8s_formula import minion
 from _k8s_formula.components import plan
 from _k8s_formula.containers import runtime
-from _k8s_formula.core import templates
 from _k8s_formula.functions import converge
 from _k8s_formula.host.facts import Facts
 from _k8s_formula.mcp import mcp_trust
 from _k8s_formula.validation import loader
 from tests.support.nodes import bundle
 from tests.support.paths import CHECKOUT
+from tools import local_files
 
 KEY = "salt://_certs/kubernetes/kubernetes-server.key"
 
@@ -51,7 +51,7 @@ def model(common=None, master=None, pool=None, facts=None, secrets=None):
 
 def part(node, name, served=True):
     """`served` is whether the salt master has the server certificate."""
-    files = templates.from_tree(CHECKOUT)
+    files = local_files.from_tree(CHECKOUT)
     files.read = lambda url, read=files.read: "the key" if served and url == KEY else read(url)
     assert node.findings.errors == []
     return plan.part(node, files, name)

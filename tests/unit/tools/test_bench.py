@@ -5,11 +5,11 @@ import yaml
 
 from _k8s_formula.addons import catalog
 from _k8s_formula.components import plan
-from _k8s_formula.core import templates
 from _k8s_formula.host.facts import Facts
 from _k8s_formula.validation import loader
 from lab.pillar import merged
 from tests.support.paths import CHECKOUT, PILLARS
+from tools import local_files
 from tools.bench import no_change
 from tools.bench.table import Row, alternate
 
@@ -28,7 +28,7 @@ def test_the_addons_are_on():
 
 
 def test_a_hundred_control_objects_are_a_hundred():
-    node, files = master(no_change.control_pillar(100)), templates.from_tree(CHECKOUT)
+    node, files = master(no_change.control_pillar(100)), local_files.from_tree(CHECKOUT)
     names = [name for name in plan.PARTS if name.startswith("control-") and plan.applies(node, name)]
     sets = [objects for name in names for objects in plan.part(node, files, name).objects]
     assert [len(objects.present) for objects in sets] == [25] * 4

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from concurrent.futures import ThreadPoolExecutor
-from typing import Iterable
+from typing import Callable, Iterable, TypeVar
 
 from _k8s_formula.api import admission, brake, inventory, object_data, pruning, writing
 from _k8s_formula.api.brake import Brake, Directory, Listed
@@ -15,6 +14,7 @@ from _k8s_formula.api.writing import Target
 from _k8s_formula.core import waiting
 from _k8s_formula.core.parts import Object
 
+_Item = TypeVar("_Item")
 RETRY_SECONDS = 10
 ESTABLISH_SECONDS = 30
 
@@ -59,7 +59,8 @@ class SetSync:
         self.mine = Inventory(set_name, holder, {}, frozenset())
         self.others: list[Inventory] = []
         self.custom: dict[tuple[str, str], Resource] = {}
-        self.live: dict[ObjectKey, Object] = {}
+        self.current: set[ObjectKey] = set()  # the listed objects that need no write
+        self.live: dict[ObjectKey, Object] = {}  # the other listed objects
         self.failed: dict[ObjectKey, tuple[Target, ApiError]] = {}
 
     def sync(self, objects: Iterable[Object], complete: bool) -> None:
@@ -76,7 +77,8 @@ class SetSync:
         digests = self._annotate_with_digests(targets)
         # A master publishes its inventory before it writes objects. Reading in the opposite order
         # means that the inventories account for every object that is listed here.
-        self._list_live(targets)
+        # A list may be refused. Either its definition is yet to be created, or each write reports the error.
+        _refusals(self._list, {target.resource for target in targets})
         published = self._read_inventories()
 
         # A mistyped kind or API version must not get the existing object of that name pruned.
@@ -104,19 +106,17 @@ class SetSync:
     def _resolve(self, bodies: list[Object]) -> list[Target]:
         """Find each object's resource, label it as part of the set, and sort the objects for creation."""
         self.custom = custom_resources(bodies)
+        others = {(body["apiVersion"], body["kind"]) for body in bodies} - self.custom.keys()
+        refusals = _refusals(self.client.resources, {api_version for api_version, _ in others})
         targets: dict[ObjectKey, Target] = {}
         for body in bodies:
             api_version, kind, metadata = body["apiVersion"], body["kind"], body["metadata"]
-            try:
-                resource = self.custom.get((api_version, kind)) or self.client.resources(api_version).get(
-                    kind
-                )
-                if resource is None:
-                    raise ApiError(404, f"the server has no {kind} in {api_version}")
-            except ApiError as error:
-                if error.status in (0, 401):
-                    raise
-                self.outcome.errors.append(f"{kind}/{metadata['name']}: {error}")
+            resource = self.custom.get((api_version, kind))
+            if not resource and api_version not in refusals:
+                resource = self.client.resources(api_version).get(kind)
+            if not resource:
+                cause = refusals.get(api_version, f"the server has no {kind} in {api_version}")
+                self.outcome.errors.append(f"{kind}/{metadata['name']}: {cause}")
                 continue
             key = object_data.key_of(body, resource.namespaced)
             metadata.pop("namespace", None)
@@ -139,32 +139,17 @@ class SetSync:
             body["metadata"]["annotations"][DIGEST] = digests[key]
         return digests
 
-    def _list_live(self, targets: list[Target]) -> None:
-        keys: dict[Resource, set[ObjectKey]] = {}
-        for target in targets:
-            keys.setdefault(target.resource, set()).add(target.key)
-        with ThreadPoolExecutor(1) as pool:  # One answer is decoded while the server works on the next.
-            other_half = pool.submit(self._list, list(keys.items())[1::2])
-            self._list(list(keys.items())[::2])
-            other_half.result()
-
-    def _list(self, wanted: list[tuple[Resource, set[ObjectKey]]]) -> None:
-        for resource, keys in wanted:
-            try:
-                items = self.client.list(resource.path(), labelSelector=f"{SET_LABEL}={self.mine.set_name}")
-            except ApiError as error:
-                if error.status in (0, 401):
-                    raise
-                continue  # Either its definition is yet to be created, or each write reports the error.
-            for item in items:
-                metadata = item["metadata"]
-                key = next(iter(keys))._replace(
-                    namespace=metadata.get("namespace", ""), name=metadata["name"]
-                )
-                for owner in metadata.get("managedFields", ()):
-                    owner.pop("fieldsV1", None)  # These are half of an object's size, and nothing reads them.
-                if key in keys:  # Another object of the kind may be declared in another API version.
-                    self.live[key] = item
+    def _list(self, resource: Resource) -> None:
+        wanted = {target.key: target for target in self.targets if target.resource == resource}
+        for item in self.client.list(resource.path(), labelSelector=f"{SET_LABEL}={self.mine.set_name}"):
+            metadata = item["metadata"]
+            key = next(iter(wanted))._replace(namespace=metadata.get("namespace", ""), name=metadata["name"])
+            for owner in metadata.get("managedFields", ()):
+                owner.pop("fieldsV1", None)  # These are half of an object's size, and nothing reads them.
+            if key in wanted and writing.is_current(wanted[key], item):
+                self.current.add(key)
+            elif key in wanted:  # Another object of the kind may be declared in another API version.
+                self.live[key] = item
 
     def _read_inventories(self) -> Inventory:
         """Read all inventories. Return this master's for this set, and keep the rest in `others`."""
@@ -221,7 +206,8 @@ class SetSync:
             self.failed[target.key] = (target, error)
 
     def _write(self, target: Target) -> Change:
-        key = target.key
+        if (key := target.key) in self.current:
+            return {}
         live = self.live.pop(key, None) or self.client.find(target.path())
         if live and object_data.label(target.body, "addonmanager.kubernetes.io/mode") == "EnsureExists":
             return {}
@@ -355,6 +341,21 @@ class SetSync:
         if not self.test and deleted.intersection(admission.KINDS):
             targets = [target for target, _ in self.failed.values()]
             waiting.until(lambda: self._retry_transient_errors(targets), RETRY_SECONDS, pause=0.25)
+
+
+def _refusals(request: Callable[[_Item], object], items: Iterable[_Item]) -> dict[_Item, ApiError]:
+    """Make a request for each item, and return those that are refused. Raise if none can succeed."""
+
+    def refusal(item: _Item) -> ApiError | None:
+        try:
+            request(item)
+        except ApiError as error:
+            if error.status in (0, 401):
+                raise
+            return error
+        return None
+
+    return {item: error for item, error in waiting.side_by_side(refusal, items) if error}
 
 
 def _admits(key: ObjectKey) -> bool:

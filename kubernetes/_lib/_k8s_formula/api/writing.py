@@ -57,14 +57,17 @@ def write(client: Client, target: Target, live: Object | None, test: bool) -> Ch
                 raise
         else:
             return "created"
-    if object_data.annotation(live, DIGEST) == object_data.annotation(target.body, DIGEST):
-        fields = target.body.keys() - {"apiVersion", "kind"}  # The items of a list response lack these two.
-        if all(object_data.holds(target.body[field], live.get(field), field) for field in fields):
-            return {}
-        # The server may just store the same value in another form. A dry run shows whether it does.
-        if not test and not _update(client, target, live, test=True):
-            return {}
+    is_same = object_data.annotation(live, DIGEST) == object_data.annotation(target.body, DIGEST)
+    # The server may just store the same value in another form. A dry run shows whether it does.
+    if is_current(target, live) or (is_same and not test and not _update(client, target, live, test=True)):
+        return {}
     return _update(client, target, live, test)
+
+
+def is_current(target: Target, live: Object) -> bool:
+    """Return whether an object certainly has every declared value, among which is its digest."""
+    fields = target.body.keys() - {"apiVersion", "kind"}  # The items of a list response lack these two.
+    return all(object_data.holds(target.body[field], live.get(field), field) for field in fields)
 
 
 def validate(client: Client, target: Target, namespace: str) -> None:

@@ -96,16 +96,6 @@ class Files:
         return frozenset(self.salt.functions["cp.list_master"](self.salt.saltenv, self._overrides.folder))
 
 
-def from_tree(root: Path) -> Files:
-    """Return the files of a checkout, for use without Salt."""
-
-    def locate(address: str) -> str:
-        path = root / address.partition("://")[2]
-        return str(path) if path.is_file() else ""
-
-    return Files(locate)
-
-
 def _bytecode_cache(salt_cache: str) -> jinja2.BytecodeCache:
     """Compiling takes far longer than rendering. Jinja checks each entry against its template's hash."""
     folder = Path(salt_cache, "kubernetes-templates")

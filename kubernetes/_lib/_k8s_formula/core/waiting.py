@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import random
 import time
-from typing import Callable, TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from typing import Callable, Iterable, TypeVar
 
+_Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _Error = TypeVar("_Error", bound=Exception)
 
@@ -41,6 +43,14 @@ def retry(
             if not only_if(error) or time.monotonic() >= deadline:
                 raise
         time.sleep(pause * random.uniform(0.5, 1.5))
+
+
+def side_by_side(ask: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[tuple[_Item, _Result]]:
+    """Return each item with its answer, in any order. One answer is read while a server works on another."""
+    pending = iter(list(items))
+    with ThreadPoolExecutor(1) as pool:  # More threads take memory, and are no quicker.
+        helped = pool.submit(lambda: [(item, ask(item)) for item in pending])
+        return [(item, ask(item)) for item in pending] + helped.result()
 
 
 def sleep(seconds: float) -> None:

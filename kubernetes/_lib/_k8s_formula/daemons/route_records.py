@@ -154,26 +154,21 @@ class Networks:
     def __init__(self, kubeconfig: str, wake: threading.Event) -> None:
         self._kubeconfig, self._wake, self._pulse = kubeconfig, wake, _Pulse()
         self._records = _follow_records(Client(kubeconfig), wake, RETRY_SECONDS)
-        self._nodes: Follower | None = None
-
-    @property
-    def watches_nodes(self) -> bool:
-        """Return whether the last answer of `current` came from the Nodes themselves."""
-        return self._nodes is not None
+        self.node_watch: Follower | None = None  # only while the records cannot be used
 
     def current(self) -> Mapping[str, NodeNetwork] | None:
         """Return each node's network by name, or None until the API server has answered."""
         records = self._records.items()
         if records is not None and self._pulse.age(records) < SILENCE_SECONDS:
-            if self._nodes:
+            if self.node_watch:
                 log.info("The masters publish the routes, so the Nodes are no longer watched")
-                self._nodes.stop()
-                self._nodes = None
+                self.node_watch.stop()
+                self.node_watch = None
             return dict(filter(None, (_parsed(each["data"]) for each in records.values())))
-        if self._nodes is None:
+        if self.node_watch is None:
             log.info("Watching all Nodes until a master publishes the routes")
-            self._nodes = _follow_nodes(Client(self._kubeconfig), self._wake, bridge_network.view)
-        nodes = self._nodes.items()
+            self.node_watch = _follow_nodes(Client(self._kubeconfig), self._wake, bridge_network.view)
+        nodes = self.node_watch.items()
         return None if nodes is None else _settled(nodes, [])
 
 

@@ -224,12 +224,7 @@ def unit(
     return this_run.attempt(lambda: this_run.restarts().run(wanted, changes), changes)
 
 
-@minion.state
-def healthy(
-    names: Sequence[str], enabled_any: bool, timeout: float, test: bool, unchanged: bool = False
-) -> StateResult:
-    """Wait until the units of these names work. `unchanged` is that of `unit`."""
-    return last_check.check(names, enabled_any, timeout, test, unchanged)
+healthy = minion.state(last_check.check)
 
 
 @minion.state

@@ -18,7 +18,6 @@ from _k8s_formula.host import system
 from _k8s_formula.mcp import takeover
 from _k8s_formula.units import owned
 
-_MAP = "salt://kubernetes/map.jinja"
 _MACROS = "kubernetes/macros.jinja"
 
 
@@ -29,7 +28,12 @@ def node(synced: bool) -> dict[str, Any]:
     rendered here, so that a broken override does not stop kubernetes.clean.
     """
     minion.__context__["k8s.synced"] = synced or minion.__context__.get("k8s.synced", False)
-    minion.once(_MAP, lambda: minion.fetch_once(_MAP))  # Salt would ask for it anew for each sls.
+    return {**minion.once("roles", _roles), "just_synced": minion.__context__["k8s.synced"]}
+
+
+def _roles() -> dict[str, Any]:
+    # Salt would ask for the first anew for each sls, and for the second three times.
+    minion.fetch_once("salt://kubernetes/map.jinja", "salt://kubernetes/files/kubelet/default.jinja")
     settings = minion.node()
     facts, valid = settings.facts, not settings.findings.errors
     enabled = valid and settings.is_node
@@ -38,7 +42,6 @@ def node(synced: bool) -> dict[str, Any]:
         # Salt would fetch and compile this file anew for each sls, which takes a fifth of a run.
         "macros": minion.files().template(f"salt://{_MACROS}") if enabled else _MACROS,
         "supported": True,
-        "just_synced": minion.__context__["k8s.synced"],
         "enabled": enabled,
         "master": valid and settings.is_master,
         "pool": valid and settings.is_pool,

@@ -16,7 +16,7 @@ from _k8s_formula.units import systemd
 
 
 def check(
-    names: Sequence[str], enabled_any: bool, timeout: float, test: bool, unchanged: bool
+    names: Sequence[str], enabled_any: bool, timeout: float, test: bool, unchanged: bool = False
 ) -> StateResult:
     """Wait until the units of these names stay up and answer. Fail while etcd has an alarm.
 

@@ -93,7 +93,8 @@ def watch_untried(
     A new controller manager or scheduler must also lead, and a unit that has just crashed must stay up.
     """
     seconds = durations.seconds(node.common.min_ready_time)
-    doubtful = [unit for unit in units if not _is_settled(unit, known.get(unit.name), seconds)]
+    answers = waiting.side_by_side(lambda unit: _is_settled(unit, known.get(unit.name), seconds), units)
+    doubtful = [unit for unit in units if (unit, False) in answers]
     systemd.wait_until_ready(doubtful, timeout)
     new = [unit for unit in units if _is_new_controller(unit)]
     watch(node, new, {unit.name: [_ELECTED] for unit in new}, 0)

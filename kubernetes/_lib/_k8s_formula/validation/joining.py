@@ -18,9 +18,8 @@ def check_room(node: Node) -> None:
     """Ask the cluster for its size, if this is a worker that has yet to join. A master is never refused."""
     if node.is_master or running.has_joined(node.facts, node.is_master):
         return
-    clients = api_servers.listening(node)
     with contextlib.suppress(ApiError):
-        if clients and not has_room(clients[0], node.name):
+        if not all(has_room(client, node.name) for client in api_servers.listening(node)[:1]):
             node.findings.error("pool:enabled", f"would add a node, but {limits.FULL_CLUSTER}")
 
 
@@ -35,9 +34,8 @@ def check_not_removed(node: Node) -> None:
     """Ask the cluster before the node joins. The masters delete a removed Node, but no etcd member."""
     if running.has_joined(node.facts, node.is_master) and not etcd_unit.lacks_data(node):
         return
-    clients = api_servers.listening(node)
     with contextlib.suppress(ApiError):
-        client = next(filter(Client.ready, clients), None)
+        client = next(filter(Client.ready, api_servers.listening(node)), None)
         if client and roster.read(client).bars(node.name, node.facts.minion_id):
             cause = f"is true, but {roster.was_removed(node.name)}; otherwise remove its pillar"
             node.findings.error(f"{node.role}:enabled", cause)

@@ -31,9 +31,8 @@ def check_live(node: Node) -> None:
     """Replace what the pillar suggests with the cluster's answer, if it gives one."""
     if not needs_worker(node):
         return
-    clients = api_servers.listening(node)
     with contextlib.suppress(ApiError):
-        for client in clients[:1]:
+        for client in api_servers.listening(node)[:1]:
             selector = ",".join(f"!{label}" for label in node_labels.MASTER_ROLES)
             # This master may not have its label yet, so the answer needs room for one more node.
             found = client.list(node_labels.NODES, labelSelector=selector, limit=2)
