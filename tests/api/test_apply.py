@@ -151,6 +151,22 @@ def test_an_unknown_field_is_refused_even_in_a_namespace_yet_to_come(control_pla
         assert "imagee" in error
 
 
+def test_an_api_group_whose_server_is_down_stops_no_other_object(control_plane):
+    s = Set(control_plane("1.34.3"))
+    group, services = f"{s.name}.example.com", "/apis/apiregistration.k8s.io/v1/apiservices"
+    spec = {"group": group, "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}
+    spec["service"] = {"namespace": "default", "name": "missing"}
+    s.client.create(services, {"metadata": {"name": f"v1.{group}"}, "spec": spec})
+    objects = [s.namespace, s.make(f"{group}/v1", "Widget", "a"), s.config_map(a="1")]
+    try:
+        wait_for(lambda: "has no Widget" not in s.run(objects, test=True)[0].errors[0], what="its group")
+        changes, errors = s.run(objects)[0]
+    finally:
+        s.client.delete(f"{services}/v1.{group}")
+    assert errors == ["Widget/a: HTTP 503: service unavailable"]
+    assert changes == {f"Namespace/{s.name}": "created", f"ConfigMap/{s.name}/settings": "created"}
+
+
 def test_a_new_api_group_is_the_same_object(control_plane):
     s = Set(control_plane("1.15.4"))
     s.sync([s.namespace, {**s.deployment(), "apiVersion": "extensions/v1beta1"}])

@@ -37,6 +37,8 @@ def restarts() -> Restarts:
 def attempt(work: Callable[[], None], changes: Mapping[str, Any]) -> StateResult:
     """Return the result of work that makes `changes`, or that fails and may then put files back."""
     shared, errors = restarts(), []
+    if changes:  # After a restart of etcd, for one, the API server may no longer be ready.
+        minion.__context__.pop("k8s.client", None)
     shared.undone.clear()
     shared.turns.warnings.clear()
     try:
@@ -55,7 +57,7 @@ def status_cache() -> StatusCache:
 
 
 def ready_client(test: bool = False) -> Client | None:
-    """Return a client if the API server is ready. The run shares it, and asks at most once in a second."""
+    """Return a client if the API server is ready. The run shares it, and trusts a yes for a second."""
     shared: tuple[Client, float] | None = minion.__context__.get("k8s.client")
     client, ready_until = shared or (Client(ADMIN_KUBECONFIG), 0)
     if time.monotonic() < ready_until:

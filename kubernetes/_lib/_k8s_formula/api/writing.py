@@ -65,7 +65,7 @@ def write(client: Client, target: Target, live: Object | None, test: bool) -> Ch
 
 
 def is_current(target: Target, live: Object) -> bool:
-    """Return whether an object certainly has every declared value, among which is its digest."""
+    """Return whether an object certainly has every value of the target, including any digest."""
     fields = target.body.keys() - {"apiVersion", "kind"}  # The items of a list response lack these two.
     return all(object_data.holds(target.body[field], live.get(field), field) for field in fields)
 

@@ -116,8 +116,7 @@ def _check_stopped_for_rollback(node: Node) -> None:
     is_plain_run = node.goes_back and not node.foreign(waypoint.KEY)
     if not (is_plain_run and "snapshot" in node.facts.upgrade and etcd_unit.lacks_data(node)):
         return
-    clients = api_servers.listening(node)
-    newer = [each for each in skew.served(clients) if releases.numbers(each)[1] > node.release.minor]
-    if newer:
+    served = skew.served(api_servers.listening(node))
+    if newer := [each for each in served if releases.numbers(each)[1] > node.release.minor]:
         cause = f"a rollback has stopped this master, while another still runs {newer[0]}"
         node.findings.error(release_range.key(node), f"{cause}; finish it with `salt-run k8s.rollback`")
