@@ -19,6 +19,7 @@ def empty_a_part(tmp_path, monkeypatch):
     """
     node, file, stopped = build("master"), tmp_path / "file", []
     monkeypatch.setattr(minion, "node", lambda: node)
+    monkeypatch.setattr(minion, "__context__", {})
     monkeypatch.setattr(this_run, "restarts", lambda: Restarts(node, list))
     for module in (owned, trials, working):
         monkeypatch.setattr(module, "STATE", str(tmp_path / "state"))
