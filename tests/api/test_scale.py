@@ -94,7 +94,7 @@ def test_an_agent_follows_the_masters_copies_only_while_they_are_kept(cluster, t
     networks = route_records.Networks(str(kubeconfig), threading.Event())
     add("first", 1)
     settles(watches_nodes=True)
-    watch_of_nodes = networks._nodes
+    watch_of_nodes = networks.node_watch
 
     grant(objects)
     with publishing(cluster):
