@@ -24,7 +24,7 @@ __context__: dict[str, Any]
 __opts__: dict[str, Any]
 __load__ = ("node", "call", "library_fault")
 
-DIGEST = "830b58ea71c5646e"  # of the library that belongs to these modules; `make format` updates it
+DIGEST = "36334228b207433b"  # of the library that belongs to these modules; `make format` updates it
 _FOLDER = "kubernetes/_lib/"
 _PACKAGE = "_k8s_formula"
 _PLACEMENT = Path(__file__).with_name("k8s_addons.py")

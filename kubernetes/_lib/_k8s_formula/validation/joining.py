@@ -18,8 +18,9 @@ def check_room(node: Node) -> None:
     """Ask the cluster for its size, if this is a worker that has yet to join. A master is never refused."""
     if node.is_master or running.has_joined(node.facts, node.is_master):
         return
+    clients = api_servers.listening(node)
     with contextlib.suppress(ApiError):
-        if not all(has_room(client, node.name) for client in api_servers.listening(node)[:1]):
+        if clients and not has_room(clients[0], node.name):
             node.findings.error("pool:enabled", f"would add a node, but {limits.FULL_CLUSTER}")
 
 
